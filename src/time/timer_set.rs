@@ -1,0 +1,201 @@
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::{mem, slice};
+
+use foldhash::fast::RandomState;
+
+use super::{TimeDomain, Timer, TimerName, Timestamp};
+
+/// Up to here a scan of a sorted vector beats the trees.
+const FEW: usize = 32;
+
+/// The armed timers of one key, in delivery order, each with a note `N`.
+///
+/// Most keys have one timer, which takes no allocation. A key with very many still pays only a
+/// logarithm for each operation.
+#[derive(Clone, Debug)]
+pub(crate) enum TimerSet<N> {
+    One((Timer, N)),
+    Few(Vec<(Timer, N)>),
+    Many(Box<Many<N>>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Many<N> {
+    in_order: BTreeMap<Timer, N>,
+    by_name: HashMap<TimerName, Timer, RandomState>,
+    by_restraint: BTreeSet<(Timestamp, Timer)>,
+}
+
+impl<N> Default for TimerSet<N> {
+    fn default() -> Self {
+        Self::Few(Vec::new())
+    }
+}
+
+impl<N: Copy> TimerSet<N> {
+    #[inline]
+    fn as_slice(&self) -> Result<&[(Timer, N)], &Many<N>> {
+        match self {
+            Self::One(one) => Ok(slice::from_ref(one)),
+            Self::Few(few) => Ok(few),
+            Self::Many(many) => Err(many),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.as_slice().map_or_else(|many| many.in_order.len(), <[_]>::len)
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The armed timer called `name`.
+    #[inline]
+    pub(crate) fn get(&self, name: TimerName) -> Option<(Timer, N)> {
+        match self.as_slice() {
+            Ok(few) => few.iter().find(|(timer, _)| timer.name() == name).copied(),
+            Err(many) => many.by_name.get(&name).map(|timer| (*timer, many.in_order[timer])),
+        }
+    }
+
+    /// Arms `timer`, and returns the timer of the same identity that it replaces.
+    #[inline]
+    pub(crate) fn set(&mut self, timer: Timer, note: N) -> Option<(Timer, N)> {
+        let replaced = self.delete(timer.name());
+        match self {
+            Self::One(one) => {
+                let mut few = vec![*one, (timer, note)];
+                few.sort_unstable_by_key(|entry| entry.0);
+                *self = Self::Few(few);
+            }
+            Self::Few(few) if few.capacity() == 0 => *self = Self::One((timer, note)),
+            Self::Few(few) if few.len() < FEW => {
+                few.insert(few.partition_point(|entry| entry.0 < timer), (timer, note));
+            }
+            Self::Few(few) => {
+                let mut many = Many {
+                    in_order: BTreeMap::new(),
+                    by_name: HashMap::default(),
+                    by_restraint: BTreeSet::new(),
+                };
+                for (timer, note) in few.drain(..).chain([(timer, note)]) {
+                    many.insert(timer, note);
+                }
+                *self = Self::Many(Box::new(many));
+            }
+            Self::Many(many) => many.insert(timer, note),
+        }
+        replaced
+    }
+
+    /// Disarms the timer called `name`, and returns it.
+    #[inline]
+    pub(crate) fn delete(&mut self, name: TimerName) -> Option<(Timer, N)> {
+        match self {
+            Self::One(one) if one.0.name() == name => {
+                let one = *one;
+                *self = Self::default();
+                Some(one)
+            }
+            Self::One(_) => None,
+            Self::Few(few) => {
+                let found = few.iter().position(|(timer, _)| timer.name() == name)?;
+                Some(few.remove(found))
+            }
+            Self::Many(many) => {
+                let deleted = many.remove(name);
+                if many.in_order.len() <= FEW / 2 {
+                    *self = Self::Few(mem::take(&mut many.in_order).into_iter().collect());
+                }
+                deleted
+            }
+        }
+    }
+
+    /// The earliest timer of `domain`.
+    #[inline]
+    pub(crate) fn first(&self, domain: TimeDomain) -> Option<Timer> {
+        match self.as_slice() {
+            Ok(few) => few.iter().map(|entry| entry.0).find(|timer| timer.domain() == domain),
+            Err(many) => {
+                let (timer, _) = many.in_order.range(Timer::first_of(domain)..).next()?;
+                (timer.domain() == domain).then_some(*timer)
+            }
+        }
+    }
+
+    /// Disarms and returns the earliest timer of `domain`, if `now` is past it.
+    #[inline]
+    pub(crate) fn pop_due(&mut self, domain: TimeDomain, now: Timestamp) -> Option<(Timer, N)> {
+        let due = self.first(domain).filter(|timer| timer.at() < now)?;
+        self.delete(due.name())
+    }
+
+    /// The timer that holds the output watermark furthest back.
+    #[inline]
+    pub(crate) fn least_restraint(&self) -> Option<(Timer, N)> {
+        match self.as_slice() {
+            Ok(few) => few.iter().min_by_key(|(timer, _)| timer.restraint()).copied(),
+            Err(many) => many.by_restraint.first().map(|(_, timer)| (*timer, many.in_order[timer])),
+        }
+    }
+
+    /// Every timer, in delivery order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Timer, N)> {
+        let (few, many) = (self.as_slice().ok(), self.as_slice().err());
+        let many = many.into_iter().flat_map(|many| &many.in_order);
+        few.into_iter().flatten().copied().chain(many.map(|(timer, note)| (*timer, *note)))
+    }
+}
+
+impl<N> Many<N> {
+    fn insert(&mut self, timer: Timer, note: N) {
+        self.in_order.insert(timer, note);
+        self.by_name.insert(timer.name(), timer);
+        self.by_restraint.insert((timer.restraint(), timer));
+    }
+
+    fn remove(&mut self, name: TimerName) -> Option<(Timer, N)> {
+        let timer = self.by_name.remove(&name)?;
+        if self.by_name.len() < self.by_name.capacity() / 8 {
+            self.by_name.shrink_to_fit();
+        }
+        self.by_restraint.remove(&(timer.restraint(), timer));
+        self.in_order.remove_entry(&timer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_a_plain_list_as_it_grows_and_shrinks() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut set, mut list) = (TimerSet::default(), Vec::<(Timer, u32)>::new());
+        for step in 0..6000 {
+            let domain = TimeDomain::ALL[rng.usize(..3)];
+            let timer = Timer::new(domain, Timestamp::from_millis(rng.i64(-50..50)))
+                .with_output(Timestamp::from_millis(rng.i64(-50..50)))
+                .with_namespace(rng.i64(-10..10));
+            let old = list.iter().position(|entry| entry.0.name() == timer.name());
+            let old = old.map(|index| list.remove(index));
+            assert_eq!(set.get(timer.name()), old);
+            if step / 500 % 2 == 0 {
+                assert_eq!(set.set(timer, step), old);
+                list.push((timer, step));
+                list.sort();
+            } else {
+                assert_eq!(set.delete(timer.name()), old);
+            }
+            assert_eq!(set.iter().collect::<Vec<_>>(), list);
+            let timers = || list.iter().map(|entry| entry.0);
+            assert_eq!(set.first(domain), timers().find(|timer| timer.domain() == domain));
+            let least = set.least_restraint().map(|entry| entry.0.restraint());
+            assert_eq!(least, timers().map(|timer| timer.restraint()).min());
+        }
+    }
+}
