@@ -1,0 +1,56 @@
+//! How the command ends: every exit code is decided here.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::text::printable;
+
+/// Why a subcommand stopped early.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// Exit 1: the run failed, or a replay did not match.
+    Run(String),
+    /// Exit 2: bad usage or bad input. `clap` uses the same code.
+    Usage(String),
+    /// Exit 0, without a word: whoever was reading the results has seen enough.
+    ClosedPipe,
+}
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl Failure {
+    pub fn run(message: impl Display) -> Self {
+        Self::Run(message.to_string())
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::Usage(message.to_string())
+    }
+
+    /// A failed write to standard output.
+    pub fn stdout(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
+            _ => Self::run(format!("cannot write to standard output: {error}")),
+        }
+    }
+
+    /// Prints the message, if there is one, and gives the exit code.
+    pub fn report(self) -> ExitCode {
+        let (code, message) = match self {
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+            Self::Run(message) => (1, message),
+            Self::Usage(message) => (2, message),
+        };
+        // Messages quote the input, which must not be able to drive the terminal.
+        let lines: Vec<_> = message.lines().map(printable).collect();
+        note(format_args!("error: {}", lines.join("\n")));
+        ExitCode::from(code)
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr().lock(), "{line}");
+}

@@ -1,0 +1,41 @@
+//! The `waterline` command.
+
+#![forbid(unsafe_code)]
+#![allow(dead_code)]
+
+mod failure;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const AFTER_HELP: &str = "\
+Exit codes:
+  0  success
+  1  the run failed, or a replay did not match
+  2  bad usage or bad input";
+
+/// Watermarks for out-of-order event logs: choose a bound, run windows, and see time move.
+#[derive(Debug, Parser)]
+#[command(version, max_term_width = 100, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => {
+            dispatch(cli.command).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+fn dispatch(command: Command) -> failure::Result<()> {
+    match command {}
+}
