@@ -2,7 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod source;
 mod sync;
 mod time;
+pub mod window;
 
 pub use time::{Clock, ManualClock, TimeDomain, Timer, Timestamp, TimestampOutOfRange};

@@ -1,0 +1,104 @@
+//! From the partitions' watermarks to the source's: the minimum, timeouts and alignment.
+
+use super::Partitions;
+use crate::Timestamp;
+use crate::source::ranking::Ranking;
+use crate::source::units::Span;
+
+/// A ranking gives its least key, so those that want the highest watermark negate it.
+#[derive(Default)]
+pub(super) struct Rankings {
+    /// Partitions that are not idle, slowest first.
+    pub(super) counted: Ranking,
+    /// Idle partitions, highest first.
+    idle: Ranking,
+    /// Partitions whose silence is being timed, by the reading time at which it began. An event
+    /// does not refile its partition, but the next tick does, before it looks here.
+    pub(super) silent: Ranking,
+    /// Under alignment, counted partitions that it has not paused, fastest first.
+    running: Ranking,
+    /// Partitions that alignment has paused, slowest first.
+    ahead: Ranking,
+}
+
+impl Rankings {
+    /// Takes `slot` out of every ranking, and leaves room for only `slots` slots.
+    pub(super) fn forget(&mut self, slot: usize, slots: usize) {
+        let Self { counted, idle, silent, running, ahead } = self;
+        for ranking in [counted, idle, silent, running, ahead] {
+            ranking.set(slot, None);
+            ranking.truncate(slots);
+        }
+    }
+}
+
+impl<P, G, E: ?Sized> Partitions<P, G, E> {
+    #[inline]
+    pub(super) fn rank(&mut self, slot: usize) {
+        let Some(member) = &mut self.slots[slot] else { return };
+        let (key, counted) = (member.watermark.as_millis(), !member.idle);
+        self.rankings.counted.set(slot, counted.then_some(key));
+        self.rankings.idle.set(slot, member.idle.then_some(-key));
+        if self.max_drift.is_some() {
+            // An idle partition has to be read, or it could never wake.
+            if member.idle && std::mem::take(&mut member.ahead) && !self.realigned.remove(&slot) {
+                self.realigned.insert(slot);
+            }
+            self.rankings.running.set(slot, (counted && !member.ahead).then_some(-key));
+            self.rankings.ahead.set(slot, member.ahead.then_some(key));
+        }
+        member.time_silence(self.reading);
+        if self.idle_timeout.is_some() {
+            let timed = counted && member.blocked_since.is_none();
+            self.rankings.silent.set(slot, timed.then_some(member.silent_since));
+        }
+    }
+
+    pub(super) fn rank_all(&mut self) {
+        (0..self.slots.len()).for_each(|slot| self.rank(slot));
+        self.settle();
+    }
+
+    pub(super) fn idle_the_silent(&mut self) {
+        while let (Some(timeout), Some((since, slot))) =
+            (self.idle_timeout, self.rankings.silent.least())
+            && self.reading - since > timeout.millis()
+            && let Some(member) = &mut self.slots[slot]
+        {
+            member.idle = true;
+            self.rank(slot);
+        }
+    }
+
+    /// watermark = max(previous, least counted partition or, failing one, highest idle partition)
+    #[inline]
+    pub(super) fn settle(&mut self) {
+        let (millis, idle) = match self.rankings.counted.least() {
+            Some((least, _)) => (least, false),
+            None => match self.rankings.idle.least() {
+                Some((negated, _)) => (-negated, true),
+                None => return,
+            },
+        };
+        self.watermark = self.watermark.max(Timestamp::from_millis(millis));
+        self.idle = idle;
+        if let Some(drift) = self.max_drift {
+            self.align(drift);
+        }
+    }
+
+    fn align(&mut self, drift: Span) {
+        let limit = drift.after(self.watermark).as_millis();
+        loop {
+            let resume = self.rankings.ahead.least().filter(|&(key, _)| key <= limit);
+            let pause = self.rankings.running.least().filter(|&(key, _)| -key > limit);
+            let Some((_, slot)) = resume.or(pause) else { return };
+            let Some(member) = &mut self.slots[slot] else { return };
+            member.ahead = !member.ahead;
+            if !self.realigned.remove(&slot) {
+                self.realigned.insert(slot);
+            }
+            self.rank(slot);
+        }
+    }
+}

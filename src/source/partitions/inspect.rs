@@ -1,0 +1,127 @@
+//! What can be asked of a source's partitions.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::hash::Hash;
+
+use super::{Member, Partition, PartitionState, Partitions};
+use crate::Timestamp;
+use crate::source::Guard;
+
+impl<P, G, E: ?Sized> Partitions<P, G, E> {
+    /// The source's watermark.
+    #[inline]
+    pub fn watermark(&self) -> Timestamp {
+        self.watermark
+    }
+
+    /// Whether every partition is idle. With none left, the answer stays what it was until the
+    /// source is closed.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.idle
+    }
+
+    /// Whether the source has been closed.
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.watermark == Timestamp::MAX
+    }
+
+    /// How many outliers the guard has found, in partitions past and present.
+    #[inline]
+    pub fn outliers(&self) -> u64 {
+        self.outliers
+    }
+
+    /// The partition that holds the watermark back: the lowest that is not idle.
+    #[inline]
+    pub fn slowest(&self) -> Option<Partition> {
+        let (_, slot) = self.rankings.counted.least()?;
+        Some(Partition { slot, serial: self.slots[slot].as_ref()?.serial })
+    }
+
+    /// Whether a generator follows the clock, so that the source needs ticks while it is quiet.
+    #[inline]
+    pub fn follows_clock(&self) -> bool {
+        self.followers > 0
+    }
+
+    /// Whether anything looks at `now`: a generator, the idle timeout or the guard. If not, the
+    /// reader can save itself the reading.
+    #[inline]
+    pub fn needs_clock(&self) -> bool {
+        self.follows_clock()
+            || self.idle_timeout.is_some()
+            || self.guard.as_ref().is_some_and(Guard::needs_clock)
+    }
+
+    /// The first clock reading at which a tick can make a partition idle. It is exact after a
+    /// tick, and may be early after an event.
+    ///
+    /// Nothing else changes without a call, unless the source
+    /// [follows the clock](Self::follows_clock): then any tick may move it, and the reader chooses
+    /// how often.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let (since, _) = self.rankings.silent.least().filter(|_| !self.all_paused)?;
+        let left = since + self.idle_timeout?.millis() + 1 - self.reading;
+        Some(Timestamp::from_millis(self.now.as_millis() + left))
+    }
+
+    /// The handle of the partition with this id. It hashes the id, so keep the handle.
+    pub fn get<Q: Eq + Hash + ?Sized>(&self, id: &Q) -> Option<Partition>
+    where
+        P: Borrow<Q> + Eq + Hash,
+    {
+        self.ids.get(id).copied()
+    }
+
+    /// Every live partition, with its id.
+    pub fn iter(&self) -> impl Iterator<Item = (Partition, &P)> {
+        self.slots.iter().enumerate().filter_map(|(slot, member)| {
+            member.as_ref().map(|member| (Partition { slot, serial: member.serial }, &member.id))
+        })
+    }
+
+    /// A partition's id, unless it is gone.
+    #[inline]
+    pub fn id(&self, partition: Partition) -> Option<&P> {
+        self.member(partition).map(|member| &member.id)
+    }
+
+    /// A partition's own watermark, unless it is gone.
+    #[inline]
+    pub fn watermark_of(&self, partition: Partition) -> Option<Timestamp> {
+        self.member(partition).map(|member| member.watermark)
+    }
+
+    /// What a partition is doing. Read it unless it is paused or finished.
+    #[inline]
+    pub fn state(&self, partition: Partition) -> PartitionState {
+        match self.member(partition) {
+            None => PartitionState::Finished,
+            Some(member) if member.paused || member.ahead || self.all_paused => {
+                PartitionState::Paused
+            }
+            Some(member) if member.idle => PartitionState::Idle,
+            Some(member) if member.backlogged => PartitionState::Backlogged,
+            Some(_) => PartitionState::Active,
+        }
+    }
+
+    #[inline]
+    fn member(&self, partition: Partition) -> Option<&Member<P, G>> {
+        self.slots.get(partition.slot)?.as_ref().filter(|member| member.serial == partition.serial)
+    }
+}
+
+impl<P: fmt::Debug, G, E: ?Sized> fmt::Debug for Partitions<P, G, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Partitions")
+            .field("watermark", &self.watermark)
+            .field("idle", &self.idle)
+            .field("partitions", &self.ids.len())
+            .field("slowest", &self.slowest().and_then(|slowest| self.id(slowest)))
+            .finish_non_exhaustive()
+    }
+}

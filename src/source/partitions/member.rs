@@ -1,0 +1,107 @@
+//! One partition: its handle, its states and its record.
+
+use crate::Timestamp;
+use crate::source::Guard;
+
+/// A cheap handle to one partition, valid only with the [`Partitions`](super::Partitions) that gave
+/// it out. Once the partition is gone, the handle is refused; it never comes to mean another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Partition {
+    pub(super) slot: usize,
+    pub(super) serial: u64,
+}
+
+/// What a partition is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PartitionState {
+    /// It holds the watermark back, and its silence is being timed.
+    Active,
+    /// It has nothing to say, and holds nothing back. Keep reading it: an event wakes it.
+    Idle,
+    /// It is not to be read, on the reader's word or because it is too far ahead. Its silence is
+    /// not timed, and it holds the watermark back unless it was idle already.
+    Paused,
+    /// It has events waiting. It holds the watermark back, and its silence is not timed.
+    Backlogged,
+    /// It has finished or been removed, and is forgotten.
+    Finished,
+}
+
+/// How an event stood when it arrived.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Arrival {
+    pub(super) watermark: Timestamp,
+    pub(super) late: bool,
+    pub(super) outlier: Option<Timestamp>,
+}
+
+impl Arrival {
+    /// The source's watermark as the events before this one left it: the one to judge it by.
+    #[inline]
+    pub fn watermark(&self) -> Timestamp {
+        self.watermark
+    }
+
+    /// Whether the event is earlier than that watermark.
+    #[inline]
+    pub fn is_late(&self) -> bool {
+        self.late
+    }
+
+    /// The timestamp that the guard found to be an outlier, if any: this event's, or that of the
+    /// partition's first event when the second shows it up.
+    #[inline]
+    pub fn outlier(&self) -> Option<Timestamp> {
+        self.outlier
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Member<P, G> {
+    pub(super) id: P,
+    pub(super) serial: u64,
+    pub(super) generator: G,
+    pub(super) guard: Option<Guard>,
+    pub(super) watermark: Timestamp,
+    pub(super) idle: bool,
+    pub(super) paused: bool,
+    pub(super) backlogged: bool,
+    /// Paused by alignment.
+    pub(super) ahead: bool,
+    pub(super) follows_clock: bool,
+    /// It has been blocked, and its generator has yet to be told.
+    pub(super) interrupted: bool,
+    /// The reading time at which its silence began.
+    pub(super) silent_since: i64,
+    /// The reading time at which it was blocked, while it is.
+    pub(super) blocked_since: Option<i64>,
+    /// Its place in the list of those owed a periodic call.
+    pub(super) listed: Option<usize>,
+}
+
+impl<P, G> Member<P, G> {
+    #[inline]
+    pub(super) fn restart_silence(&mut self, reading: i64) {
+        self.silent_since = self.blocked_since.unwrap_or(reading);
+    }
+
+    /// Stops or restarts the timing of its silence, to match its flags.
+    #[inline]
+    pub(super) fn time_silence(&mut self, reading: i64) {
+        match (self.paused || self.backlogged || self.ahead, self.blocked_since) {
+            (true, None) => (self.blocked_since, self.interrupted) = (Some(reading), true),
+            (false, Some(since)) => {
+                self.silent_since += reading - since;
+                self.blocked_since = None;
+            }
+            _ => {}
+        }
+    }
+
+    /// The clock as its generator may see it.
+    #[inline]
+    pub(super) fn clock(&self, now: Timestamp, all_paused: bool) -> Option<Timestamp> {
+        (self.follows_clock && !all_paused && self.blocked_since.is_none()).then_some(now)
+    }
+}

@@ -1,0 +1,193 @@
+//! Which windows an event belongs to.
+
+use std::time::Duration;
+
+use super::{GlobalWindow, IntervalWindow, Window, WindowError};
+use crate::Timestamp;
+
+/// Maps a timestamp to windows. The [module](super) has an example.
+///
+/// The built-in assigners allocate nothing. They cut windows to the bounds of time, so an event at
+/// [`Timestamp::MAX`] itself is in none.
+pub trait Assigner {
+    /// The kind of window that it makes.
+    type Window: Window;
+
+    /// The windows of an event at `at`, each once, and none with a last timestamp before `at`.
+    fn assign(&self, at: Timestamp) -> impl Iterator<Item = Self::Window>;
+
+    /// Whether windows of one key [`merge`](Self::merge).
+    fn merges(&self) -> bool {
+        false
+    }
+
+    /// The window that replaces `a` and `b`, if they merge. It must end no earlier than either. A
+    /// new window is offered its neighbours in order of last timestamp, until both refuse.
+    fn merge(&self, a: &Self::Window, b: &Self::Window) -> Option<Self::Window> {
+        let _ = (a, b);
+        None
+    }
+}
+
+/// At most half of all time, so that no window is cut at both ends and all stay distinct.
+fn millis(what: &'static str, length: Duration) -> Result<i64, WindowError> {
+    i64::try_from(length.as_millis())
+        .ok()
+        .filter(|millis| (1..=Timestamp::MAX.as_millis()).contains(millis))
+        .filter(|_| length.subsec_nanos().is_multiple_of(1_000_000))
+        .ok_or(WindowError::Length { what, length })
+}
+
+/// The latest time at or before `at` that is a whole number of `period`s from `origin`.
+#[inline]
+fn floor(at: Timestamp, origin: i64, period: i64) -> i64 {
+    at.as_millis() - (at.as_millis() - origin).rem_euclid(period)
+}
+
+/// Puts every event up to [`Timestamp::END_OF_GLOBAL_WINDOW`] in the [`GlobalWindow`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Global;
+
+impl Assigner for Global {
+    type Window = GlobalWindow;
+
+    #[inline]
+    fn assign(&self, at: Timestamp) -> impl Iterator<Item = GlobalWindow> {
+        (at <= GlobalWindow.max_timestamp()).then_some(GlobalWindow).into_iter()
+    }
+}
+
+/// Windows of one size, end to end.
+///
+/// ```
+/// use std::time::Duration;
+/// use waterline::Timestamp;
+/// use waterline::window::{Assigner, Tumbling};
+///
+/// let ms = Timestamp::from_millis;
+/// let windows = Tumbling::new(Duration::from_millis(10))?.aligned_to(ms(-3));
+/// assert_eq!(windows.assign(ms(6)).next().map(|w| (w.start(), w.end())), Some((ms(-3), ms(7))));
+/// # Ok::<(), waterline::window::WindowError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tumbling {
+    size: i64,
+    origin: i64,
+}
+
+impl Tumbling {
+    /// Windows of `size`, one of which starts at the epoch.
+    ///
+    /// # Errors
+    ///
+    /// [`WindowError::Length`] unless `size` is a whole, positive number of milliseconds in range.
+    pub fn new(size: Duration) -> Result<Self, WindowError> {
+        Ok(Self { size: millis("size", size)?, origin: 0 })
+    }
+
+    /// Offsets the windows so that one starts at `start`.
+    #[must_use]
+    #[doc(alias = "offset")]
+    pub fn aligned_to(self, start: Timestamp) -> Self {
+        Self { origin: start.as_millis().rem_euclid(self.size), ..self }
+    }
+}
+
+impl Assigner for Tumbling {
+    type Window = IntervalWindow;
+
+    #[inline]
+    fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
+        IntervalWindow::around(at, floor(at, self.origin, self.size), self.size).into_iter()
+    }
+}
+
+/// Windows of one size that start at a fixed interval, the slide. A slide longer than the size
+/// leaves holes. An event's windows come earliest first; the [module](super) has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sliding {
+    size: i64,
+    slide: i64,
+    origin: i64,
+}
+
+impl Sliding {
+    /// The most windows that one event may be in. A day that slides by the second fits.
+    pub const MAX_WINDOWS_PER_EVENT: u64 = 100_000;
+
+    /// Windows of `size` every `slide`, one of which starts at the epoch.
+    ///
+    /// # Errors
+    ///
+    /// [`WindowError::Length`] unless both are whole, positive numbers of milliseconds in range,
+    /// and [`WindowError::TooMany`] if an event would be in too many windows.
+    pub fn new(size: Duration, slide: Duration) -> Result<Self, WindowError> {
+        let sliding =
+            Self { size: millis("size", size)?, slide: millis("slide", slide)?, origin: 0 };
+        let windows = sliding.size.unsigned_abs().div_ceil(sliding.slide.unsigned_abs());
+        if windows > Self::MAX_WINDOWS_PER_EVENT {
+            return Err(WindowError::TooMany { size, slide, windows });
+        }
+        Ok(sliding)
+    }
+
+    /// Offsets the windows so that one starts at `start`.
+    #[must_use]
+    #[doc(alias = "offset")]
+    pub fn aligned_to(self, start: Timestamp) -> Self {
+        Self { origin: start.as_millis().rem_euclid(self.slide), ..self }
+    }
+}
+
+impl Assigner for Sliding {
+    type Window = IntervalWindow;
+
+    #[inline]
+    fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
+        let Self { size, slide, origin } = *self;
+        // Ends lie on a grid too, and the first window is the one with the first end after `at`.
+        let mut start = floor(at, origin + size, slide) - size;
+        std::iter::from_fn(move || {
+            start += slide;
+            IntervalWindow::around(at, start, size)
+        })
+        .fuse()
+    }
+}
+
+/// Bursts of activity: an event opens `[at, at + gap)`, and windows of one key merge if they
+/// overlap, but not if they only touch. [`Windowing`](super::Windowing) has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sessions {
+    gap: i64,
+}
+
+impl Sessions {
+    /// Sessions that end after `gap` without an event.
+    ///
+    /// # Errors
+    ///
+    /// [`WindowError::Length`] unless `gap` is a whole, positive number of milliseconds in range.
+    pub fn new(gap: Duration) -> Result<Self, WindowError> {
+        Ok(Self { gap: millis("gap", gap)? })
+    }
+}
+
+impl Assigner for Sessions {
+    type Window = IntervalWindow;
+
+    #[inline]
+    fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
+        IntervalWindow::around(at, at.as_millis(), self.gap).into_iter()
+    }
+
+    #[inline]
+    fn merges(&self) -> bool {
+        true
+    }
+
+    #[inline]
+    fn merge(&self, a: &IntervalWindow, b: &IntervalWindow) -> Option<IntervalWindow> {
+        a.intersects(b).then(|| a.span(b))
+    }
+}
