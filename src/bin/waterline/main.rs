@@ -3,8 +3,18 @@
 #![forbid(unsafe_code)]
 #![allow(dead_code)]
 
+mod decimal;
 mod failure;
+mod files;
+mod flags;
+mod format;
+mod input;
+mod lateness;
+mod limits;
+mod plot;
+mod progress;
 mod text;
+mod watermarks;
 
 use std::process::ExitCode;
 
@@ -25,7 +35,9 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    Lateness(lateness::Args),
+}
 
 fn main() -> ExitCode {
     match Cli::try_parse() {
@@ -37,5 +49,7 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command) -> failure::Result<()> {
-    match command {}
+    match command {
+        Command::Lateness(args) => lateness::main(args),
+    }
 }

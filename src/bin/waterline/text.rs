@@ -1,6 +1,10 @@
 //! Values as text for people.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::time::Duration;
+
+use waterline::Timestamp;
 
 /// `text` with control codes, and the marks that reorder a line, spelled out as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -14,4 +18,82 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         if unsafe_to_print(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
     Cow::Owned(escaped)
+}
+
+/// The start of `text`, if all of it would swamp a message.
+pub fn shortened(text: &str) -> Cow<'_, str> {
+    match text.char_indices().nth(120) {
+        Some((cut, _)) => format!("{}…", &text[..cut]).into(),
+        None => text.into(),
+    }
+}
+
+/// 1,234,567
+pub fn grouped(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+/// "1 row", "2 rows".
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// `part / whole`, or zero of nothing.
+pub fn share(part: u64, whole: u64) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+/// A share with two decimals, and more where it would otherwise look like none.
+pub fn percent(share: f64) -> String {
+    let decimals = if share > 0.0 { (-share.log10().floor() - 1.0).max(2.0) } else { 2.0 };
+    format!("{:.*}%", decimals as usize, share * 100.0)
+}
+
+/// A duration as the flags take it: `1h30m`.
+pub fn duration(duration: Duration) -> String {
+    const UNITS: [(&str, u128); 5] =
+        [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+    let mut left = duration.as_millis();
+    let mut text = String::new();
+    for (unit, millis) in UNITS {
+        if left >= millis {
+            text += &format!("{}{unit}", left / millis);
+            left %= millis;
+        }
+    }
+    if text.is_empty() { "0s".into() } else { text }
+}
+
+/// Displays as RFC 3339 in UTC, with milliseconds only if there are any.
+#[derive(Clone, Copy, Debug)]
+pub struct Utc(pub Timestamp);
+
+impl fmt::Display for Utc {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let millis = self.0.as_millis();
+        match jiff::Timestamp::from_millisecond(millis) {
+            Ok(time) if millis % 1000 == 0 => write!(f, "{time}"),
+            Ok(time) => write!(f, "{time:.3}"),
+            // Beyond the year 9999. The bounds of time display with their names, which we leave out.
+            Err(_) => f.write_str(self.0.to_string().split(' ').next().unwrap_or_default()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_read_as_people_expect() {
+        assert_eq!(printable("a\x1b[31m\n\u{9b}\u{202e}é"), r"a\u{1b}[31m\n\u{9b}\u{202e}é");
+        assert_eq!(counted(1_002_003, "row"), "1,002,003 rows");
+        assert_eq!([0.0, 0.5, 0.000_003_1].map(percent), ["0.00%", "50.00%", "0.00031%"]);
+        assert_eq!(duration(Duration::from_millis(90_060_005)), "1d1h1m5ms");
+        assert_eq!(Utc(Timestamp::from_millis(-1)).to_string(), "1969-12-31T23:59:59.999Z");
+        assert_eq!(Utc(Timestamp::MAX).to_string(), "294247-01-10T04:00:54.775Z");
+    }
 }

@@ -1,0 +1,106 @@
+//! Values that the flags of several subcommands take.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::{Span, SpanRelativeTo};
+
+/// `500ms`, `15m`, `1h30m`, `1.5h`, `2d`. A day is 24 hours.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    if text.trim() == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let signed = (text.trim().parse::<Span>())
+        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
+        .map_err(|_| format!("`{text}` is not a duration such as 500ms, 30s, 15m, 1h30m or 2d"))?;
+    match Duration::try_from(signed) {
+        Ok(duration) if duration.subsec_nanos() % 1_000_000 == 0 => Ok(duration),
+        Ok(_) => Err(format!("`{text}` is not a whole number of milliseconds")),
+        Err(_) => Err(format!("`{text}` is negative")),
+    }
+}
+
+/// A share of the events, kept in parts per billion so that "at most 1%" is exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share(u64);
+
+impl Share {
+    const WHOLE: u64 = 1_000_000_000;
+
+    pub fn fraction(self) -> f64 {
+        self.0 as f64 / Self::WHOLE as f64
+    }
+
+    /// The most of `count` that is within this share.
+    pub fn of(self, count: u64) -> u64 {
+        (u128::from(count) * u128::from(self.0) / u128::from(Self::WHOLE)) as u64
+    }
+}
+
+impl std::fmt::Display for Share {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}%", self.0 as f64 / (Self::WHOLE / 100) as f64)
+    }
+}
+
+/// `1%` or `0.01`. A bare `1` is refused: it could mean either.
+pub fn share(text: &str) -> Result<Share, String> {
+    let (number, whole) = text.trim().strip_suffix('%').map_or((text, 1.0), |n| (n, 100.0));
+    (number.trim().parse::<f64>().ok())
+        .map(|number| (number / whole * Share::WHOLE as f64).round())
+        .filter(|parts| (0.0..Share::WHOLE as f64).contains(parts))
+        .map(|parts| Share(parts as u64))
+        .ok_or_else(|| format!("`{text}` is not a share below 100%, such as 1% or 0.01"))
+}
+
+/// A picture's path. Under another extension, nothing would open it.
+pub fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    match path.extension() {
+        Some(extension) if !extension.eq_ignore_ascii_case("svg") => {
+            Err("pictures are written as SVG; end the name with .svg")
+        }
+        _ => Ok(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn durations() {
+        let cases =
+            [("0", 0), ("0s", 0), ("15m", 900_000), ("1.5h", 5_400_000), ("1d2ms", 86_400_002)];
+        for (text, millis) in cases {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
+        }
+        for text in ["15", "-1s", "1us", "1 month", "", "99999999999999999999d"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn shares() {
+        assert_eq!(share("1%"), share("0.01"));
+        assert_eq!(share("29%").map(|share| share.of(100)), Ok(29));
+        assert_eq!(share("0.1%").map(|share| share.to_string()).as_deref(), Ok("0.1%"));
+        for text in ["1", "5", "100%", "-1%", "NaN", "%"] {
+            assert!(share(text).is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_duration_that_parses_is_printed_so_that_it_parses_again(
+            text in r"\PC{0,12}|([0-9.]{1,9}(d|h|m|s|ms)){1,3}",
+        ) {
+            let _ = share(&text);
+            if let Ok(parsed) = duration(&text) && parsed.as_secs() < 1 << 38 {
+                prop_assert_eq!(duration(&crate::text::duration(parsed)), Ok(parsed));
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Text from a file that does not say whether it is UTF-8 or Windows-1252.
+
+use std::borrow::Cow;
+
+use encoding_rs::WINDOWS_1252;
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+use super::Flaw;
+
+/// Settled by the first value that is not ASCII, which may come at any point in a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charset {
+    Unknown,
+    /// The file or the user said so, so anything else is a broken value.
+    DeclaredUtf8,
+    Utf8,
+    Windows1252,
+}
+
+impl Charset {
+    pub fn decode<'a>(&mut self, bytes: &'a [u8]) -> Result<Cow<'a, str>, Flaw> {
+        match (str::from_utf8(bytes), *self) {
+            (Ok(text), _) if text.is_ascii() => Ok(Cow::Borrowed(text)),
+            (Ok(text), Self::DeclaredUtf8) => Ok(Cow::Borrowed(text)),
+            (Ok(text), Self::Unknown | Self::Utf8) => {
+                *self = Self::Utf8;
+                Ok(Cow::Borrowed(text))
+            }
+            (Err(_), Self::Unknown | Self::Windows1252) => {
+                *self = Self::Windows1252;
+                Ok(WINDOWS_1252.decode_without_bom_handling(bytes).0)
+            }
+            (Err(_), Self::DeclaredUtf8) => Err(Flaw::bad("is not legal in the file's encoding")),
+            (Ok(_), Self::Windows1252) | (Err(_), Self::Utf8) => Err(Flaw::ambiguous(
+                "is not in the same encoding as the rows above; name the right one, as in \
+                 `--encoding utf-8` or `--encoding windows-1252`",
+            )),
+        }
+    }
+}
+
+/// For names and messages, where a wrong guess misreads no data.
+pub fn lenient(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes)
+        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
+}
+
+/// `text` with its accents composed: an `é` is one key however it was typed.
+pub fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
+}

@@ -1,0 +1,104 @@
+//! Times written as a number since 1970, and the rule that tells their unit.
+
+use std::ops::Range;
+
+use waterline::Timestamp;
+
+use super::Flaw;
+use crate::decimal::Decimal;
+
+/// 1990 to 2100. The units are a thousand times apart, so at most one puts a number in here.
+const PLAUSIBLE_MILLIS: Range<i64> = 631_152_000_000..4_102_444_800_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum EpochUnit {
+    #[value(name = "s")]
+    Seconds,
+    #[value(name = "ms")]
+    Milliseconds,
+    #[value(name = "us")]
+    Microseconds,
+    #[value(name = "ns")]
+    Nanoseconds,
+}
+
+impl EpochUnit {
+    const ALL: [Self; 4] =
+        [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
+
+    pub fn name(self) -> &'static str {
+        ["seconds", "milliseconds", "microseconds", "nanoseconds"][self as usize]
+    }
+
+    fn millis(self, number: Decimal) -> Option<i64> {
+        number.floor_scaled(3 - 3 * self as i32)
+    }
+
+    pub fn plausible_for(number: Decimal) -> Option<Self> {
+        let fits = |unit: &Self| unit.millis(number).is_some_and(|m| PLAUSIBLE_MILLIS.contains(&m));
+        Self::ALL.into_iter().find(fits)
+    }
+}
+
+/// Reads one column. Unless the unit is given, the first value settles it for the rest.
+#[derive(Debug)]
+pub struct Epochs {
+    given: Option<EpochUnit>,
+    inferred: Option<EpochUnit>,
+}
+
+impl Epochs {
+    pub fn new(given: Option<EpochUnit>) -> Self {
+        Self { given, inferred: None }
+    }
+
+    pub fn inferred(&self) -> Option<EpochUnit> {
+        self.inferred
+    }
+
+    pub fn read(&mut self, number: Decimal, text: &str) -> Result<Timestamp, Flaw> {
+        let unit = match self.given {
+            Some(unit) => unit,
+            None => self.infer(number, text)?,
+        };
+        unit.millis(number).and_then(|millis| Timestamp::try_from(millis).ok()).ok_or_else(|| {
+            Flaw::bad(format!("is out of range as epoch {}; check `--epoch-unit`", unit.name()))
+        })
+    }
+
+    fn infer(&mut self, number: Decimal, text: &str) -> Result<EpochUnit, Flaw> {
+        // What a spreadsheet leaves of a long number: 1.35704E+12.
+        if text.contains("E+") && text.len() <= "1.35704E+12".len() {
+            return Err(Flaw::ambiguous(
+                "looks rounded by a spreadsheet; export it with all its digits, or take it as it \
+                 is with `--epoch-unit`",
+            ));
+        }
+        match (self.inferred, EpochUnit::plausible_for(number)) {
+            (Some(above), Some(here)) if above != here => Err(Flaw::ambiguous(format!(
+                "looks like epoch {}, but the rows above are in {}; if they all have one unit, \
+                 name it with `--epoch-unit`",
+                here.name(),
+                above.name()
+            ))),
+            (Some(unit), _) => Ok(unit),
+            (None, Some(_)) if is_date_and_hour(text) => Err(Flaw::ambiguous(
+                "could be epoch seconds or a date and hour; say which with `--epoch-unit s` or \
+                 `--time-format %Y%m%d%H`",
+            )),
+            (None, Some(unit)) => Ok(*self.inferred.insert(unit)),
+            (None, None) => Err(Flaw::ambiguous(
+                "is a number that no unit turns into a date from 1990 to 2099, so its unit is \
+                 unknown; name it with `--epoch-unit s`, `ms`, `us` or `ns`, or if it is a date, \
+                 describe it with `--time-format`",
+            )),
+        }
+    }
+}
+
+/// 2013010110 is also a second in 2033.
+fn is_date_and_hour(text: &str) -> bool {
+    text.len() == 10
+        && text.starts_with("20")
+        && jiff::civil::DateTime::strptime("%Y%m%d%H", text).is_ok()
+}

@@ -1,0 +1,147 @@
+//! Lines with any line end, in a buffer that holds little more than one record.
+
+use std::io::{self, ErrorKind};
+
+use super::bytes::Stream;
+use crate::limits::RECORD_BYTES;
+
+const CHUNK: usize = 64 << 10;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// Called before each read that may wait, so that the caller can pass on what it has gathered.
+pub type BeforeWait<'a> = &'a mut dyn FnMut();
+
+/// A cursor over records. A record is one line, until [`extend`](Self::extend) adds the next.
+pub struct Lines {
+    stream: Stream,
+    buffer: Vec<u8>,
+    filled: usize,
+    ended: bool,
+    /// Where the record starts in `buffer`. The offsets below count from there.
+    start: usize,
+    /// The end of the record's first line, and of its last. Both exclude the line end.
+    first_end: usize,
+    end: usize,
+    /// The numbers of the record's first and last lines.
+    first_line: u64,
+    line: u64,
+}
+
+impl Lines {
+    pub fn new(stream: Stream) -> Self {
+        Self {
+            stream,
+            buffer: vec![0; 2 * CHUNK],
+            filled: 0,
+            ended: false,
+            start: 0,
+            first_end: 0,
+            end: 0,
+            first_line: 0,
+            line: 0,
+        }
+    }
+
+    pub fn record(&self) -> &[u8] {
+        &self.buffer[self.start..self.start + self.end]
+    }
+
+    /// The line on which the record starts, from 1.
+    pub fn number(&self) -> u64 {
+        self.first_line
+    }
+
+    /// Moves to the next line. False at the end of the input.
+    pub fn advance(&mut self, before_wait: BeforeWait) -> io::Result<bool> {
+        self.first_line = self.line + 1;
+        if self.line > 0 {
+            let next = self.after_line_end(before_wait)?;
+            self.start += next;
+            self.end = 0;
+        }
+        let found = self.scan(0, before_wait)?;
+        // Not only on the first line: files are often joined end to end.
+        if self.record().starts_with(BYTE_ORDER_MARK) {
+            self.start += BYTE_ORDER_MARK.len();
+            self.end -= BYTE_ORDER_MARK.len();
+        }
+        self.first_end = self.end;
+        Ok(found)
+    }
+
+    /// Adds the next line to the record, with the line end between them. False if there is none.
+    pub fn extend(&mut self, before_wait: BeforeWait) -> io::Result<bool> {
+        let next = self.after_line_end(before_wait)?;
+        self.scan(next, before_wait)
+    }
+
+    /// Cuts the record back to its first line, so that the others are read again.
+    pub fn retreat(&mut self) {
+        (self.end, self.line) = (self.first_end, self.first_line);
+    }
+
+    /// Only here do we look for the LF of a CRLF, so a line is never kept waiting for it.
+    fn after_line_end(&mut self, before_wait: BeforeWait) -> io::Result<usize> {
+        Ok(match self.byte(self.end, before_wait)? {
+            None => self.end,
+            Some(b'\r') if self.byte(self.end + 1, before_wait)? == Some(b'\n') => self.end + 2,
+            Some(_) => self.end + 1,
+        })
+    }
+
+    fn byte(&mut self, offset: usize, before_wait: BeforeWait) -> io::Result<Option<u8>> {
+        let there = self.start + offset < self.filled || self.fill(before_wait)?;
+        Ok(there.then(|| self.buffer[self.start + offset]))
+    }
+
+    /// Ends the record with the line that starts at `from`, if there is one.
+    fn scan(&mut self, from: usize, before_wait: BeforeWait) -> io::Result<bool> {
+        let mut end = from;
+        loop {
+            let unseen = &self.buffer[self.start + end..self.filled];
+            let found = memchr::memchr2(b'\n', b'\r', unseen);
+            end += found.unwrap_or(unseen.len());
+            if end > RECORD_BYTES {
+                return Err(io::Error::other(format!(
+                    "the record is longer than the limit of {} MiB; look for a quote that is never \
+                     closed, or for missing line ends",
+                    RECORD_BYTES >> 20
+                )));
+            }
+            if found.is_some() {
+                break;
+            }
+            if !self.fill(before_wait)? {
+                if end == from {
+                    return Ok(false);
+                }
+                break;
+            }
+        }
+        self.end = end;
+        self.line += 1;
+        Ok(true)
+    }
+
+    /// Reads once, taking whatever has arrived. False at the end of the input.
+    fn fill(&mut self, before_wait: BeforeWait) -> io::Result<bool> {
+        if self.ended {
+            return Ok(false);
+        }
+        if self.buffer.len() - self.filled < CHUNK {
+            self.buffer.copy_within(self.start..self.filled, 0);
+            self.filled -= std::mem::take(&mut self.start);
+            self.buffer.resize(self.buffer.len().max(self.filled + CHUNK), 0);
+        }
+        before_wait();
+        let read = loop {
+            match self.stream.read(&mut self.buffer[self.filled..]) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                other => break other?,
+            }
+        };
+        self.filled += read;
+        self.ended = read == 0;
+        Ok(!self.ended)
+    }
+}

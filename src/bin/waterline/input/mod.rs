@@ -1,0 +1,285 @@
+//! The one place that reads a log: bytes, then lines, then fields, then times and numbers.
+//!
+//! Nothing here looks ahead. Each guess (the delimiter, the encoding, the epoch's unit, the decimal
+//! mark, day or month first) is made from the first value that needs it, and only if that value can
+//! be read one way. Later rows are held to it. So a stream gives the same events as a file, each as
+//! soon as its line is complete, and what is in doubt stops the run and names a flag.
+
+mod bytes;
+mod calendar;
+mod charset;
+mod columns;
+mod epoch;
+mod fields;
+mod json;
+mod lines;
+mod number;
+mod options;
+mod table;
+#[cfg(test)]
+mod tests;
+mod time;
+mod values;
+
+use std::io;
+
+use waterline::Timestamp;
+
+use self::bytes::Stream;
+pub use self::charset::composed;
+use self::charset::{Charset, lenient};
+use self::columns::Column;
+pub use self::columns::Role;
+use self::json::Json;
+use self::lines::{BeforeWait, Lines};
+use self::options::can_delimit;
+pub use self::options::{InputOptions, Syntax};
+use self::table::Table;
+use self::values::Values;
+use crate::decimal::Decimal;
+use crate::failure::{Failure, Result};
+use crate::text::{counted, printable, shortened};
+
+/// One row of the log. Columns that were not asked for are empty or zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Event<'a> {
+    pub time: Timestamp,
+    pub key: &'a str,
+    pub amount: Decimal,
+    pub partition: &'a str,
+    /// The row as it was written, without its line end.
+    pub row: &'a [u8],
+    pub line: u64,
+}
+
+/// What is wrong with a value or a row, worded to follow it in a sentence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Flaw {
+    message: String,
+    /// A doubt about the whole file, which skipping this row would only hide.
+    ambiguous: bool,
+}
+
+impl Flaw {
+    fn bad(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ambiguous: false }
+    }
+
+    fn ambiguous(message: impl Into<String>) -> Self {
+        Self { message: message.into(), ambiguous: true }
+    }
+}
+
+/// Why reading stopped, before the file's name is put to it.
+#[derive(Debug)]
+enum Problem {
+    Io(io::Error),
+    Empty,
+    Header { line: u64, message: String },
+    Row(Flaw),
+    Value { column: String, value: String, flaw: Flaw },
+}
+
+impl From<io::Error> for Problem {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl Problem {
+    fn skippable(&self) -> bool {
+        matches!(self, Self::Row(flaw) | Self::Value { flaw, .. } if !flaw.ambiguous)
+    }
+
+    fn describe(&self, name: &str, lines: &Lines) -> String {
+        let line = lines.number();
+        let quoted = |text: &str| format!("\"{}\"", printable(&shortened(text)));
+        match self {
+            Self::Io(error) => format!("{name}:{line}: {error}"),
+            Self::Empty => format!("{name} is empty"),
+            Self::Header { line, message } => format!("{name}:{line}: {message}"),
+            Self::Row(flaw) => {
+                let row = quoted(&lenient(lines.record()));
+                format!("{name}:{line}: the row {row} {}", flaw.message)
+            }
+            Self::Value { column, value, flaw } => {
+                format!("{name}:{line}: {} in column `{column}` {}", quoted(value), flaw.message)
+            }
+        }
+    }
+}
+
+enum Format {
+    Table(Table),
+    Json(Json),
+}
+
+/// A log being read.
+pub struct Input {
+    name: String,
+    lines: Lines,
+    format: Format,
+    columns: Vec<Column>,
+    values: Values,
+    charset: Charset,
+    /// The current line was read to tell the format, and is still to be given as a row.
+    unread: bool,
+    skip_bad_rows: bool,
+    events: u64,
+    skipped: u64,
+    first_skipped: Option<String>,
+}
+
+impl Input {
+    /// Reads `stream` as far as its header. `wanted` must include [`Role::Time`], and no role twice.
+    pub fn new(
+        name: &str,
+        stream: Stream,
+        syntax: &Syntax,
+        wanted: &[(Role, Option<&str>)],
+    ) -> Result<Self> {
+        let columns: Vec<_> = wanted
+            .iter()
+            .filter_map(|&(role, name)| Some(Column { role, name: name?.to_owned() }))
+            .collect();
+        let (stream, utf8) = bytes::decode(stream, syntax.encoding)
+            .map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+        let mut lines = Lines::new(stream);
+        let format = Self::format(&mut lines, &columns, syntax)
+            .map_err(|problem| Failure::usage(problem.describe(name, &lines)))?;
+        let semicolons = matches!(&format, Format::Table(table) if table.delimiter() == b';');
+        Ok(Self {
+            name: name.to_owned(),
+            lines,
+            unread: matches!(format, Format::Json(_)),
+            format,
+            columns,
+            values: Values::new(syntax, semicolons),
+            charset: if utf8 { Charset::DeclaredUtf8 } else { Charset::Unknown },
+            skip_bad_rows: syntax.skip_bad_rows,
+            events: 0,
+            skipped: 0,
+            first_skipped: None,
+        })
+    }
+
+    fn format(lines: &mut Lines, columns: &[Column], syntax: &Syntax) -> Result<Format, Problem> {
+        while lines.advance(&mut || {})? {
+            return match lines.record().trim_ascii() {
+                _ if is_remark(lines.record()) => continue,
+                [b'{', ..] => Ok(Format::Json(Json::new(columns))),
+                [b'[', rest @ ..] if matches!(rest.trim_ascii(), [] | [b'{', ..]) => {
+                    let message = "this is one JSON array, not JSON Lines; put each object on a \
+                                   line of its own, as `jq -c '.[]'` does";
+                    Err(Problem::Header { line: lines.number(), message: message.into() })
+                }
+                _ => Table::find(lines, columns, syntax.delimiter).map(Format::Table),
+            };
+        }
+        Err(Problem::Empty)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The header line as it was written. JSON Lines have none.
+    pub fn header(&self) -> Option<&[u8]> {
+        match &self.format {
+            Format::Table(table) => Some(table.header()),
+            Format::Json(_) => None,
+        }
+    }
+
+    /// The next event, or `None` at the end. `before_wait` is called before each read that may wait.
+    pub fn next(&mut self, before_wait: BeforeWait) -> Result<Option<Event<'_>>> {
+        loop {
+            match self.read_event(before_wait) {
+                Ok(true) => break,
+                Ok(false) => return self.check_something_was_read().map(|()| None),
+                Err(problem) if problem.skippable() && self.skip_bad_rows => {
+                    self.skipped += 1;
+                    self.first_skipped
+                        .get_or_insert_with(|| problem.describe(&self.name, &self.lines));
+                }
+                Err(problem) => {
+                    let mut message = problem.describe(&self.name, &self.lines);
+                    if problem.skippable() {
+                        message += "\nTo count such rows and go on, add `--skip-bad-rows`.";
+                    }
+                    return Err(Failure::Usage(message));
+                }
+            }
+        }
+        self.events += 1;
+        Ok(Some(self.values.event(self.lines.record(), self.lines.number())))
+    }
+
+    fn read_event(&mut self, before_wait: BeforeWait) -> Result<bool, Problem> {
+        while std::mem::take(&mut self.unread) || self.lines.advance(before_wait)? {
+            let Self { lines, columns, values, charset, .. } = self;
+            let in_column = |column: &Column, value: &str, flaw| Problem::Value {
+                column: column.name.clone(),
+                value: value.to_owned(),
+                flaw,
+            };
+            match &mut self.format {
+                Format::Table(table) => {
+                    if !table.split(lines, before_wait)? {
+                        continue;
+                    }
+                    for (index, column) in columns.iter().enumerate() {
+                        let bytes = table.value(index, lines.record());
+                        charset
+                            .decode(bytes)
+                            .and_then(|text| values.set_text(column.role, &text))
+                            .map_err(|flaw| in_column(column, &lenient(bytes), flaw))?;
+                    }
+                }
+                Format::Json(_) if is_remark(lines.record()) => continue,
+                Format::Json(json) => {
+                    let line = charset.decode(lines.record()).map_err(Problem::Row)?;
+                    let picked = json.pick(&line, columns).map_err(Problem::Row)?;
+                    for (column, raw) in columns.iter().zip(picked) {
+                        json::scalar(raw)
+                            .and_then(|scalar| values.set_json(column.role, scalar))
+                            .map_err(|flaw| in_column(column, raw.trim_matches('"'), flaw))?;
+                    }
+                }
+            }
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
+    /// Skipping every row is a wrong flag, not a result.
+    fn check_something_was_read(&self) -> Result<()> {
+        match &self.first_skipped {
+            Some(first) if self.events == 0 => {
+                Err(Failure::usage(format!("every row is bad; the first is {first}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What the user should know of how the log was read, one line each.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(unit) = self.values.inferred_unit() {
+            notes.push(format!("Times were read as epoch {}.", unit.name()));
+        }
+        if self.charset == Charset::Windows1252 {
+            notes.push("Text was read as Windows-1252; `--encoding` names another.".into());
+        }
+        if let Some(first) = &self.first_skipped {
+            let skipped = counted(self.skipped, "bad row");
+            notes.push(format!("Skipped {skipped}. The first is {}", printable(first)));
+        }
+        notes
+    }
+}
+
+/// A blank line, a `//` comment or a Markdown fence, none of which can be a JSON object or a header.
+fn is_remark(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), [] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
+}

@@ -1,0 +1,92 @@
+//! The flags that say where a log is and how it is written.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::Encoding;
+
+use super::number::Mark;
+use super::time::TimeOptions;
+use super::{Input, Role};
+use crate::failure::{Failure, Result};
+use crate::progress::Progress;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct InputOptions {
+    /// The log: CSV, TSV or JSON Lines, gzipped or not; `-` for standard input
+    pub file: PathBuf,
+
+    /// The column with each event's time. In JSON Lines, a dotted path such as meta.ts
+    #[arg(long, value_name = "COL")]
+    pub time: String,
+}
+
+/// How a log is written, where it does not show.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Reading the log")]
+pub struct Syntax {
+    /// Count bad rows and go on, rather than stop at the first
+    #[arg(long)]
+    pub skip_bad_rows: bool,
+
+    /// What divides fields: one character, or `tab` [default: whichever of , ; tab | fits]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+
+    /// The decimal mark, which settles numbers like 1,234: point as in 1,234.5, comma as in 1.234,5
+    #[arg(long, value_name = "MARK")]
+    pub decimal: Option<Mark>,
+
+    /// The encoding, such as shift_jis [default: UTF-8, UTF-16 or Windows-1252, as found]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+
+    #[command(flatten)]
+    pub times: TimeOptions,
+}
+
+impl InputOptions {
+    /// The log's path, unless it is standard input.
+    pub fn path(&self) -> Option<&Path> {
+        (self.file.as_os_str() != "-").then_some(&self.file)
+    }
+
+    /// Opens the log for its time column and `others`. Reading it moves `progress`.
+    pub fn open(
+        &self,
+        syntax: &Syntax,
+        others: &[(Role, Option<&str>)],
+        progress: &Progress,
+    ) -> Result<Input> {
+        let name = self.path().map_or("<stdin>".into(), Path::to_string_lossy);
+        let (stream, length): (Box<dyn Read + Send>, _) = match self.path() {
+            None => (Box::new(io::stdin()), None),
+            Some(path) => {
+                let file = File::open(path)
+                    .map_err(|error| Failure::usage(format!("cannot open {name}: {error}")))?;
+                let length = file.metadata().ok().filter(|m| m.is_file()).map(|m| m.len());
+                (Box::new(file), length)
+            }
+        };
+        let wanted = [&[(Role::Time, Some(self.time.as_str()))], others].concat();
+        Input::new(&name, progress.watch(stream, length), syntax, &wanted)
+    }
+}
+
+pub fn can_delimit(byte: u8) -> bool {
+    byte.is_ascii() && !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(&byte)
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if can_delimit(byte) => Ok(byte),
+        _ => Err("use `tab`, or one ASCII character that is not a letter, a digit or a quote"),
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("use a name such as utf-8, utf-16le, windows-1251, shift_jis or gbk")
+}

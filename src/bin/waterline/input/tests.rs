@@ -1,0 +1,439 @@
+use std::io::{self, Read, Write};
+
+use clap::Parser;
+use proptest::prelude::*;
+
+use super::fields::{Fields, Split};
+use super::number::{self, Mark};
+use super::*;
+use crate::limits::{COLUMNS, JSON_DEPTH, RECORD_BYTES};
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    syntax: Syntax,
+}
+
+/// Gives `step` bytes a read, and then either ends or fails as if it would wait for ever.
+struct Trickle {
+    bytes: io::Cursor<Vec<u8>>,
+    step: usize,
+    ends: bool,
+}
+
+impl Read for Trickle {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let most = buffer.len().min(self.step);
+        match self.bytes.read(&mut buffer[..most])? {
+            0 if !self.ends => Err(io::Error::other("would wait")),
+            read => Ok(read),
+        }
+    }
+}
+
+/// Milliseconds, key and amount.
+type Row = (i64, String, String);
+
+fn read_stream(stream: Trickle, flags: &str) -> (Vec<Row>, Result<Vec<String>, String>) {
+    let syntax = Flags::parse_from(["test"].into_iter().chain(flags.split_whitespace())).syntax;
+    let wanted = [(Role::Time, Some("t")), (Role::Key, Some("k")), (Role::Sum, Some("n"))];
+    let mut rows = Vec::new();
+    let outcome = Input::new("log", Box::new(stream), &syntax, &wanted).and_then(|mut input| {
+        while let Some(event) = input.next(&mut || {})? {
+            rows.push((event.time.as_millis(), event.key.to_owned(), event.amount.to_string()));
+        }
+        Ok(input.notes())
+    });
+    let message = |failure| match failure {
+        Failure::Usage(message) => message,
+        other => panic!("bad input must exit with 2, not {other:?}"),
+    };
+    (rows, outcome.map_err(message))
+}
+
+fn read_all(bytes: impl AsRef<[u8]>, flags: &str) -> (Vec<Row>, Result<Vec<String>, String>) {
+    let bytes = io::Cursor::new(bytes.as_ref().to_vec());
+    read_stream(Trickle { bytes, step: usize::MAX, ends: true }, flags)
+}
+
+fn read(bytes: impl AsRef<[u8]>, flags: &str) -> Result<Vec<Row>, String> {
+    let (rows, outcome) = read_all(bytes, flags);
+    outcome.map(|_| rows)
+}
+
+#[track_caller]
+fn assert_stops(outcome: Result<impl std::fmt::Debug, String>, parts: &[&str]) {
+    let message = outcome.unwrap_err();
+    assert!(parts.iter().all(|part| message.contains(part)), "{parts:?} not all in: {message}");
+}
+
+fn times(values: &[&str], flags: &str) -> Result<Vec<i64>, String> {
+    let rows: String = values.iter().map(|value| format!("\"{value}\",a,1\n")).collect();
+    Ok(read(format!("t,k,n\n{rows}"), flags)?.into_iter().map(|row| row.0).collect())
+}
+
+fn amounts(delimiter: char, values: &[&str], flags: &str) -> Result<Vec<String>, String> {
+    let rows: String = values.iter().map(|value| format!("2013-01-01|a|\"{value}\"\n")).collect();
+    let text = format!("t|k|n\n{rows}").replace('|', &delimiter.to_string());
+    Ok(read(text, flags)?.into_iter().map(|row| row.2).collect())
+}
+
+const CLEAN: &str = "t,k,n\n2013-01-01T10:15:00Z,café,1.5\n2013-01-01T10:16:00Z,b,2\n";
+const FIRST: i64 = 1_357_035_300_000;
+
+fn clean_rows() -> Vec<Row> {
+    vec![(FIRST, "café".into(), "1.5".into()), (FIRST + 60_000, "b".into(), "2".into())]
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn spellings() -> Vec<(&'static str, Vec<u8>)> {
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    let marked = format!("\u{feff}{CLEAN}");
+    let json = "{\"t\":1357035300,\"k\":\"caf\\u00e9\",\"n\":15e-1,\"x\":[{\"t\":1}]}\n\n\
+                {\"n\":\"2\",\"k\":\"b\",\"t\":1357035360}\n";
+    let texts = [
+        ("clean", CLEAN.to_owned()),
+        ("byte-order mark", marked.clone()),
+        ("crlf", CLEAN.replace('\n', "\r\n")),
+        ("cr", CLEAN.replace('\n', "\r")),
+        ("tabs", CLEAN.replace(',', "\t")),
+        ("semicolons", CLEAN.replace(',', ";").replace('.', ",")),
+        ("sep line", format!("sep=~\n{}", CLEAN.replace(',', "~"))),
+        ("title", format!("The \"t\" report; t, by day\n,odd\n\n# At: 2024-01-01\n{CLEAN}")),
+        ("empty rows", CLEAN.replace('\n', "\n\n,,\n  \n")),
+        ("header case", CLEAN.replace("t,k,n", " T , K,N ")),
+        ("header of two lines", CLEAN.replace('\n', ",\"a\nb\"\n")),
+        ("padding", CLEAN.replace(',', " , ")),
+        (
+            "quotes",
+            CLEAN
+                .replace(',', "\", \"")
+                .replace('\n', "\"\n")
+                .replace("\n2", "\n\"2")
+                .replacen('t', "\"t", 1),
+        ),
+        ("rows end in a comma", CLEAN.replace("5\n", "5,\n").replace("2\n", "2,\n")),
+        ("joined files", CLEAN.replace("5\n", "5\n\u{feff}t,k,n\n")),
+        ("decomposed accent", CLEAN.replace('é', "e\u{301}")),
+        ("json lines", json.to_owned()),
+        ("json in capitals", json.replace("\"k\"", "\"K\"")),
+    ];
+    let binary = [
+        ("utf-16le", utf16(&marked, u16::to_le_bytes)),
+        ("utf-16be", utf16(&marked, u16::to_be_bytes)),
+        ("utf-16 unmarked", utf16(CLEAN, u16::to_le_bytes)),
+        ("windows-1252", CLEAN.chars().map(|c| c as u8).collect()),
+        ("gzip", gzip(CLEAN.as_bytes())),
+        (
+            "gzip in two members",
+            [gzip(&CLEAN.as_bytes()[..9]), gzip(&CLEAN.as_bytes()[9..])].concat(),
+        ),
+        ("gzipped utf-16", gzip(&utf16(&marked, u16::to_le_bytes))),
+    ];
+    texts.into_iter().map(|(name, text)| (name, text.into_bytes())).chain(binary).collect()
+}
+
+#[test]
+fn every_spelling_gives_the_clean_rows() {
+    for (name, bytes) in spellings() {
+        assert_eq!(read(bytes, ""), Ok(clean_rows()), "{name}");
+    }
+    assert_eq!(read(CLEAN.trim_end(), ""), Ok(clean_rows()));
+    assert_eq!(read(format!("\"A title with a stray quote\n{CLEAN}"), ""), Ok(clean_rows()));
+}
+
+#[test]
+fn no_row_waits_for_input_after_its_own_line() {
+    for (name, bytes) in spellings() {
+        for step in [1, 3, usize::MAX] {
+            let open = Trickle { bytes: io::Cursor::new(bytes.clone()), step, ends: false };
+            let (rows, outcome) = read_stream(open, "");
+            assert_eq!(rows, clean_rows(), "{name}, {step} bytes a read");
+            assert_stops(outcome, &["would wait"]);
+        }
+    }
+}
+
+#[test]
+fn a_missing_column_is_reported_from_an_open_stream() {
+    let bytes = io::Cursor::new(format!("when,k,n\n{}", "2013-01-01,a,1\n".repeat(3)).into());
+    let outcome = read_stream(Trickle { bytes, step: 1, ends: false }, "").1;
+    assert_stops(outcome, &["log:1", "no column `t` (for `--time`)", "`when`, `k`, `n`"]);
+}
+
+#[test]
+fn ways_of_writing_one_instant() {
+    let cases = [
+        ("2013-01-01t10:15:00.000999z", ""),
+        ("2013-01-01 10:15", ""),
+        ("2013-01-01 15:45:00+05:30", "--timezone Asia/Tokyo"),
+        ("2013-01-01T05:15:00-0500", ""),
+        ("2013-01-01 11:15:00,000 +01", ""),
+        ("2013-01-01 05:15:00", "--timezone America/New_York"),
+        ("2013-01-01 05:15:00", "--timezone -05:00"),
+        ("2013/01/01 10:15:00 UTC", ""),
+        ("1/1/2013 10:15 AM", "--date-order mdy"),
+        ("01/Jan/2013:10:15:00 +0000", ""),
+        ("Tue, 1 Jan 2013 10:15:00 GMT", ""),
+        ("January 1, 2013, 10:15", ""),
+        ("1357035300", ""),
+        ("1357035300.0009", ""),
+        ("1.3570353E9", ""),
+        ("1357035300000", ""),
+        ("1357035300000999", ""),
+        ("1357035300000999999", ""),
+        ("130101-1115", "--time-format %y%m%d-%H%M --timezone Europe/Paris"),
+        ("130101-1115+0100", "--time-format %y%m%d-%H%M%z --timezone Asia/Tokyo"),
+    ];
+    for (text, flags) in cases {
+        assert_eq!(times(&[text], flags), Ok(vec![FIRST]), "{text}");
+    }
+    assert_eq!(times(&["5", "-1500"], "--epoch-unit us"), Ok(vec![0, -2]));
+    assert_eq!(times(&["1970-01-01 12:00 am", "1970-01-01T00:00:60Z"], ""), Ok(vec![0, 59_999]));
+    assert_eq!(times(&["1357035300", "0"], ""), Ok(vec![FIRST, 0]));
+}
+
+#[test]
+fn times_in_doubt_stop_even_when_bad_rows_are_skipped() {
+    let cases: [(&[&str], &str, &str); 9] = [
+        (&["01/02/2013"], "", "--date-order"),
+        (&["13/01/2013", "01/13/2013"], "", "--date-order"),
+        (&["100"], "", "--epoch-unit"),
+        (&["41275.43"], "", "--epoch-unit"),
+        (&["20130101101500"], "", "--time-format"),
+        (&["2013010110"], "", "--time-format"),
+        (&["1.35704E+12"], "", "--epoch-unit"),
+        (&["1357035300", "1357035300000"], "", "--epoch-unit"),
+        (&["2013-11-03 01:30"], "--timezone America/New_York", "--repeated-hour"),
+    ];
+    for (values, flags, way_out) in cases {
+        let outcome = times(values, &format!("{flags} --skip-bad-rows"));
+        assert!(!outcome.as_ref().unwrap_err().contains("every row"), "{values:?}");
+        assert_stops(outcome, &[values[values.len() - 1], "column `t`", way_out]);
+    }
+}
+
+#[test]
+fn doubts_about_times_are_settled() {
+    let day = 86_400_000;
+    assert_eq!(times(&["13/01/1970", "01/02/1970"], ""), Ok(vec![12 * day, 31 * day]));
+    assert_eq!(times(&["01.02.1970"], "--date-order mdy"), Ok(vec![day]));
+    for (which, expected) in [("earlier", "2013-11-03T05:30Z"), ("later", "2013-11-03T06:30Z")] {
+        let flags = format!("--timezone America/New_York --repeated-hour {which}");
+        assert_eq!(times(&["2013-11-03 01:30"], &flags), times(&[expected], ""));
+    }
+}
+
+#[test]
+fn what_is_not_a_time_is_refused() {
+    let values = ["2013-02-29", "2013-01-01T24:00", "2013-01-01 10:15 EST", "10:15", "1/1/13", ""];
+    for value in values {
+        assert_stops(times(&[value], ""), &["log:2", value, "column `t`", "--skip-bad-rows"]);
+    }
+    assert_stops(times(&["2013-03-10 02:30"], "--timezone America/New_York"), &["never happens"]);
+    assert_stops(times(&["1357035300000000000"], "--epoch-unit s"), &["out of range"]);
+}
+
+#[test]
+fn numbers() {
+    let cases: [(char, &[&str], &str, &[&str]); 8] = [
+        (
+            ',',
+            &["1.234", "1,234", "-0.50", "1E+3", "+.5"],
+            "",
+            &["1.234", "1234", "-0.5", "1000", "0.5"],
+        ),
+        (',', &["1,234,567", "1,234"], "", &["1234567", "1234"]),
+        (';', &["12,5", "1,234", "1.234"], "", &["12.5", "1.234", "1234"]),
+        (';', &["0,123", "1\u{a0}234,5", "\u{2212}7"], "", &["0.123", "1234.5", "-7"]),
+        (';', &["12.5", "1.234"], "", &["12.5", "1.234"]),
+        (',', &["1,234"], "--decimal point", &["1234"]),
+        (',', &["1,234"], "--decimal comma", &["1.234"]),
+        (',', &["18446744073709551617"], "", &["18446744073709551617"]),
+    ];
+    for (delimiter, values, flags, expected) in cases {
+        assert_eq!(amounts(delimiter, values, flags).unwrap(), expected);
+    }
+    for (delimiter, values) in
+        [(',', &["1,234"][..]), (';', &["1,234"]), (';', &["1.234"]), ('\t', &["1.234", "2,5"])]
+    {
+        assert_stops(amounts(delimiter, values, "--skip-bad-rows"), &["column `n`", "--decimal"]);
+    }
+    for value in ["NaN", "inf", "1,23,4", "1 2", ".", "-", "1e", "$5", "0x10"] {
+        assert_stops(amounts(',', &[value], ""), &[value, "not a number"]);
+    }
+    assert_stops(amounts(',', &["1e40"], ""), &["38 digits"]);
+}
+
+#[test]
+fn sums_are_exact_or_refused() {
+    let sum = |values: &[&str]| {
+        let mut numbers = values.iter().map(|value| number::parse(value, Mark::Point).unwrap());
+        numbers.try_fold(Decimal::default(), Decimal::checked_add).map(|sum| sum.to_string())
+    };
+    assert_eq!(sum(&["0.1", "0.2"]).unwrap(), "0.3");
+    assert_eq!(sum(&["0.25", "-1.25"]).unwrap(), "-1");
+    assert_eq!(
+        sum(&["9223372036854775807", "1", "1e-9"]).unwrap(),
+        "9223372036854775808.000000001"
+    );
+    assert_eq!(sum(&["1e30", "1e-30"]), None);
+}
+
+#[test]
+fn bad_rows_name_their_line_and_are_skipped_one_at_a_time() {
+    let cases = [
+        ("2013-01-01,a", "stops before column `n`"),
+        ("2013-01-01,a,1,234", "4 fields where the header has 3"),
+        ("2013-01-01,a,1,", "4 fields where the header has 3"),
+        ("2013-01-01,\"a,1", "quote in column `k`"),
+        ("2013-01-01,a,n/a", "\"n/a\" in column `n`"),
+    ];
+    for line_end in ["\n", "\r\n", "\r"] {
+        for (row, cause) in cases {
+            let text = format!("t,k,n\n2013-01-01,\"x\ny\",1\n\n{row}\n2013-01-01,\"z\",1\n");
+            let text = text.replace('\n', line_end);
+            assert_stops(read(&text, ""), &["log:5:", cause]);
+            let (rows, notes) = read_all(&text, "--skip-bad-rows");
+            let keys: Vec<_> = rows.into_iter().map(|row| row.1).collect();
+            assert_eq!(keys, [format!("x{line_end}y"), "z".into()]);
+            assert!(notes.unwrap()[0].starts_with("Skipped 1 bad row. The first is log:5:"));
+        }
+    }
+    assert_stops(read("t,k,n\nx,a,1\n", "--skip-bad-rows"), &["every row is bad", "log:2"]);
+}
+
+#[test]
+fn files_that_cannot_be_read_say_why() {
+    let zipped = gzip(CLEAN.as_bytes());
+    let cases: [(&[u8], &str); 10] = [
+        (b"", "log is empty"),
+        (b"t,k,n,t\n", "column 1 or column 4"),
+        (b"t k n\n", "--delimiter"),
+        (b"2013-01-01,a,1\n", "needs a header line"),
+        (b"[\n{\"t\":1}]", "jq -c"),
+        (b"PK\x03\x04", "save it as CSV"),
+        (&zipped[..zipped.len() - 9], "log:"),
+        (b"t,k,n\n2013-01-01,\xc3\xa9,1\n2013-01-01,\xe9,1\n", "--encoding"),
+        (
+            b"{\"t\":1357035300,\"k\":1,\"m\":{\"x\":1}}",
+            "no `n` (for `--sum`); its fields are `t`, `k`, `m.x`",
+        ),
+        (b"{\"t\":1357035300,\"k\":1,\"n\":1,\"n\":2}", "more than one field `n`"),
+    ];
+    for (bytes, cause) in cases {
+        assert_stops(read(bytes, ""), &[cause]);
+    }
+}
+
+#[test]
+fn another_encoding_can_be_named() {
+    let rows = read(b"t,k,n\n2013-01-01,\xe4\xe0,1\n", "--encoding windows-1251").unwrap();
+    assert_eq!(rows[0].1, "да");
+}
+
+#[test]
+fn json_paths_reach_nested_and_dotted_names() {
+    let line = r#"{"a":{"b.c":{"t":1357035300}},"a.k":7,"b":{"a":{"k":8}}}"#;
+    let wanted = [(Role::Time, Some("a.b.c.t")), (Role::Key, Some("a.k"))];
+    let mut input =
+        Input::new("log", Box::new(line.as_bytes()), &Syntax::default(), &wanted).unwrap();
+    let event = input.next(&mut || {}).unwrap().unwrap();
+    assert_eq!((event.time.as_millis(), event.key, event.row), (FIRST, "7", line.as_bytes()));
+}
+
+#[test]
+fn limits() {
+    let nested = |depth| {
+        let (open, close) = ("[".repeat(depth), "]".repeat(depth));
+        read(format!("{{\"t\":1357035300,\"k\":\"{open}\",\"n\":1,\"x\":{open}{close}}}"), "")
+    };
+    assert_eq!(nested(JSON_DEPTH - 1).unwrap().len(), 1);
+    assert_stops(nested(JSON_DEPTH), &["limit of 128"]);
+    assert_stops(read(format!("t,k,n\n{}", ",".repeat(COLUMNS)), ""), &["limit of 100000 fields"]);
+    for endless in ["x", "\n"] {
+        let text = format!("t,k,n\n\"{}", endless.repeat(RECORD_BYTES));
+        assert_stops(read(text, "--skip-bad-rows"), &["log:2", "limit of 8 MiB"]);
+    }
+}
+
+/// Bytes that get past the first checks: a legal file with pieces cut out and put in.
+fn damaged() -> impl Strategy<Value = Vec<u8>> {
+    let piece = prop_oneof![
+        prop::collection::vec(any::<u8>(), 0..4),
+        "[\",;\t\r\n{}\\[\\]\\\\.:eE0-9 -]{0,6}".prop_map(String::into_bytes),
+    ];
+    let edits = prop::collection::vec((any::<prop::sample::Index>(), 0..4_usize, piece), 0..6);
+    (prop::sample::select(spellings()), edits).prop_map(|((_, mut bytes), edits)| {
+        for (at, cut, piece) in edits {
+            let at = at.index(bytes.len() + 1);
+            bytes.splice(at..(at + cut).min(bytes.len()), piece);
+        }
+        bytes
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(2000))]
+
+    #[test]
+    fn any_bytes_read_the_same_however_they_arrive(
+        bytes in prop_oneof![1 => prop::collection::vec(any::<u8>(), 0..200), 9 => damaged()],
+        step in 1..9_usize,
+    ) {
+        let whole = read_all(&bytes, "--skip-bad-rows");
+        // How much of a broken gzip stream comes out before the error depends on the reads.
+        let zipped = bytes.starts_with(b"\x1f\x8b");
+        let trickle = Trickle { bytes: io::Cursor::new(bytes), step, ends: true };
+        let trickled = read_stream(trickle, "--skip-bad-rows");
+        prop_assert!(whole == trickled || zipped && whole.1.is_err() && trickled.1.is_err());
+    }
+
+    #[test]
+    fn no_value_panics(
+        text in r"\PC{0,30}|[-+0-9.,eE ']{0,45}|[0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}[T ][0-9]{1,2}:[0-9:.+Zapm -]{0,16}",
+        flags in prop::sample::select(&[
+            "", "--epoch-unit s", "--epoch-unit ns", "--timezone Pacific/Apia --date-order dmy",
+            "--time-format %s", "--time-format %Y-%m-%dT%H:%M --timezone +23:00",
+        ]),
+    ) {
+        let text = text.replace('"', "");
+        prop_assert!(times(&[&text], flags).map_or(true, |times| times.len() == 1));
+        prop_assert!(amounts(';', &[&text], "").map_or(true, |amounts| amounts.len() == 1));
+    }
+
+    #[test]
+    fn rfc_3339_agrees_with_jiff(
+        text in r"[0-9]{4}-[01][0-9]-[0-3][0-9]T[0-2][0-9]:[0-6][0-9]:[0-5][0-9](\.[0-9]{1,9})?(Z|[+-][01][0-9]:[0-5][0-9])",
+    ) {
+        prop_assume!(!text.starts_with("9999-12"));
+        let expected = text.parse::<jiff::Timestamp>().ok();
+        let expected = expected.map(|time| vec![time.as_nanosecond().div_euclid(1_000_000) as i64]);
+        prop_assert_eq!(times(&[&text], "").ok(), expected);
+    }
+
+    #[test]
+    fn decimals_survive_printing(units: i64, exponent in -38..19) {
+        let text = Decimal::new(units.into(), exponent).unwrap().to_string();
+        let parsed = number::parse(&text, Mark::Point).unwrap();
+        prop_assert_eq!(parsed.floor_scaled(-exponent), Some(units));
+    }
+
+    #[test]
+    fn fields_are_what_the_csv_crate_wrote(values in prop::collection::vec("[a\", \r\n]{0,5}", 1..5)) {
+        let mut writer =
+            csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+        writer.write_record(&values).unwrap();
+        let written = writer.into_inner().unwrap();
+        let (record, mut fields) = (written.trim_ascii_end(), Fields::new(b','));
+        prop_assert_eq!(fields.split(record), Split::Complete);
+        let split: Vec<_> =
+            (0..fields.len()).map(|i| lenient(fields.get(i, record, &mut Vec::new())).into_owned()).collect();
+        prop_assert_eq!(split, values);
+    }
+}

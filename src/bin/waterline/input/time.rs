@@ -1,0 +1,189 @@
+//! Event times: decides what instant a value means, or says why it cannot.
+
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use waterline::Timestamp;
+
+use super::Flaw;
+use super::calendar::{self, Written};
+use super::epoch::{EpochUnit, Epochs};
+use super::number::{self, Mark};
+
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
+
+/// How to read the time column.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Reading times")]
+pub struct TimeOptions {
+    /// The zone of times that have no offset, such as Europe/Paris or +05:30 [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = zone, allow_hyphen_values = true)]
+    pub timezone: Option<TimeZone>,
+
+    /// Which is meant by a local time that happens twice as the clocks go back
+    #[arg(long, value_name = "WHICH", requires = "timezone")]
+    pub repeated_hour: Option<RepeatedHour>,
+
+    /// The unit of times that are numbers. Needed unless the first falls in 1990 to 2099
+    #[arg(long, value_name = "UNIT")]
+    pub epoch_unit: Option<EpochUnit>,
+
+    /// Whether the day or the month comes first in dates like 01/02/2024
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
+
+    /// A strptime pattern for any other way of writing times, such as '%y%m%d %H%M%S'
+    #[arg(long, value_name = "PATTERN", conflicts_with_all = ["epoch_unit", "date_order"])]
+    pub time_format: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum RepeatedHour {
+    Earlier,
+    Later,
+}
+
+fn zone(text: &str) -> Result<TimeZone, String> {
+    match calendar::offset(text).map(Offset::from_seconds) {
+        Some(Ok(offset)) => Ok(TimeZone::fixed(offset)),
+        _ => TimeZone::get(text)
+            .map_err(|_| "use an IANA name such as America/New_York, or an offset".into()),
+    }
+}
+
+/// Whether a value is surely a time and not the name of a column.
+pub fn looks_like_time(text: &str) -> bool {
+    calendar::parse(text).is_some()
+        || number::parse(text, Mark::Point).is_ok_and(|n| EpochUnit::plausible_for(n).is_some())
+}
+
+/// Reads one column of times.
+#[derive(Debug)]
+pub struct Times {
+    options: TimeOptions,
+    epochs: Epochs,
+    /// Settled by the first date, if that can be read only one way.
+    inferred_order: Option<DateOrder>,
+    /// The last date and its midnight in milliseconds. Most rows share it with the row above.
+    last_date: ((i32, i32, i32), i64),
+}
+
+impl Times {
+    pub fn new(options: TimeOptions) -> Self {
+        let epochs = Epochs::new(options.epoch_unit);
+        Self { options, epochs, inferred_order: None, last_date: ((1970, 1, 1), 0) }
+    }
+
+    pub fn inferred_unit(&self) -> Option<EpochUnit> {
+        self.epochs.inferred()
+    }
+
+    pub fn parse(&mut self, text: &str) -> Result<Timestamp, Flaw> {
+        if let Some(pattern) = &self.options.time_format {
+            return self.parse_with(pattern, text);
+        }
+        if let Some(written) = calendar::parse(text) {
+            let local = self.midnight(&written)? + i64::from(written.millis_of_day);
+            return self.instant(local, written.offset_seconds);
+        }
+        let number = match (number::parse(text, Mark::Point), text.contains(',')) {
+            (Ok(number), false) => number,
+            (Ok(_), true) if number::parse(text, Mark::Comma).is_ok() => {
+                return Err(Flaw::bad("has a comma that could mark thousands or a fraction"));
+            }
+            (point, _) => point.or_else(|_| number::parse(text, Mark::Comma)).map_err(|_| {
+                Flaw::bad(
+                    "is not a time; use RFC 3339 (2024-01-31T09:30:00Z) or an epoch number, or \
+                     describe it with `--time-format`",
+                )
+            })?,
+        };
+        self.epochs.read(number, text)
+    }
+
+    fn parse_with(&self, pattern: &str, text: &str) -> Result<Timestamp, Flaw> {
+        let mismatch = |error| Flaw::bad(format!("does not fit `--time-format`: {error}"));
+        let parsed = jiff::fmt::strtime::parse(pattern, text).map_err(mismatch)?;
+        let (instant, offset) = if parsed.iana_time_zone().is_some() {
+            (parsed.to_zoned_datetime().map(|zoned| zoned.timestamp()), Some(0))
+        } else if let Ok(instant) = parsed.to_timestamp() {
+            (Ok(instant), Some(0))
+        } else {
+            let local = parsed.to_datetime().and_then(|local| Offset::UTC.to_timestamp(local));
+            (local, parsed.offset().map(Offset::seconds))
+        };
+        let millis = instant.map_err(mismatch)?.as_nanosecond().div_euclid(1_000_000);
+        self.instant(millis as i64, offset)
+    }
+
+    fn midnight(&mut self, written: &Written) -> Result<i64, Flaw> {
+        let (first, second) = written.month_day;
+        let day_first = !written.month_known && self.order(first, second)? == DateOrder::Dmy;
+        let (month, day) = if day_first { (second, first) } else { (first, second) };
+        if self.last_date.0 != (written.year, month, day) {
+            // The scanner takes at most four digits for a year and two for the others.
+            let date = Date::new(written.year as i16, month as i8, day as i8)
+                .map_err(|_| Flaw::bad("is not a date on the calendar"))?;
+            let midnight = date.duration_since(EPOCH.date()).as_secs() * 1000;
+            self.last_date = ((written.year, month, day), midnight);
+        }
+        Ok(self.last_date.1)
+    }
+
+    fn order(&mut self, first: i32, second: i32) -> Result<DateOrder, Flaw> {
+        if let Some(order) = self.options.date_order {
+            return Ok(order);
+        }
+        let shown = match (first, second) {
+            (13..=31, 1..=12) => Some(DateOrder::Dmy),
+            (1..=12, 13..=31) => Some(DateOrder::Mdy),
+            (1..=12, 1..=12) => None,
+            _ => return Err(Flaw::bad("is not a date on the calendar")),
+        };
+        let cause = match (self.inferred_order, shown) {
+            (Some(above), Some(here)) if above != here => {
+                "has its day and month the other way round from the rows above"
+            }
+            (Some(order), _) | (None, Some(order)) => {
+                return Ok(*self.inferred_order.insert(order));
+            }
+            (None, None) => "could have the day or the month first",
+        };
+        Err(Flaw::ambiguous(format!(
+            "{cause}; say which with `--date-order dmy` or `--date-order mdy`"
+        )))
+    }
+
+    /// The instant at which clocks show `local`, in the given offset or else in `--timezone`.
+    fn instant(&self, local: i64, offset_seconds: Option<i32>) -> Result<Timestamp, Flaw> {
+        let seconds = match (offset_seconds, &self.options.timezone) {
+            (Some(seconds), _) => seconds,
+            (None, None) => 0,
+            (None, Some(zone)) => self.offset_in(zone, local)?.seconds(),
+        };
+        Ok(Timestamp::from_millis(local - i64::from(seconds) * 1000))
+    }
+
+    fn offset_in(&self, zone: &TimeZone, local: i64) -> Result<Offset, Flaw> {
+        let local = EPOCH.saturating_add(jiff::SignedDuration::from_millis(local));
+        match (zone.to_ambiguous_timestamp(local).offset(), self.options.repeated_hour) {
+            (AmbiguousOffset::Unambiguous { offset }, _)
+            | (AmbiguousOffset::Fold { before: offset, .. }, Some(RepeatedHour::Earlier))
+            | (AmbiguousOffset::Fold { after: offset, .. }, Some(RepeatedHour::Later)) => {
+                Ok(offset)
+            }
+            (AmbiguousOffset::Fold { .. }, None) => Err(Flaw::ambiguous(
+                "happens twice in that zone, as the clocks go back; say which with \
+                 `--repeated-hour earlier` or `--repeated-hour later`",
+            )),
+            (AmbiguousOffset::Gap { .. }, _) => Err(Flaw::bad(
+                "never happens in that zone, as the clocks go forward; check `--timezone`",
+            )),
+        }
+    }
+}

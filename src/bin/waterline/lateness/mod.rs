@@ -1,0 +1,102 @@
+//! `waterline lateness`: how long to wait for stragglers.
+
+mod histogram;
+mod report;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use waterline::Timestamp;
+use waterline::source::{Adaptive, BoundedOutOfOrderness};
+
+use self::histogram::Histogram;
+use self::report::{AdaptiveResult, Report};
+use crate::failure::{Failure, Result, note};
+use crate::files::Files;
+use crate::flags::{self, Share};
+use crate::format::Format;
+use crate::input::{InputOptions, Role, Syntax};
+use crate::progress::Progress;
+use crate::watermarks::{SourceOptions, Watermarks};
+
+const EXAMPLES: &str = "\
+Examples:
+  waterline lateness flights.csv --time scheduled
+  waterline lateness flights.csv --time scheduled --bounds 0s,5m,15m,1h --format csv
+  waterline lateness app.jsonl.gz --time meta.ts --partition-by host --target 0.1% --plot late.svg";
+
+/// Show how many events each bound leaves behind the watermark, and recommend one
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    input: InputOptions,
+
+    /// The bounds to try [default: round ones that suit the log]
+    #[arg(long, value_name = "0s,5m,...", value_delimiter = ',', value_parser = flags::duration)]
+    bounds: Vec<Duration>,
+
+    /// The share of events that may fall behind
+    #[arg(long, value_name = "SHARE", default_value = "1%", value_parser = flags::share)]
+    target: Share,
+
+    /// How to print the results
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Draw the share behind against the bound
+    #[arg(long, value_name = "FILE.svg", value_parser = flags::svg_path)]
+    plot: Option<PathBuf>,
+
+    #[command(flatten)]
+    source: SourceOptions,
+
+    #[command(flatten)]
+    syntax: Syntax,
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let mut files = Files::reading(args.input.path())?;
+    let progress = Progress::new();
+    let partition = [(Role::Partition, args.source.partition_by.as_deref())];
+    let mut input = args.input.open(&args.syntax, &partition, &progress)?;
+    let plot = files.create("--plot", args.plot.as_deref())?;
+
+    // Under bound B the watermark is this one's less B, with partitions too. So one pass serves
+    // every bound, including those that are only chosen afterwards.
+    let mut unbounded = Watermarks::new(&args.source, BoundedOutOfOrderness::ascending())?;
+    let mut histogram = Histogram::new(&args.bounds);
+    // No generator can promise a target of none at all.
+    let generator = Adaptive::new(args.target.fraction()).ok();
+    let mut adaptive = generator.map(|g| Watermarks::new(&args.source, g)).transpose()?;
+    let mut adapted = AdaptiveResult::default();
+    while let Some(event) = input.next(&mut || {})? {
+        let watermark = unbounded.observe(&event)?.watermark();
+        histogram.record(watermark.saturating_duration_since(event.time));
+        if let Some(adaptive) = &mut adaptive {
+            let arrival = adaptive.observe(&event)?;
+            if arrival.watermark() > Timestamp::MIN {
+                let bound = watermark.saturating_duration_since(arrival.watermark());
+                adapted.record(bound, arrival.is_late());
+            }
+        }
+    }
+    drop(progress);
+
+    let report = Report::new(histogram, args.bounds, args.target, adaptive.map(|_| adapted));
+    if let Some(mut file) = plot {
+        file.write_line(report.plot(input.name())?.as_bytes())?;
+        file.save()?;
+    }
+    let mut rows = report.rows(args.format);
+    if args.format == Format::Table {
+        rows = format!("{rows}\n{}\n", report.advice());
+    }
+    io::stdout().write_all(rows.as_bytes()).map_err(Failure::stdout)?;
+    if args.format != Format::Table {
+        note(report.advice());
+    }
+    input.notes().into_iter().chain(unbounded.notes()).for_each(note);
+    Ok(())
+}

@@ -1,0 +1,19 @@
+//! What the command refuses, all far above real use. `docs/command.md` lists them.
+
+/// The length of one record, with any line ends inside quotes.
+pub const RECORD_BYTES: usize = 8 << 20;
+
+/// Fields in one record.
+pub const COLUMNS: usize = 100_000;
+
+/// Lines of titles and notes above the header.
+pub const LINES_ABOVE_HEADER: u64 = 1000;
+
+/// Objects and arrays inside one another.
+pub const JSON_DEPTH: usize = 128;
+
+/// Distinct values of `--partition-by`. Each keeps a generator until the end.
+pub const PARTITIONS: usize = 100_000;
+
+/// Worker threads.
+pub const THREADS: u16 = 1024;

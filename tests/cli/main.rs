@@ -1,0 +1,6 @@
+//! The `waterline` command, run as a process.
+
+#![cfg(feature = "cli")]
+
+mod lateness;
+mod support;
