@@ -1,9 +1,88 @@
 //! The one door to atomics, channels, `ArcSwap`, locks and threads.
+//!
+//! What the engine's protocol rests on is in `modelled`. The `loom-tests` crate compiles this same
+//! source with stand-ins in its place, so loom checks the code that ships. The rest carries no
+//! ordering that the protocol needs, and is the same in both builds.
 
-pub(crate) use std::sync::atomic::{AtomicI64, Ordering};
-pub(crate) use std::sync::{Arc, Mutex, MutexGuard, Weak};
+#[cfg(waterline_loom)]
+#[path = "../loom-tests/stand_ins/mod.rs"]
+mod modelled;
+
+#[cfg(not(waterline_loom))]
+mod modelled {
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, fence};
+    pub(crate) use std::sync::{Mutex, MutexGuard};
+    pub(crate) use std::thread;
+    pub(crate) use std::time::Instant;
+
+    pub(crate) use arc_swap::ArcSwap;
+    pub(crate) use crossbeam_channel::{Receiver, Sender, TrySendError, bounded};
+    pub(crate) use crossbeam_queue::SegQueue as Queue;
+    use crossbeam_utils::atomic::AtomicCell;
+
+    /// One reader's copy of an `ArcSwap`, which costs a comparison while nothing has changed.
+    pub(crate) type Cache<T> = arc_swap::Cache<super::Arc<ArcSwap<T>>, super::Arc<T>>;
+
+    /// A box that threads pass to each other with one atomic swap, which acquires and releases.
+    pub(crate) struct Handoff<T>(AtomicCell<Option<Box<T>>>);
+
+    impl<T> Handoff<T> {
+        pub(crate) fn empty() -> Self {
+            const { assert!(AtomicCell::<Option<Box<T>>>::is_lock_free()) };
+            Self(AtomicCell::new(None))
+        }
+
+        pub(crate) fn swap(&self, value: Option<Box<T>>) -> Option<Box<T>> {
+            self.0.swap(value)
+        }
+    }
+}
+
+use std::sync::PoisonError;
+use std::sync::atomic::AtomicU64;
+pub(crate) use std::sync::atomic::Ordering;
+pub(crate) use std::sync::{Arc, LazyLock, OnceLock, Weak};
+
+/// For a table that outlives any one engine, and so any one loom model.
+pub(crate) use arc_swap::ArcSwap as GlobalArcSwap;
+/// For spare buffers, which are empty and so carry nothing from one thread to another.
+pub(crate) use crossbeam_queue::ArrayQueue as Pool;
+pub(crate) use crossbeam_utils::CachePadded;
+pub(crate) use modelled::*;
+
+/// A number that orders nothing else: a statistic, or a supply of distinct ids.
+#[derive(Debug, Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub(crate) const fn new(value: u64) -> Self {
+        Self(AtomicU64::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+
+    /// Adds `amount`, and returns the value from before.
+    #[inline]
+    pub(crate) fn add(&self, amount: u64) -> u64 {
+        self.0.fetch_add(amount, Ordering::Relaxed)
+    }
+}
+
+/// Tells graphs and engines apart. It is never zero, and repeats only after four billion calls.
+pub(crate) fn unique_id() -> u32 {
+    static NEXT: Counter = Counter::new(0);
+    (NEXT.add(1) % u64::from(u32::MAX)) as u32 + 1
+}
 
 /// Locks `mutex`, poisoned or not: a panic under one of our locks is reported by other means.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

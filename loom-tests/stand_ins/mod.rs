@@ -1,0 +1,1 @@
+//! Stand-ins for what the engine's protocol rests on.
