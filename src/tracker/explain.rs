@@ -1,0 +1,70 @@
+//! Following the least restraint upstream.
+
+use super::{Item, Key, Tracker};
+use crate::graph::TransformId;
+use crate::time::Timestamp;
+
+impl<K: Key> Tracker<K> {
+    /// What holds the output of `transform` back, and the path from where that is to `transform`.
+    /// Call it after a walk. There is no answer once the output is at the end of time.
+    ///
+    /// This retraces the equations in `walk`.
+    pub(crate) fn explain(
+        &mut self,
+        transform: TransformId,
+    ) -> Option<(Item<K>, Vec<TransformId>)> {
+        let mut index = transform.index();
+        if self.nodes[index].progress.output == Timestamp::MAX {
+            return None;
+        }
+        let mut path = Vec::new();
+        // Set while following an idle transform's barrier, in which sources' positions play no part.
+        let mut work_only = false;
+        loop {
+            path.push(self.graph.transform_at(index));
+            let (bundle, keyed) = self.least_items(index, work_only);
+            // A hold or timer behind the input watermark binds, whatever keeps the input there.
+            let input = self.nodes[index].progress.input;
+            let binds = !work_only && keyed.as_ref().is_some_and(|item| item.restraint() < input);
+            let above = self.least_producer(index, work_only).filter(|_| !binds);
+            let here = match (binds, work_only) {
+                (true, _) => keyed,
+                (false, false) => bundle,
+                (false, true) => bundle.into_iter().chain(keyed).min_by_key(Item::restraint),
+            };
+            match above {
+                Some((at, producer, idle)) if here.as_ref().is_none_or(|i| at < i.restraint()) => {
+                    (index, work_only) = (producer, idle);
+                }
+                _ => {
+                    path.reverse();
+                    return Some((here?, path));
+                }
+            }
+        }
+    }
+
+    /// The producer that allows least, how much, and whether that is by the work on an idle path.
+    fn least_producer(&self, index: usize, work_only: bool) -> Option<(Timestamp, usize, bool)> {
+        let upstream = self.upstream(index);
+        let mut producers = (self.neighbours(&self.nodes[index].producers).iter())
+            .map(|&producer| (producer as usize, &self.nodes[producer as usize]));
+        match upstream.idle_at {
+            Some(at) if !work_only && at < upstream.barrier => producers
+                .find(|(_, node)| node.progress.idle && node.progress.output == at)
+                .map(|(producer, _)| (at, producer, false)),
+            _ => producers
+                .find(|(_, node)| node.barrier == upstream.barrier && node.barrier < Timestamp::MAX)
+                .map(|(producer, node)| (node.barrier, producer, node.progress.idle)),
+        }
+    }
+
+    /// The earliest bundle, and the earliest hold or timer output.
+    fn least_items(&mut self, index: usize, work_only: bool) -> (Option<Item<K>>, Option<Item<K>>) {
+        let node = &mut self.nodes[index];
+        let is_position = node.producers.is_empty();
+        let bundle = node.pending.least().filter(|_| !(work_only && is_position));
+        let keyed = node.keyed.iter_mut().flat_map(|k| [k.holds.least(), k.timers.least()]);
+        (bundle.map(Item::Bundle), keyed.flatten().min_by_key(Item::restraint))
+    }
+}

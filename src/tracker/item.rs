@@ -1,0 +1,42 @@
+//! Pending work as plain values, for explaining, reporting, saving and restoring it.
+
+use super::{BundleId, Note};
+use crate::time::{Timer, Timestamp};
+
+/// Something that keeps a transform from being done. `since` is when it got to where it is.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Item<K> {
+    Bundle(PendingBundle),
+    Hold { key: Option<K>, at: Timestamp, since: Timestamp },
+    Timer { key: Option<K>, timer: Timer, since: Timestamp, state: TimerState },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PendingBundle {
+    pub(crate) id: BundleId,
+    pub(crate) earliest: Timestamp,
+    pub(crate) stamp: Timestamp,
+    pub(crate) since: Timestamp,
+    pub(crate) dropped: bool,
+    pub(crate) note: Note,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum TimerState {
+    Armed,
+    /// Handed out and not yet done.
+    Fired,
+    /// Handed out, and its token dropped.
+    Dropped,
+}
+
+impl<K> Item<K> {
+    /// The event time at which it holds a watermark.
+    pub(crate) fn restraint(&self) -> Timestamp {
+        match self {
+            Self::Bundle(bundle) => bundle.earliest,
+            Self::Hold { at, .. } => *at,
+            Self::Timer { timer, .. } => timer.restraint(),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! The equations, and the walk that applies them to what has changed.
+
+use std::ops::Range;
+
+use super::progress::Progress;
+use super::{Key, Shutdown, Tracker};
+use crate::time::Timestamp;
+
+/// What a transform's producers allow it.
+pub(super) struct Upstream {
+    /// The least of their barriers.
+    pub(super) barrier: Timestamp,
+    /// The highest output among them, if every unfinished one is idle.
+    pub(super) idle_at: Option<Timestamp>,
+    limit: Timestamp,
+    done: bool,
+}
+
+impl<K: Key> Tracker<K> {
+    /// Brings every watermark up to date, visiting each dirty transform once, producers first.
+    pub(crate) fn walk(&mut self) {
+        let previous = std::mem::replace(&mut self.walked_at, self.clock);
+        self.visited.clear();
+        self.changed.clear();
+        while let Some(rank) = self.dirty.pop() {
+            let index = self.graph.transforms()[rank].index();
+            self.nodes[index].dirty = false;
+            self.visited.push(index as u32);
+            self.refresh(index, previous);
+        }
+    }
+
+    /// The transforms whose counts the last walk may have changed.
+    pub(crate) fn visited(&self) -> &[u32] {
+        &self.visited
+    }
+
+    /// The transforms whose progress the last walk changed.
+    pub(crate) fn changed(&self) -> &[u32] {
+        &self.changed
+    }
+
+    #[inline]
+    pub(super) fn neighbours(&self, range: &Range<u32>) -> &[u32] {
+        &self.neighbours[range.start as usize..range.end as usize]
+    }
+
+    #[inline]
+    pub(super) fn upstream(&self, index: usize) -> Upstream {
+        let mut upstream =
+            Upstream { barrier: Timestamp::MAX, idle_at: None, limit: Timestamp::MAX, done: true };
+        let mut active = false;
+        for &producer in self.neighbours(&self.nodes[index].producers) {
+            let producer = &self.nodes[producer as usize];
+            let Progress { output, idle, done, synchronized_output, .. } = producer.progress;
+            upstream.barrier = upstream.barrier.min(producer.barrier);
+            upstream.limit = upstream.limit.min(synchronized_output.limit);
+            upstream.done &= done;
+            if idle {
+                upstream.idle_at = upstream.idle_at.max(Some(output));
+            } else {
+                active |= output != Timestamp::MAX;
+            }
+        }
+        if active {
+            upstream.idle_at = None;
+        }
+        upstream
+    }
+
+    /// ```text
+    /// input  = max(input,  min(upstream, each pending bundle))
+    /// output = max(output, min(input, each hold, each live timer's output))
+    ///
+    /// limit_in  = min(each producer's limit_out, each pending bundle's stamp)
+    /// limit_out = min(limit_in, each live processing or synchronized timer's time)
+    /// ```
+    ///
+    /// `upstream` is the least of the producers' barriers and, if all that are unfinished are idle,
+    /// no more than the highest of their outputs. An active transform's barrier is its output. An
+    /// idle one's leaves out the sources' positions, and counts only real work:
+    ///
+    /// ```text
+    /// barrier = max(output, min(each producer's barrier, bundle of data, hold and timer output))
+    /// ```
+    #[inline]
+    fn refresh(&mut self, index: usize, previous: Timestamp) {
+        let upstream = self.upstream(index);
+        if self.shutdown != Shutdown::Wait && upstream.done {
+            self.wind_down(index);
+        }
+
+        let node = &mut self.nodes[index];
+        let old = node.progress;
+        node.pending.compact(&mut self.positions);
+        let pending = node.pending.least_time();
+        let (held, clock_timers, keys_done) = match &mut node.keyed {
+            None => (Timestamp::MAX, Timestamp::MAX, true),
+            Some(keyed) => (
+                keyed.holds.least_time().min(keyed.timers.least_output()),
+                keyed.timers.least_clock(),
+                keyed.holds.len() + keyed.timers.len() == 0,
+            ),
+        };
+
+        let allowed = upstream.barrier.min(upstream.idle_at.unwrap_or(Timestamp::MAX));
+        let input = old.input.max(allowed.min(pending));
+        let output = old.output.max(input.min(held));
+        let limit_in = upstream.limit.min(node.pending.least_stamp());
+        let limit_out = limit_in.min(clock_timers);
+
+        let (idle, data) = if node.producers.is_empty() {
+            (node.pending.all_idle(), Timestamp::MAX)
+        } else {
+            (upstream.idle_at.is_some(), pending)
+        };
+        let idle = idle && output != Timestamp::MAX;
+        let barrier = if idle { output.max(upstream.barrier.min(data).min(held)) } else { output };
+        let done =
+            output == Timestamp::MAX && upstream.done && node.pending.len() == 0 && keys_done;
+
+        let new = Progress {
+            input,
+            output,
+            synchronized_input: old.synchronized_input.limited_to(limit_in, previous),
+            synchronized_output: old.synchronized_output.limited_to(limit_out, previous),
+            idle,
+            done,
+        };
+        let concerns_consumers = (output, barrier, limit_out, idle, done)
+            != (old.output, node.barrier, old.synchronized_output.limit, old.idle, old.done);
+        (node.progress, node.barrier) = (new, barrier);
+        let (consumers, has_keys) = (node.consumers.clone(), node.keyed.is_some());
+
+        if new != old {
+            self.changed.push(index as u32);
+            self.unfinished = self.unfinished + usize::from(old.done) - usize::from(done);
+        }
+        if concerns_consumers {
+            for consumer in consumers {
+                self.touch(self.neighbours[consumer as usize] as usize);
+            }
+        }
+        if has_keys {
+            self.reschedule(index);
+        }
+    }
+}
