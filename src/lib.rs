@@ -2,9 +2,26 @@
 
 #![forbid(unsafe_code)]
 
+mod engine;
+mod graph;
 pub mod source;
 mod sync;
 mod time;
+mod tracker;
 pub mod window;
 
+pub use engine::{
+    Abandoned, Bundle, Bundles, Commit, Committer, Delivery, Engine, EngineBuilder, Error,
+    Explanation, Propagator, Reader, Refused, RefusedBatch, Restraint, RestraintKind, Snapshot,
+    Stats, Stopped, TransformStats, Wait,
+};
+pub use graph::{CollectionId, Graph, GraphBuilder, GraphError, TransformId};
 pub use time::{Clock, ManualClock, TimeDomain, Timer, Timestamp, TimestampOutOfRange};
+pub use tracker::{BundleId, Key, Shutdown, Watermarks};
+
+/// Runs the Rust in the manual as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+}

@@ -1,0 +1,215 @@
+use std::fmt;
+use std::time::Duration;
+
+use super::board::Publisher;
+use super::lane::Supplies;
+use super::mailbox::Mailbox;
+use super::observer::{Event, Observer};
+use super::rounds::Rounds;
+use super::shared::{Inline, Shared};
+use super::stalls::StallReport;
+use super::state::State;
+use super::stats::Gauges;
+use super::{Bundle, Engine, Error, Propagator, check};
+use crate::graph::{Graph, TransformId};
+use crate::sync::{Arc, AtomicBool, Mutex, Pool, Weak, bounded, thread};
+use crate::time::{Clock, Timestamp};
+use crate::tracker::{BundleId, Key, Note, PendingBundle, Slot, Tracker};
+
+const DEFAULT_CAPACITY: usize = 1024;
+const LARGEST_CAPACITY: usize = 1 << 24;
+const MOST_SPARE_BUFFERS: usize = 2048;
+
+/// Sets up an [`Engine`]. Give each source an [initial bundle](Self::initial_bundle), then
+/// [`start`](Self::start).
+///
+/// ```
+/// use waterline::{Engine, Graph, ManualClock, Timestamp};
+///
+/// let mut graph = Graph::builder();
+/// let read = graph.transform("read", &[], &[]);
+///
+/// let clock = ManualClock::new(Timestamp::from_millis(0));
+/// let mut engine = Engine::<String>::builder(graph.build()?).clock(clock).queue_capacity(64);
+/// let position = engine.initial_bundle(read, Timestamp::MIN)?;
+/// let engine = engine.start()?;
+/// assert_eq!(engine.watermarks(read)?.output(), position.earliest());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use]
+pub struct EngineBuilder<K: Key> {
+    pub(super) tracker: Tracker<K>,
+    pub(super) mailbox: Arc<Mailbox<K>>,
+    pub(super) supplies: Supplies,
+    /// By lane, how many messages count as applied already.
+    pub(super) applied: Vec<u64>,
+    /// Held back until the clock is settled, which gives them their age.
+    initial: Vec<(TransformId, Slot, PendingBundle)>,
+    gauges: Arc<Gauges>,
+    clock: Clock,
+    capacity: usize,
+    pub(crate) observers: Vec<Box<dyn Observer<K>>>,
+    pub(crate) walk_only_on_request: bool,
+}
+
+impl<K: Key> EngineBuilder<K> {
+    pub(super) fn new(graph: Graph) -> Self {
+        Self {
+            gauges: Arc::new(Gauges::new(graph.transforms().len())),
+            tracker: Tracker::new(graph),
+            mailbox: Mailbox::open(),
+            supplies: Supplies::new(),
+            applied: Vec::new(),
+            initial: Vec::new(),
+            clock: Clock::system(),
+            capacity: DEFAULT_CAPACITY,
+            observers: Vec::new(),
+            walk_only_on_request: false,
+        }
+    }
+
+    /// Sets where processing time comes from. The default is the system's clock.
+    pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
+        self.clock = clock.into();
+        self
+    }
+
+    /// Sets how many commits or batches may wait for the propagator. The default is 1,024.
+    pub fn queue_capacity(mut self, capacity: usize) -> Self {
+        self.capacity = capacity;
+        self
+    }
+
+    /// Logs a `tracing` warning, with the [explanation](Engine::explain), when an output watermark
+    /// has stood still for `patience` by the engine's clock. Each stall is reported once.
+    pub fn report_stalls(mut self, patience: Duration) -> Self {
+        self.observers.push(Box::new(StallReport::new(patience)));
+        self
+    }
+
+    /// Exports the engine's statistics through the `metrics` facade, `every` so often by its clock.
+    ///
+    /// Each series is labelled with `engine` = `name`, and most with `transform` too. The recorder
+    /// is called on the propagator's thread, so a slow one delays watermarks.
+    #[cfg(feature = "metrics")]
+    pub fn export_metrics(mut self, name: &str, every: Duration) -> Self {
+        let export = super::export::Export::new(name.into(), every, self.gauges.clone());
+        self.observers.push(Box::new(export));
+        self
+    }
+
+    /// Gives `source` a bundle that stands for all it has yet to read, from `earliest` on.
+    ///
+    /// A source may have several, one for each shard say. **A source with none is finished from the
+    /// start**, and its watermark is at the end of time.
+    ///
+    /// # Errors
+    ///
+    /// If `source` has inputs, or is of another graph.
+    pub fn initial_bundle(
+        &mut self,
+        source: TransformId,
+        earliest: Timestamp,
+    ) -> Result<Bundle, Error> {
+        // Every remainder inherits the stamp, so any other would stop synchronized time for good.
+        self.stamped_initial_bundle(source, earliest, Timestamp::MAX)
+    }
+
+    pub(crate) fn stamped_initial_bundle(
+        &mut self,
+        source: TransformId,
+        earliest: Timestamp,
+        stamp: Timestamp,
+    ) -> Result<Bundle, Error> {
+        let graph = self.tracker.graph();
+        check(graph, source)?;
+        if !graph.inputs(source).is_empty() {
+            return Err(Error::NotSource { transform: graph.label(source).into() });
+        }
+        let (id, slot) = (BundleId(self.supplies.next_id.add(1)), self.supplies.fresh_slot());
+        let (since, note) = (Timestamp::MIN, Note::default());
+        let bundle = PendingBundle { id, earliest, stamp, since, dropped: false, note };
+        self.initial.push((source, slot, bundle));
+        Ok(Bundle { engine: self.mailbox.engine, slot, transform: source, id, earliest })
+    }
+
+    /// Starts the engine, with a thread for its propagator.
+    ///
+    /// # Errors
+    ///
+    /// If the queue's capacity is not possible, or the thread cannot be started.
+    pub fn start(self) -> Result<Engine<K>, Error> {
+        let (shared, rounds) = self.assemble()?;
+        let shared = Arc::new(shared);
+        let theirs = shared.clone();
+        let thread = thread::Builder::new()
+            .name("waterline".into())
+            .spawn(move || drop(rounds.run(&theirs)))
+            .map_err(|error| Error::Spawn { reason: error.to_string() })?;
+        Ok(Engine { shared, thread: Some(thread) })
+    }
+
+    /// Builds the engine with no thread: you [step](Propagator::step) or [run](Propagator::run) the
+    /// propagator. Until it runs, any call that would wait for it steps it instead.
+    ///
+    /// # Errors
+    ///
+    /// If the queue's capacity is not possible.
+    pub fn inline(self) -> Result<(Engine<K>, Propagator<K>), Error> {
+        let (mut shared, rounds) = self.assemble()?;
+        let (rounds, taken) = (Mutex::new(Some(rounds)), AtomicBool::new(false));
+        shared.inline = Some(Inline { rounds, taken });
+        let shared = Arc::new(shared);
+        Ok((Engine { shared: shared.clone(), thread: None }, Propagator(shared)))
+    }
+
+    fn assemble(self) -> Result<(Shared<K>, Rounds<K>), Error> {
+        let Self { mut tracker, mailbox, gauges, clock, capacity, .. } = self;
+        if !(1..=LARGEST_CAPACITY).contains(&capacity) {
+            return Err(Error::Capacity { capacity, most: LARGEST_CAPACITY });
+        }
+        let watcher: Weak<Mailbox<K>> = Arc::downgrade(&mailbox);
+        clock.watch(watcher);
+
+        let now = clock.now();
+        for (source, slot, bundle) in self.initial {
+            tracker.restore_bundle(source, slot, PendingBundle { since: now, ..bundle });
+        }
+        tracker.set_clock(now);
+        tracker.walk();
+        gauges.update(&tracker, 0, false);
+        let graph = tracker.graph().clone();
+        let (publisher, board) = Publisher::new(&tracker);
+        let mut state = State::new(tracker, mailbox.engine, gauges.clone(), self.observers);
+        state.applied = self.applied;
+        state.notify(Event::Started);
+
+        let (commits, receiver) = bounded(capacity);
+        let buffers = Pool::new((capacity + 8).min(MOST_SPARE_BUFFERS));
+        let supplies = self.supplies;
+        Ok((
+            Shared {
+                graph,
+                clock,
+                commits,
+                buffers,
+                supplies,
+                mailbox,
+                board,
+                gauges,
+                inline: None,
+            },
+            Rounds::new(state, publisher, receiver, self.walk_only_on_request),
+        ))
+    }
+}
+
+impl<K: Key> fmt::Debug for EngineBuilder<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EngineBuilder")
+            .field("graph", self.tracker.graph())
+            .field("clock", &self.clock)
+            .field("queue_capacity", &self.capacity)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,194 @@
+use std::fmt;
+
+use super::Commit;
+use crate::time::Timer;
+use crate::tracker::Key;
+
+/// Why the engine did not do what was asked. In every case nothing has changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The engine has stopped for good. Its last watermarks can still be read.
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+    /// The queue has no room.
+    #[error("the commit queue is full; try again after `when_room`, or use the call that waits")]
+    Full,
+    /// A wait ran out of time.
+    #[error("the wait timed out; `explain` says what holds a watermark back")]
+    TimedOut,
+    /// The token is from another engine.
+    #[error("the token belongs to another engine; commit it to the one that issued it")]
+    ForeignToken,
+    /// The transform or collection is from another graph.
+    #[error("the id belongs to another graph; use the ids of the graph that this engine runs")]
+    ForeignId,
+    /// An output is on a collection that the committing transform does not produce.
+    #[error(
+        "`{transform}` cannot output to `{collection}`, which `{producer}` produces; use one of \
+         the outputs that `{transform}` declared"
+    )]
+    #[non_exhaustive]
+    NotProducer {
+        /// The transform that committed.
+        transform: String,
+        /// The collection.
+        collection: String,
+        /// The transform that does produce it.
+        producer: String,
+    },
+    /// A timer is set at [`Timestamp::MAX`](crate::Timestamp::MAX), which nothing can pass.
+    #[error(
+        "`{transform}` set a {} timer (namespace {}, id {}) at the end of time, where it could \
+         never fire; use `Timestamp::END_OF_GLOBAL_WINDOW` to run at the end of the input",
+        .timer.domain(), .timer.namespace(), .timer.id()
+    )]
+    #[non_exhaustive]
+    TimerAtEndOfTime {
+        /// The transform that committed.
+        transform: String,
+        /// The timer.
+        timer: Timer,
+    },
+    /// A commit finishes a delivery of one key but names another.
+    #[error(
+        "`{transform}` finishes the timers of key {delivered} in a commit for key {named}; give \
+         each key its own commit, in one batch if they must go together"
+    )]
+    #[non_exhaustive]
+    WrongKey {
+        /// The transform that committed.
+        transform: String,
+        /// The delivery's key, as `Debug` shows it.
+        delivered: String,
+        /// The commit's key, as `Debug` shows it.
+        named: String,
+    },
+    /// A commit leaves a remainder but completes no bundle.
+    #[error("`{transform}` leaves a remainder of no bundle; start with `Commit::completing`")]
+    #[non_exhaustive]
+    NoBundle {
+        /// The transform that committed.
+        transform: String,
+    },
+    /// A commit says `idle` or names a partition, but leaves no remainder to say it of.
+    #[error("`{transform}` is idle or names a partition but has no position; add a `remainder`")]
+    #[non_exhaustive]
+    NoRemainder {
+        /// The transform that committed.
+        transform: String,
+    },
+    /// Something that only a source can have was asked of a transform with inputs.
+    #[error(
+        "`{transform}` has inputs, and only a source can have initial bundles, be idle or name a \
+         partition"
+    )]
+    #[non_exhaustive]
+    NotSource {
+        /// The transform.
+        transform: String,
+    },
+    /// The queue's capacity is zero or absurd.
+    #[error("a queue of {capacity} is not possible; choose from 1 to {most}")]
+    #[non_exhaustive]
+    Capacity {
+        /// What was asked for.
+        capacity: usize,
+        /// The limit.
+        most: usize,
+    },
+    /// The operating system would not start a thread.
+    #[error("could not start the propagator's thread ({reason}); `inline` needs none")]
+    #[non_exhaustive]
+    Spawn {
+        /// What the system said.
+        reason: String,
+    },
+}
+
+/// Why an engine has stopped.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Stopped {
+    /// The [`Engine`](super::Engine) was dropped.
+    #[error("the engine was dropped; keep it alive for as long as work is committed")]
+    Dropped,
+    /// A [`shutdown`](super::Engine::shutdown) has finished.
+    #[error("the engine was shut down")]
+    ShutDown,
+    /// The propagator panicked, most likely in a key's `Hash`, `Eq` or `Clone`. This is the message.
+    #[error("the propagator panicked: {0}")]
+    Panicked(String),
+}
+
+/// A commit that was not accepted, with its token.
+///
+/// Dropping this drops the token, which then holds its watermark until it is reclaimed.
+pub struct Refused<K: Key>(Box<(Error, Commit<K>)>);
+
+impl<K: Key> Refused<K> {
+    #[cold]
+    pub(super) fn new(error: Error, commit: Commit<K>) -> Self {
+        Self(Box::new((error, commit)))
+    }
+
+    /// Why it was refused.
+    pub fn error(&self) -> &Error {
+        &self.0.0
+    }
+
+    /// The commit, as it was, to send again or to take the token out of.
+    pub fn into_commit(self) -> Commit<K> {
+        self.0.1
+    }
+}
+
+impl<K: Key> fmt::Debug for Refused<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Refused").field(self.error()).finish()
+    }
+}
+
+impl<K: Key> fmt::Display for Refused<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error().fmt(f)
+    }
+}
+
+impl<K: Key> std::error::Error for Refused<K> {}
+
+/// Why a batch was not accepted. Its commits are still in the caller's vector.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefusedBatch(Box<(Error, Option<usize>)>);
+
+impl RefusedBatch {
+    #[cold]
+    pub(super) fn new(error: Error, index: Option<usize>) -> Self {
+        Self(Box::new((error, index)))
+    }
+
+    /// Why it was refused.
+    pub fn error(&self) -> &Error {
+        &self.0.0
+    }
+
+    /// Which commit is at fault, unless the queue was full or the engine had stopped.
+    pub fn index(&self) -> Option<usize> {
+        self.0.1
+    }
+
+    pub(super) fn into_error(self) -> Error {
+        self.0.0
+    }
+}
+
+impl fmt::Display for RefusedBatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.index() {
+            Some(index) => write!(f, "commit {index} of the batch: {}", self.error()),
+            None => self.error().fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for RefusedBatch {}

@@ -1,0 +1,47 @@
+use super::Delivery;
+use crate::graph::TransformId;
+use crate::time::Timestamp;
+use crate::tracker::{BundleId, Changes, Key, Shutdown, Tracker};
+
+/// An optional extra that runs on the propagator and watches it: a stall report, a recording.
+/// An engine with none pays one branch for each message.
+pub(crate) trait Observer<K: Key>: Send {
+    /// The tracker is mutable only because finding a least item tidies its trees.
+    fn observe(&mut self, event: Event<'_, K>, tracker: &mut Tracker<K>);
+
+    /// A time that, once the clock is past it, should bring a walk even if nothing else does.
+    fn deadline(&self) -> Option<Timestamp> {
+        None
+    }
+}
+
+/// What the propagator does, in the order in which it does it.
+#[derive(Debug)]
+#[cfg_attr(not(feature = "trace"), expect(dead_code, reason = "only a recording reads it all"))]
+pub(crate) enum Event<'a, K: Key> {
+    /// The first walk is over, and no commit has been applied.
+    Started,
+    /// These are about to be applied, and the bundles they make count from the id.
+    Applying(&'a Changes<K>, BundleId),
+    /// A walk has been published, and this many messages are still queued.
+    Walked {
+        queue_depth: usize,
+    },
+    Took {
+        limit: usize,
+        deliveries: &'a [Delivery<K>],
+    },
+    BundleDropped(TransformId, BundleId),
+    DeliveryDropped(TransformId, &'a Option<K>),
+    /// Every dropped token has been reclaimed.
+    Reclaimed,
+    ShuttingDown(Shutdown),
+}
+
+impl<K: Key> Clone for Event<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K: Key> Copy for Event<'_, K> {}

@@ -1,0 +1,175 @@
+//! Work in flight, as values that can be completed only once.
+
+use std::fmt;
+use std::iter::FusedIterator;
+
+use smallvec::SmallVec;
+
+use super::registry;
+use crate::graph::TransformId;
+use crate::time::{Timer, Timestamp};
+use crate::tracker::{BundleId, Key, Slot, TimerGroup};
+
+/// In place of an engine's number, on a token that stands for nothing yet or any longer.
+pub(super) const NO_ENGINE: u32 = 0;
+
+/// Some elements that a transform has yet to process. It holds that transform's input watermark at
+/// [`earliest`](Self::earliest) until it is given to [`Commit::completing`](super::Commit::completing).
+///
+/// The elements themselves are yours to carry; send this token along with them. Dropping it never
+/// blocks and never lets the watermark go: see [`Engine::reclaim`](super::Engine::reclaim).
+///
+/// ```
+/// # use waterline::{Bundle, Commit};
+/// fn once(bundle: Bundle) -> Commit<()> {
+///     Commit::completing(bundle)
+/// }
+/// ```
+///
+/// ```compile_fail,E0382
+/// # use waterline::{Bundle, Commit};
+/// fn twice(bundle: Bundle) -> [Commit<()>; 2] {
+///     [Commit::completing(bundle), Commit::completing(bundle)]
+/// }
+/// ```
+#[must_use = "a bundle holds the watermark back until it is committed"]
+pub struct Bundle {
+    pub(super) engine: u32,
+    pub(super) slot: Slot,
+    pub(super) transform: TransformId,
+    pub(super) id: BundleId,
+    pub(super) earliest: Timestamp,
+}
+
+impl Bundle {
+    /// The transform that is to process it.
+    #[inline]
+    pub fn transform(&self) -> TransformId {
+        self.transform
+    }
+
+    /// The least timestamp of its elements. For a source's bundle this is the source's position.
+    #[inline]
+    pub fn earliest(&self) -> Timestamp {
+        self.earliest
+    }
+
+    /// Its id, by which explanations and checkpoints refer to it.
+    #[inline]
+    pub fn id(&self) -> BundleId {
+        self.id
+    }
+}
+
+impl Drop for Bundle {
+    #[inline]
+    fn drop(&mut self) {
+        if self.engine != NO_ENGINE {
+            let (transform, slot) = (self.transform, self.slot);
+            registry::report(self.engine, move |engine| engine.bundle_dropped(transform, slot));
+        }
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Bundle")
+            .field("id", &self.id)
+            .field("transform", &self.transform)
+            .field("earliest", &self.earliest)
+            .finish()
+    }
+}
+
+/// The bundles that one commit made.
+///
+/// It yields one for each output and each consumer of that output's collection, in the order of
+/// the outputs and then of [`Graph::consumers`](crate::Graph::consumers). The remainder comes last,
+/// unless [`remainder`](Self::remainder) has taken it.
+#[derive(Debug)]
+pub struct Bundles {
+    /// Last first, so that each comes off the end.
+    pub(super) outputs: SmallVec<[Bundle; 2]>,
+    pub(super) remainder: Option<Bundle>,
+}
+
+impl Bundles {
+    /// Takes the bundle for the commit's [`remainder`](super::Commit::remainder).
+    #[inline]
+    pub fn remainder(&mut self) -> Option<Bundle> {
+        self.remainder.take()
+    }
+}
+
+impl Iterator for Bundles {
+    type Item = Bundle;
+
+    #[inline]
+    fn next(&mut self) -> Option<Bundle> {
+        self.outputs.pop().or_else(|| self.remainder.take())
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.outputs.len() + usize::from(self.remainder.is_some());
+        (len, Some(len))
+    }
+}
+
+impl ExactSizeIterator for Bundles {}
+
+impl FusedIterator for Bundles {}
+
+/// The due timers of one key. They go on holding their watermarks, and the key gets no other
+/// delivery, until this is given to [`Commit::finishing`](super::Commit::finishing).
+///
+/// Dropping it never blocks. It is delivered again after [`Engine::reclaim`](super::Engine::reclaim).
+#[must_use = "a delivery holds the watermark back until it is committed"]
+pub struct Delivery<K: Key> {
+    pub(super) engine: u32,
+    pub(super) transform: TransformId,
+    pub(super) key: Option<K>,
+    pub(super) timers: TimerGroup,
+}
+
+impl<K: Key> Delivery<K> {
+    /// The transform that set the timers.
+    #[inline]
+    pub fn transform(&self) -> TransformId {
+        self.transform
+    }
+
+    /// Their key, unless the commits that set them had none.
+    #[inline]
+    pub fn key(&self) -> Option<&K> {
+        self.key.as_ref()
+    }
+
+    /// The timers: event, then processing, then synchronized, and each kind earliest first.
+    #[inline]
+    pub fn timers(&self) -> &[Timer] {
+        &self.timers
+    }
+}
+
+impl<K: Key> Drop for Delivery<K> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.engine != NO_ENGINE {
+            let (transform, mut key) = (self.transform, self.key.take());
+            registry::report(self.engine, move |engine| {
+                engine.delivery_dropped(transform, &mut key)
+            });
+        }
+    }
+}
+
+impl<K: Key> fmt::Debug for Delivery<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Delivery")
+            .field("transform", &self.transform)
+            .field("key", &self.key)
+            .field("timers", &self.timers)
+            .finish()
+    }
+}

@@ -1,0 +1,157 @@
+use std::fmt;
+use std::future::Future;
+use std::pin::Pin;
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use super::bell::park;
+use super::reply::Reply;
+use super::{Error, Stopped};
+use crate::sync::{Arc, Instant, thread};
+
+/// Something that the engine will report: `.await` it, or block on it with [`wait`](Self::wait).
+///
+/// It needs no particular runtime, borrows nothing, and is woken only when its own condition holds
+/// or the engine stops. With an [inline](super::EngineBuilder::inline) engine, waiting steps the
+/// propagator.
+///
+/// # Cancel safety
+///
+/// Dropping it loses nothing, so it is safe in `select!` and under a runtime's `timeout`.
+///
+/// ```
+/// use std::time::Duration;
+/// use waterline::{Commit, Engine, Error, Graph, Timestamp};
+///
+/// let mut graph = Graph::builder();
+/// let read = graph.transform("read", &[], &[]);
+/// let mut engine = Engine::<()>::builder(graph.build()?);
+/// let position = engine.initial_bundle(read, Timestamp::MIN)?;
+/// let engine = engine.start()?;
+///
+/// let mut done = engine.when_done();
+/// assert_eq!(done.wait_timeout(Duration::ZERO), Err(Error::TimedOut));
+/// engine.committer().commit(Commit::completing(position))?;
+/// done.wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "call `wait` on it, or `.await` it"]
+pub struct Wait<T = ()>(Stage<T>);
+
+enum Stage<T> {
+    Pending(Pending<T>),
+    Ready(Result<T, Error>),
+}
+
+struct Pending<T> {
+    reply: Reply<T>,
+    host: Arc<dyn Host>,
+    /// Rings when an inline propagator has work.
+    alarm: Option<Reply<()>>,
+}
+
+/// What a waiter needs of its engine, whatever the key type.
+pub(super) trait Host: Send + Sync {
+    fn stopped(&self) -> Stopped;
+    fn needs_stepping(&self) -> bool;
+    fn stand_in(&self) -> Reply<()>;
+    /// Steps the propagator, and returns how long it could then sleep.
+    fn step(&self) -> Option<Duration>;
+}
+
+impl<T> Wait<T> {
+    pub(super) fn ready(result: Result<T, Error>) -> Self {
+        Self(Stage::Ready(result))
+    }
+
+    pub(super) fn pending(reply: Reply<T>, host: Arc<dyn Host>) -> Self {
+        Self(Stage::Pending(Pending { reply, host, alarm: None }))
+    }
+
+    /// Blocks the thread until it happens.
+    ///
+    /// # Errors
+    ///
+    /// If the engine stops first, or the wait was for an id of another graph.
+    pub fn wait(mut self) -> Result<T, Error> {
+        self.block(None);
+        match self.0 {
+            Stage::Ready(result) => result,
+            Stage::Pending(_) => Err(Error::TimedOut),
+        }
+    }
+
+    /// Returns when the result is ready or `deadline` has passed.
+    fn block(&mut self, deadline: Option<Instant>) {
+        let waker = Waker::from(Arc::new(Unparker(thread::current())));
+        while let Some(nap) = self.advance(&waker) {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            if left == Some(Duration::ZERO) {
+                return;
+            }
+            park(nap.into_iter().chain(left).min());
+        }
+    }
+
+    /// Looks for the result. While there is none, returns how long the caller may sleep at most.
+    fn advance(&mut self, waker: &Waker) -> Option<Option<Duration>> {
+        let Stage::Pending(pending) = &mut self.0 else { return None };
+        let nap = pending.host.needs_stepping().then(|| pending.step(waker)).flatten();
+        let Poll::Ready(answer) = pending.reply.poll(waker) else { return Some(nap) };
+        self.0 = Stage::Ready(answer.ok_or_else(|| pending.host.stopped().into()));
+        None
+    }
+}
+
+impl<T: Clone> Wait<T> {
+    /// Blocks the thread until it happens, or for `timeout` of real time.
+    ///
+    /// # Errors
+    ///
+    /// As [`wait`](Self::wait), and with [`Error::TimedOut`], after which you can wait again.
+    pub fn wait_timeout(&mut self, timeout: Duration) -> Result<T, Error> {
+        self.block(Instant::now().checked_add(timeout));
+        match &self.0 {
+            Stage::Ready(result) => result.clone(),
+            Stage::Pending(_) => Err(Error::TimedOut),
+        }
+    }
+}
+
+impl<T> Pending<T> {
+    /// Sets the alarm and only then steps, so that work is either done now or rings it.
+    fn step(&mut self, waker: &Waker) -> Option<Duration> {
+        while self.alarm.as_ref().is_none_or(|alarm| alarm.poll(waker).is_ready()) {
+            self.alarm = Some(self.host.stand_in());
+        }
+        self.host.step()
+    }
+}
+
+impl<T> Unpin for Wait<T> {}
+
+impl<T: Clone> Future for Wait<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.advance(context.waker());
+        match &self.0 {
+            Stage::Ready(result) => Poll::Ready(result.clone()),
+            Stage::Pending(_) => Poll::Pending,
+        }
+    }
+}
+
+impl<T> fmt::Debug for Wait<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Wait").finish_non_exhaustive()
+    }
+}
+
+struct Unparker(thread::Thread);
+
+impl Wake for Unparker {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
