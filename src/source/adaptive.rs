@@ -47,12 +47,37 @@ pub struct Adaptive {
     version: Version,
     share: Share,
     limit: Span,
-    highest: Timestamp,
-    watermark: Timestamp,
+    marks: Marks,
     lateness: Histogram,
     since_fade: u32,
     /// Events that fell behind, less those that the share allows, in billionths of an event.
     excess: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(try_from = "[Timestamp; 2]", into = "[Timestamp; 2]"))]
+struct Marks {
+    watermark: Timestamp,
+    highest: Timestamp,
+}
+
+impl TryFrom<[Timestamp; 2]> for Marks {
+    type Error = SourceError;
+
+    fn try_from([watermark, highest]: [Timestamp; 2]) -> Result<Self, SourceError> {
+        (watermark <= highest).then_some(Self { watermark, highest }).ok_or_else(|| {
+            SourceError::Inconsistent(format!(
+                "an adaptive watermark at {watermark} is past its highest event, at {highest}"
+            ))
+        })
+    }
+}
+
+impl From<Marks> for [Timestamp; 2] {
+    fn from(marks: Marks) -> Self {
+        [marks.watermark, marks.highest]
+    }
 }
 
 /// A share in billionths. Whole numbers come back from any format exactly as they were saved.
@@ -92,8 +117,7 @@ impl Adaptive {
             version: Version,
             share: Share::try_from(billionths).map_err(|_| SourceError::Share(share))?,
             limit: Duration::MAX.into(),
-            highest: Timestamp::MIN,
-            watermark: Timestamp::MIN,
+            marks: Marks { highest: Timestamp::MIN, watermark: Timestamp::MIN },
             lateness: Histogram::default(),
             since_fade: 0,
             excess: 0,
@@ -110,11 +134,11 @@ impl Adaptive {
 impl<E: ?Sized> Generator<E> for Adaptive {
     #[inline]
     fn on_event(&mut self, _: &E, at: Timestamp, _: Option<Timestamp>, _: &mut Output) {
-        self.highest = self.highest.max(at);
-        self.lateness.record(self.highest.as_millis().abs_diff(at.as_millis()));
+        self.marks.highest = self.marks.highest.max(at);
+        self.lateness.record(self.marks.highest.as_millis().abs_diff(at.as_millis()));
 
         let share = u64::from(self.share.0);
-        let behind = if at < self.watermark { WHOLE as u64 } else { 0 };
+        let behind = if at < self.marks.watermark { WHOLE as u64 } else { 0 };
         let excess = self.excess.saturating_add(behind).saturating_sub(share);
         self.excess = excess.min((MOST_EXCESS * WHOLE) as u64);
 
@@ -130,7 +154,8 @@ impl<E: ?Sized> Generator<E> for Adaptive {
     fn on_periodic(&mut self, _: Option<Timestamp>, output: &mut Output) {
         let aim = f64::from(self.share.0) / (WHOLE + self.excess as f64 / PATIENCE);
         let bound = self.lateness.exceeded_by(aim).cast_signed().min(self.limit.millis());
-        self.watermark = self.watermark.max(Span::clamped(bound).before(self.highest));
-        output.emit(self.watermark);
+        self.marks.watermark =
+            self.marks.watermark.max(Span::clamped(bound).before(self.marks.highest));
+        output.emit(self.marks.watermark);
     }
 }

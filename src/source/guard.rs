@@ -38,7 +38,12 @@ pub struct Guard {
 #[cfg_attr(feature = "serde", serde(rename_all = "lowercase"))]
 enum Rule {
     Skew(Span),
-    Jump { limit: Span, confirmations: u32, trust: Trust },
+    Jump {
+        limit: Span,
+        confirmations: u32,
+        #[cfg_attr(feature = "serde", serde(deserialize_with = "Trust::load"))]
+        trust: Trust,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -139,6 +144,18 @@ impl Guard {
 }
 
 impl Trust {
+    #[cfg(feature = "serde")]
+    fn load<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match serde::Deserialize::deserialize(deserializer)? {
+            Self::Contested { highest, least, lead } if least <= highest || lead == 0 => {
+                Err(serde::de::Error::custom(super::SourceError::Inconsistent(format!(
+                    "a guard has {lead} votes for a jump from {highest} to {least}"
+                ))))
+            }
+            trust => Ok(trust),
+        }
+    }
+
     #[inline]
     fn check(&mut self, at: Timestamp, limit: Span, confirmations: u32) -> Screening {
         let (highest, least, lead) = match *self {

@@ -247,11 +247,14 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
                 member.generator.on_periodic(None, &mut output);
             }
             member.generator.on_periodic(clock, &mut output);
+            let news = output.watermark > Some(member.watermark) || output.idle.is_some();
             if !member.follows_clock {
                 member.listed = None;
                 self.unlist(place);
             }
-            self.apply(slot, output);
+            if news || self.idle_timeout.is_some() {
+                self.apply(slot, output);
+            }
         }
         if self.idle_timeout.is_some() {
             self.idle_the_silent();

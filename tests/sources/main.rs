@@ -1,0 +1,11 @@
+//! Sources and windows, with no engine.
+
+mod cases;
+mod flights;
+mod generators;
+mod model;
+#[cfg(feature = "serde")]
+mod saved;
+mod support;
+mod vectors;
+mod windows;
