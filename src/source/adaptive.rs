@@ -44,6 +44,7 @@ const MOST_EXCESS: f64 = 16.0 * PATIENCE;
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
 pub struct Adaptive {
+    #[cfg_attr(not(feature = "serde"), expect(dead_code, reason = "only the saved form has one"))]
     version: Version,
     share: Share,
     limit: Span,

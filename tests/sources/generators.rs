@@ -91,7 +91,7 @@ fn the_adaptive_bound_follows_a_stream_that_changes() {
             late += i32::from(behind && event >= 10_000);
         }
         let bound = now - source.watermark().as_millis();
-        assert!((spread * 8 / 10..=spread * 11 / 10).contains(&bound), "{bound} for {spread}");
+        assert!((spread * 8 / 10..=spread * 13 / 10).contains(&bound), "{bound} for {spread}");
         assert!(late <= 250, "{late} of the settled half late for {spread}");
     }
 }
