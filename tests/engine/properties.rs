@@ -174,8 +174,12 @@ impl Run {
             work.extend(changes.map(|(key, one)| (Subject::Nothing, plan(index, key, vec![one]))));
         }
         self.rng.shuffle(&mut work);
+        // An idle position holds only while no other gets ahead of it, so those go all at once.
+        let is_idle = (self.model.nodes.iter().flat_map(|node| &node.bundles))
+            .any(|(&id, bundle)| bundle.idle && cause.and_then(Restraint::bundle) == Some(id));
         while !work.is_empty() {
-            let count = self.rng.usize(1..=work.len().div_ceil(4));
+            let some = self.rng.usize(1..=work.len().div_ceil(4));
+            let count = if is_idle { work.len() } else { some };
             self.commit(work.split_off(work.len() - count));
             self.walk();
         }
