@@ -25,7 +25,7 @@ impl<K: Key> Tracker<K> {
             let (bundle, keyed) = self.least_items(index, work_only);
             // A hold or timer behind the input watermark binds, whatever keeps the input there.
             let input = self.nodes[index].progress.input;
-            let binds = !work_only && keyed.as_ref().is_some_and(|item| item.restraint() < input);
+            let binds = keyed.as_ref().is_some_and(|item| item.restraint() < input);
             let above = self.least_producer(index, work_only).filter(|_| !binds);
             let here = match (binds, work_only) {
                 (true, _) => keyed,
