@@ -49,7 +49,10 @@ pub struct EngineBuilder<K: Key> {
     clock: Clock,
     capacity: usize,
     pub(crate) observers: Vec<Box<dyn Observer<K>>>,
-    pub(crate) walk_only_on_request: bool,
+    pub(crate) walk_only_on_tick: bool,
+    /// Whether it goes on from a checkpoint.
+    #[cfg(feature = "serde")]
+    pub(crate) restored: bool,
 }
 
 impl<K: Key> EngineBuilder<K> {
@@ -64,7 +67,9 @@ impl<K: Key> EngineBuilder<K> {
             clock: Clock::system(),
             capacity: DEFAULT_CAPACITY,
             observers: Vec::new(),
-            walk_only_on_request: false,
+            walk_only_on_tick: false,
+            #[cfg(feature = "serde")]
+            restored: false,
         }
     }
 
@@ -199,7 +204,7 @@ impl<K: Key> EngineBuilder<K> {
                 gauges,
                 inline: None,
             },
-            Rounds::new(state, publisher, receiver, self.walk_only_on_request),
+            Rounds::new(state, publisher, receiver, self.walk_only_on_tick),
         ))
     }
 }

@@ -30,6 +30,14 @@ impl<K: Key> Explanation<K> {
         Some(Self { cause, path, watermark: tracker.watermarks(transform).output() })
     }
 
+    /// Calls the bundle that is the cause by the id that a trace gave it.
+    #[cfg(feature = "trace")]
+    pub(crate) fn rename_bundle(&mut self, id: BundleId) {
+        if let Item::Bundle(bundle) = &mut self.cause.item {
+            bundle.id = id;
+        }
+    }
+
     /// What must go, or move on, before the watermark can.
     pub fn cause(&self) -> &Restraint<K> {
         &self.cause

@@ -110,6 +110,17 @@ impl<K: Key> Engine<K> {
     }
 }
 
+#[cfg(feature = "trace")]
+impl<K: Key> Engine<K> {
+    /// Runs `change` on the propagator, behind every commit sent so far.
+    pub(crate) fn change_tracker(
+        &self,
+        change: impl Fn(&mut crate::tracker::Tracker<K>) + Send + 'static,
+    ) -> Result<(), Error> {
+        self.shared.call(move |state| change(&mut state.tracker)).wait()
+    }
+}
+
 /// Reading. All of these are lock-free, and whichever you mix, time never goes back.
 impl<K: Key> Engine<K> {
     /// The latest watermarks of `transform`. To read them often, use a [`reader`](Self::reader).

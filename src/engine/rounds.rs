@@ -40,8 +40,9 @@ pub(super) struct Rounds<K: Key> {
     unpublished: usize,
     pace: Pace,
     publisher: Publisher,
-    /// For a replay, which must walk exactly where the recording did.
-    walk_only_on_request: bool,
+    /// For a replay, which must walk exactly where the recording did: only setting the manual
+    /// clock brings a walk.
+    walk_only_on_tick: bool,
     state: State<K>,
 }
 
@@ -50,7 +51,7 @@ impl<K: Key> Rounds<K> {
         state: State<K>,
         publisher: Publisher,
         commits: Receiver<Message<K>>,
-        walk_only_on_request: bool,
+        walk_only_on_tick: bool,
     ) -> Self {
         Self {
             taken: VecDeque::new(),
@@ -62,7 +63,7 @@ impl<K: Key> Rounds<K> {
             unpublished: 0,
             pace: Pace::new(),
             publisher,
-            walk_only_on_request,
+            walk_only_on_tick,
             state,
         }
     }
@@ -143,7 +144,8 @@ impl<K: Key> Rounds<K> {
         offer_room(shared);
 
         let answering = self.owed == 0 && !self.taken.is_empty();
-        if answering || !self.walk_only_on_request {
+        let is_tick = |request: &Request<K>| matches!(request, Request::Tick);
+        if !self.walk_only_on_tick || answering && self.taken.iter().any(is_tick) {
             self.publish(shared);
         }
         if answering {

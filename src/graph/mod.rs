@@ -169,6 +169,7 @@ impl Graph {
         TransformId { graph: self.0.id, index: index as u32 }
     }
 
+    #[cfg(feature = "trace")]
     pub(crate) fn collection_at(&self, index: usize) -> CollectionId {
         CollectionId { graph: self.0.id, index: index as u32 }
     }

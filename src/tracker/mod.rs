@@ -178,6 +178,12 @@ impl<K: Key> Tracker<K> {
         self.clock = self.clock.max(now);
     }
 
+    /// The latest clock reading, which the next walk will use.
+    #[cfg(feature = "trace")]
+    pub(crate) fn clock(&self) -> Timestamp {
+        self.clock
+    }
+
     /// Processing time as of the last walk.
     pub(crate) fn now(&self) -> Timestamp {
         self.walked_at
