@@ -7,6 +7,8 @@ mod graph;
 pub mod source;
 mod sync;
 mod time;
+#[cfg(feature = "trace")]
+pub mod trace;
 mod tracker;
 pub mod window;
 

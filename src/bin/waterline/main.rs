@@ -13,6 +13,7 @@ mod lateness;
 mod limits;
 mod plot;
 mod progress;
+mod replay;
 mod text;
 mod watermarks;
 
@@ -37,6 +38,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Lateness(lateness::Args),
+    Replay(replay::Args),
 }
 
 fn main() -> ExitCode {
@@ -51,5 +53,6 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> failure::Result<()> {
     match command {
         Command::Lateness(args) => lateness::main(args),
+        Command::Replay(args) => replay::main(args),
     }
 }

@@ -5,7 +5,7 @@
 //! be read one way. Later rows are held to it. So a stream gives the same events as a file, each as
 //! soon as its line is complete, and what is in doubt stops the run and names a flag.
 
-mod bytes;
+pub mod bytes;
 mod calendar;
 mod charset;
 mod columns;

@@ -1,0 +1,140 @@
+//! `waterline replay`: runs traces on the engine, and compares its answers.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use waterline::trace::{Replay, ReplayError};
+
+use crate::failure::{Failure, Result, note};
+use crate::input::bytes::{Stream, decode};
+use crate::text::{counted, printable};
+
+const EXAMPLES: &str = "\
+Examples:
+  waterline replay traces/*.jsonl.gz
+  waterline replay job.jsonl --explain sink
+  waterline replay job.jsonl --explain sink --format json
+
+Exit codes:
+  0  every expectation holds
+  1  the engine gave another answer
+  2  a file is not a legal trace";
+
+/// How many of a graph's transforms a message lists.
+const NAMES_SHOWN: usize = 20;
+
+/// Run traces on the engine and check its answers, or explain where one leaves a watermark
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Traces or recordings in JSON Lines, gzipped or not; `-` is standard input
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+
+    /// Say what holds this transform's output watermark back after the last line
+    #[arg(long, value_name = "TRANSFORM")]
+    explain: Option<String>,
+
+    /// How to print the explanation [default: text]
+    #[arg(long, value_enum, requires = "explain")]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn main(args: Args) -> Result<()> {
+    match (&args.explain, &args.traces[..]) {
+        (None, traces) => check(traces),
+        (Some(name), [path]) => {
+            let text = explain(&run(path)?, name, args.format == Some(Format::Json))?;
+            writeln!(io::stdout(), "{text}").map_err(Failure::stdout)
+        }
+        (Some(_), _) => Err(Failure::usage("`--explain` takes one trace")),
+    }
+}
+
+/// Runs every trace, whatever becomes of the others.
+fn check(traces: &[PathBuf]) -> Result<()> {
+    let (mut failed, mut illegal) = (0_u64, 0_u64);
+    for path in traces {
+        match run(path) {
+            Ok(replay) => {
+                let (name, met) =
+                    (path.to_string_lossy(), counted(replay.compared(), "expectation"));
+                match writeln!(io::stdout(), "{}: ok, {met} met", printable(&name)) {
+                    // The exit code is the result, so a reader who leaves must not cut the run short.
+                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                        return Err(Failure::stdout(error));
+                    }
+                    _ => {}
+                }
+            }
+            Err(failure) if traces.len() == 1 => return Err(failure),
+            Err(failure) => {
+                *if matches!(failure, Failure::Usage(_)) { &mut illegal } else { &mut failed } += 1;
+                failure.report();
+            }
+        }
+    }
+    let all = counted(traces.len() as u64, "trace");
+    let summary = format!("{all}: {failed} with a mismatch, {illegal} not legal");
+    match (illegal, failed) {
+        (1.., _) => Err(Failure::Usage(summary)),
+        (0, 1..) => Err(Failure::Run(summary)),
+        (0, 0) => {
+            if traces.len() > 1 {
+                note(format_args!("all {all} match"));
+            }
+            Ok(())
+        }
+    }
+}
+
+fn run(path: &Path) -> Result<Replay> {
+    let name = path.display();
+    let stream =
+        open(path).map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+    Replay::run(BufReader::new(stream)).map_err(|error| match error {
+        ReplayError::Mismatch { line, what, expected, actual, .. } => Failure::Run(format!(
+            "{name}: line {line}: mismatch in {what}\n  expected {expected}\n  actual   {actual}"
+        )),
+        ReplayError::Illegal { .. } | ReplayError::Read { .. } => {
+            Failure::Usage(format!("{name}: {error}"))
+        }
+        _ => Failure::Run(format!("{name}: {error}")),
+    })
+}
+
+fn open(path: &Path) -> io::Result<Stream> {
+    let stream: Stream = match path.as_os_str() == "-" {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(path)?),
+    };
+    Ok(decode(stream, None)?.0)
+}
+
+fn explain(replay: &Replay, name: &str, json: bool) -> Result<String> {
+    let graph = replay.graph();
+    let Some(transform) = graph.transform(name) else {
+        let all = graph.transforms().iter().filter_map(|&id| graph.transform_name(id));
+        let mut names: Vec<_> = all.take(NAMES_SHOWN).collect();
+        names.extend((graph.transforms().len() > NAMES_SHOWN).then_some("..."));
+        let names = names.join(", ");
+        return Err(Failure::usage(format!(
+            "the trace has no transform `{name}`; it has: {names}"
+        )));
+    };
+    if json {
+        return replay.explain_json(transform).map_err(Failure::run);
+    }
+    let text = match replay.explain(transform).map_err(Failure::run)? {
+        Some(explanation) => explanation.to_string(),
+        None => format!("nothing holds `{name}` back: its output is at the end of time"),
+    };
+    Ok(printable(&text).into_owned())
+}

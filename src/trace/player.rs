@@ -1,0 +1,306 @@
+//! Carries out the lines of a trace on an engine, and compares its answers.
+//!
+//! A plain trace runs on an ordinary engine, with a flush after each line. A recording needs the
+//! walks to run where they did and nowhere else, so its engine walks only when the manual clock is
+//! set, and readings between walks go straight to the tracker.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use super::error::Fault;
+use super::format::{
+    Change, CommitLine, Group, Initial, Line, Marks, NamedTimer, Time, Transform, json,
+};
+use super::names::TimerNames;
+use super::work::Work;
+use crate::engine::{Commit, Committer, Delivery, Engine};
+use crate::graph::{Graph, TransformId};
+use crate::time::{ManualClock, Timestamp};
+
+#[derive(Debug)]
+pub(super) struct Player {
+    /// First, so that it has stopped before the tokens are dropped, and warns of none.
+    pub(super) engine: Engine<String>,
+    committer: Committer<String>,
+    clock: ManualClock,
+    now: Timestamp,
+    recorded: bool,
+    /// Whether anything has changed since the last walk.
+    stale: bool,
+    pub(super) work: Work,
+    pub(super) timers: TimerNames,
+    /// How many values have been compared.
+    pub(super) compared: u64,
+}
+
+pub(super) fn build_graph(transforms: &[Transform], recorded: bool) -> Result<Graph, Fault> {
+    let mut builder = Graph::builder();
+    let mut collections = HashMap::new();
+    for transform in transforms {
+        let [inputs, outputs] = [&transform.inputs, &transform.outputs].map(|names| {
+            let id = |name| *collections.entry(name).or_insert_with(|| builder.collection(name));
+            names.iter().map(id).collect::<Vec<_>>()
+        });
+        builder.transform(&transform.name, &inputs, &outputs);
+    }
+    let graph = builder.build().map_err(Fault::illegal)?;
+    // A recording lists transforms as they were declared, since that order settles ties.
+    match graph.transforms().iter().enumerate().find(|(rank, id)| *rank != id.index()) {
+        Some((rank, _)) if !recorded => Err(Fault::Illegal(format!(
+            "`{}` is listed before one of its producers; put producers first",
+            transforms[rank].name
+        ))),
+        _ => Ok(graph),
+    }
+}
+
+fn find(graph: &Graph, name: &str) -> Result<TransformId, Fault> {
+    graph.transform(name).ok_or_else(|| Fault::Illegal(format!("there is no transform `{name}`")))
+}
+
+impl Player {
+    pub(super) fn start(
+        graph: Graph,
+        now: Timestamp,
+        recorded: bool,
+        bundles: Vec<Initial>,
+    ) -> Result<Self, Fault> {
+        let clock = ManualClock::new(now);
+        let mut builder = Engine::builder(graph.clone()).clock(clock.clone());
+        builder.walk_only_on_tick = recorded;
+        let mut work = Work::new(graph.clone(), recorded);
+        for Initial { id, transform, min, sync, key } in bundles {
+            let token = builder.stamped_initial_bundle(find(&graph, &transform)?, min.0, sync.0)?;
+            work.add_bundle(id, key, [token])?;
+        }
+        let engine = builder.start()?;
+        Ok(Self {
+            committer: engine.committer(),
+            engine,
+            clock,
+            now,
+            recorded,
+            stale: false,
+            work,
+            timers: TimerNames::new(),
+            compared: 0,
+        })
+    }
+
+    pub(super) fn play(&mut self, line: Line) -> Result<(), Fault> {
+        match line {
+            Line::Graph { .. } => return Err(Fault::illegal("`graph` must be the first line")),
+            Line::Initialize { .. } => {
+                return Err(Fault::illegal("`initialize` must be the second line"));
+            }
+            Line::Commit(commit) => self.commit(*commit)?,
+            Line::Clock { now } => self.set_clock(now)?,
+            Line::Check { expect } => self.check(expect.unwrap_or_default())?,
+            Line::Fire { limit, expect } => self.fire(limit, expect)?,
+            Line::Walk {} => self.walk()?,
+            Line::Drop { transform, bundle, key } => {
+                let at = find(self.engine.graph(), &transform)?;
+                match bundle {
+                    Some(id) => drop(self.work.take_bundle(at, id)?),
+                    None => drop(self.work.take_delivery(at, &key)?),
+                }
+            }
+            Line::Reclaim {} => {
+                self.engine.reclaim()?.into_iter().for_each(|token| self.work.reclaimed(token));
+            }
+            Line::Shutdown { how } => {
+                // The engine itself runs on, so that what a shutdown left can still be explained.
+                self.engine.change_tracker(move |tracker| tracker.shut_down(how))?;
+                self.stale = true;
+            }
+        }
+        if self.recorded { Ok(()) } else { self.walk() }
+    }
+
+    pub(super) fn walk(&mut self) -> Result<(), Fault> {
+        if std::mem::take(&mut self.stale) {
+            if self.recorded || self.clock.now() != self.now {
+                self.clock.set(self.now);
+            }
+            self.engine.flush()?;
+        }
+        Ok(())
+    }
+
+    fn set_clock(&mut self, Time(now): Time) -> Result<(), Fault> {
+        if now < self.now {
+            let (from, to) = (json(&Time(self.now)), json(&Time(now)));
+            return Err(Fault::Illegal(format!("the clock goes back from {from} to {to}")));
+        }
+        (self.now, self.stale) = (now, true);
+        if self.recorded {
+            self.engine.change_tracker(move |tracker| tracker.set_clock(now))?;
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, line: CommitLine) -> Result<(), Fault> {
+        let graph = self.engine.graph().clone();
+        let at = find(&graph, &line.transform)?;
+        if line.hold.is_none() && !self.recorded {
+            return Err(Fault::illegal(r#"missing field `hold`; write "max" for none"#));
+        }
+        let stamp = Time(self.engine.watermarks(at)?.synchronized_output());
+
+        // The engine takes a bundle and a delivery as two commits, which a batch makes one.
+        let mut batch = Vec::new();
+        let mut delivery = self.finished_delivery(at, &line)?.map(Commit::finishing);
+        let (mut commit, bundle_key) = match line.completed {
+            Some(id) => {
+                let (token, key) = self.work.complete(at, id)?;
+                if key.is_some() && line.key.is_some() && key != line.key {
+                    let (has, named) = (json(&key), json(&line.key));
+                    return Err(Fault::Illegal(format!("bundle {id} has key {has}, not {named}")));
+                }
+                (Commit::completing(token), key)
+            }
+            None if line.unprocessed.is_some() => {
+                return Err(Fault::illegal("`unprocessed` needs a `completed` bundle"));
+            }
+            None => (delivery.take().unwrap_or_else(|| Commit::at(at)), None),
+        };
+        let mut copies = Vec::new();
+        for output in &line.outputs {
+            let collection = graph.collection(&output.collection).ok_or_else(|| {
+                Fault::Illegal(format!("there is no collection `{}`", output.collection))
+            })?;
+            copies.push(graph.consumers(collection).len());
+            commit = commit.output(collection, output.min.0);
+        }
+        batch.push(self.describe(commit, &line)?);
+        batch.extend(delivery);
+
+        let mut tokens = Vec::new();
+        let sent = self.committer.commit_batch(&mut batch, &mut tokens);
+        sent.map_err(|refused| refused.error().clone())?;
+        self.stale = true;
+
+        let mut tokens = tokens.into_iter();
+        for (output, copies) in line.outputs.iter().zip(copies) {
+            self.work.add_bundle(output.id, output.key.clone(), tokens.by_ref().take(copies))?;
+        }
+        if let Some(rest) = &line.unprocessed {
+            self.work.add_bundle(rest.id, bundle_key, tokens)?;
+        }
+        line.outputs.iter().try_for_each(|output| {
+            self.compare(|| format!("`sync` of bundle {}", output.id), output.sync, Some(stamp))
+        })
+    }
+
+    /// Adds the remainder, the hold and the timers of `line` to `commit`.
+    fn describe(
+        &mut self,
+        mut commit: Commit<String>,
+        line: &CommitLine,
+    ) -> Result<Commit<String>, Fault> {
+        if let Some(rest) = &line.unprocessed {
+            commit = commit.remainder(rest.min.0);
+            if rest.idle {
+                commit = commit.idle();
+            }
+            if let Some(partition) = &rest.partition {
+                commit = commit.partition(partition.as_str());
+            }
+        }
+        if let Some(key) = &line.key {
+            commit = commit.key(key.clone());
+        }
+        if let Some(Time(hold)) = line.hold {
+            commit = commit.hold(hold);
+        }
+        let sets = line.set.iter().map(|timer| (timer, true));
+        let deletes = line.delete.iter().map(|timer| (timer, false));
+        let others = line.then.iter().map(|change| match change {
+            Change::Set(timer) => (timer, true),
+            Change::Delete(timer) => (timer, false),
+        });
+        for (named, set) in sets.chain(deletes).chain(others) {
+            let timer = self.timers.number(named);
+            if set && timer.at() == Timestamp::MAX {
+                // The engine would refuse it too, but by its numbers.
+                let timer = json(named);
+                return Err(Fault::Illegal(format!("timer {timer} is at the end of time")));
+            }
+            commit = if set { commit.set_timer(timer) } else { commit.delete_timer(timer) };
+        }
+        Ok(commit)
+    }
+
+    fn finished_delivery(
+        &mut self,
+        at: TransformId,
+        line: &CommitLine,
+    ) -> Result<Option<Delivery<String>>, Fault> {
+        if line.done.is_empty() {
+            return Ok(None);
+        }
+        let delivery = self.work.take_delivery(at, &line.key)?;
+        let group = self.timers.name_all(delivery.timers());
+        let mut done: Vec<_> = line.done.iter().cloned().map(NamedTimer::canonical).collect();
+        done.sort();
+        if done != group {
+            return Err(Fault::Illegal(format!(
+                "`done` must repeat the whole group of the open delivery, which is {}",
+                json(&group)
+            )));
+        }
+        Ok(Some(delivery))
+    }
+
+    fn check(&mut self, expect: BTreeMap<String, Marks>) -> Result<(), Fault> {
+        let ids = expect.keys().map(|name| find(self.engine.graph(), name));
+        let ids = ids.collect::<Result<Vec<_>, _>>()?;
+        for (id, (name, expected)) in ids.into_iter().zip(expect) {
+            let actual = Marks::from(self.engine.watermarks(id)?);
+            let name = &name;
+            let what = |field: &'static str| move || format!("`{field}` of `{name}`");
+            self.compare(what("in"), expected.input, actual.input)?;
+            self.compare(what("out"), expected.out, actual.out)?;
+            self.compare(what("sync_in"), expected.sync_in, actual.sync_in)?;
+            self.compare(what("sync_out"), expected.sync_out, actual.sync_out)?;
+            self.compare(what("idle"), expected.idle, actual.idle)?;
+            self.compare(what("done"), expected.done, actual.done)?;
+        }
+        Ok(())
+    }
+
+    fn fire(&mut self, limit: Option<u64>, mut expect: Option<Vec<Group>>) -> Result<(), Fault> {
+        for group in expect.iter_mut().flatten() {
+            find(self.engine.graph(), &group.transform)?;
+            group.timers = group.timers.drain(..).map(NamedTimer::canonical).collect();
+        }
+        self.walk()?;
+        let limit = limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
+        let mut actual = Vec::new();
+        for delivery in self.engine.take_timers(limit)? {
+            actual.push(Group {
+                transform: self.engine.graph().label(delivery.transform()).into(),
+                key: delivery.key().cloned(),
+                timers: self.timers.name_all(delivery.timers()),
+            });
+            self.work.add_delivery(delivery);
+        }
+        actual.sort();
+        expect.iter_mut().for_each(|groups| groups.sort());
+        self.compare(|| "the timers fired".into(), expect, Some(actual))
+    }
+
+    fn compare<T: PartialEq + Serialize>(
+        &mut self,
+        what: impl FnOnce() -> String,
+        expected: Option<T>,
+        actual: Option<T>,
+    ) -> Result<(), Fault> {
+        self.compared += u64::from(expected.is_some());
+        if expected.is_none() || expected == actual {
+            return Ok(());
+        }
+        Err(Fault::mismatch(what(), &expected, &actual))
+    }
+}
