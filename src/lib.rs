@@ -17,6 +17,8 @@ pub use engine::{
     Explanation, Propagator, Reader, Refused, RefusedBatch, Restraint, RestraintKind, Snapshot,
     Stats, Stopped, TransformStats, Wait,
 };
+#[cfg(feature = "serde")]
+pub use engine::{Checkpoint, CommitId, RestoreError};
 pub use graph::{CollectionId, Graph, GraphBuilder, GraphError, TransformId};
 pub use time::{Clock, ManualClock, TimeDomain, Timer, Timestamp, TimestampOutOfRange};
 pub use tracker::{BundleId, Key, Shutdown, Watermarks};

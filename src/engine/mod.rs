@@ -11,6 +11,8 @@
 mod bell;
 mod board;
 mod builder;
+#[cfg(feature = "serde")]
+mod checkpoint;
 mod commit;
 mod committer;
 mod encode;
@@ -39,6 +41,8 @@ mod wait;
 mod waiters;
 
 pub use builder::EngineBuilder;
+#[cfg(feature = "serde")]
+pub use checkpoint::{Checkpoint, CommitId, RestoreError};
 pub use commit::Commit;
 pub use committer::Committer;
 pub use error::{Error, Refused, RefusedBatch, Stopped};

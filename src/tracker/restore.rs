@@ -9,6 +9,13 @@ impl<K: Key> Tracker<K> {
         self.touch(at.index()).progress = progress;
     }
 
+    /// Walks at the checkpoint's own time, and leaves every transform for the first walk too.
+    pub(crate) fn finish_restoring(&mut self, now: Timestamp) {
+        self.set_clock(now);
+        self.walk();
+        (0..self.nodes.len()).for_each(|index| _ = self.touch(index));
+    }
+
     pub(crate) fn restore_hold(
         &mut self,
         at: TransformId,

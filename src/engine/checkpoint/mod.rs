@@ -1,0 +1,94 @@
+//! One consistent cut of an engine, and going on from it.
+//!
+//! The propagator copies its state between two messages, just after a walk. Messages are applied in
+//! the channel's order, so the cut holds a prefix of every lane, and one count for each lane says
+//! which commits those are. A committer keeps the same count of what it has sent.
+
+mod checksum;
+mod restore;
+mod saved;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::restore::RestoreError;
+use self::saved::Saved;
+use super::{Committer, Engine, Wait};
+use crate::time::Timestamp;
+use crate::tracker::{BundleId, Key};
+
+/// An engine's watermarks, pending bundles, holds and timers at one instant, in a versioned form for
+/// any serde format. [`Engine::checkpoint`] takes one, and [`Engine::restore`] has an example.
+///
+/// Payloads, keyed state and offsets are yours to save. They must have the effects of exactly the
+/// commits that it [`includes`](Self::includes).
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Checkpoint<K>(Saved<K>);
+
+/// Names one commit or batch, to ask whether a [`Checkpoint`] includes it.
+///
+/// After a restore, the ids of commits that the checkpoint does not include are given out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CommitId {
+    lane: u32,
+    sent: u64,
+}
+
+impl<K> Checkpoint<K> {
+    /// Whether the effects of `commit` are in it, which must be from the same engine or one that it
+    /// was restored from.
+    ///
+    /// Every commit that had returned when the checkpoint was asked for is included. If a commit is
+    /// included, so is every one that returned before it was sent, on any thread.
+    pub fn includes(&self, commit: CommitId) -> bool {
+        commit.sent <= self.0.applied.get(commit.lane as usize).copied().unwrap_or(0)
+    }
+
+    /// The bundles that are pending, and so need their payloads saved. Sources' positions and
+    /// bundles whose tokens were dropped are among them.
+    pub fn bundles(&self) -> impl Iterator<Item = BundleId> + '_ {
+        self.0.transforms.iter().flat_map(|transform| &transform.bundles).map(|bundle| bundle.id)
+    }
+
+    /// The engine's processing time when it was taken. A restored engine's is never less.
+    pub fn processing_time(&self) -> Timestamp {
+        self.0.now
+    }
+}
+
+impl<K> fmt::Debug for Checkpoint<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Checkpoint")
+            .field("processing_time", &self.0.now)
+            .field("transforms", &self.0.transforms.len())
+            .field("bundles", &self.bundles().count())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<K: Key> Committer<K> {
+    /// The id of the last commit or batch that this committer sent. Before its first, it is the id
+    /// of some earlier commit, or one that every checkpoint includes.
+    pub fn last_commit(&self) -> CommitId {
+        CommitId { lane: self.lane.index, sent: self.lane.sent }
+    }
+}
+
+/// Checkpoints.
+impl<K: Key> Engine<K> {
+    /// Takes a [`Checkpoint`], while other threads go on committing. Block on it or `.await` it;
+    /// that fails if the engine has stopped. [`restore`](Self::restore) has an example.
+    ///
+    /// The propagator copies all that is live, and for that long commits queue up and watermarks
+    /// stand still. Serializing it is then your own thread's work.
+    pub fn checkpoint(&self) -> Wait<Checkpoint<K>> {
+        let shared = self.shared.clone();
+        self.shared.call(move |state| {
+            // Each id in the cut was drawn before its commit was sent, so this is above them all.
+            let next_id = shared.supplies.next_id.get();
+            Checkpoint(Saved::new(&state.tracker, state.applied.clone(), next_id))
+        })
+    }
+}
