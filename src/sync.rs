@@ -11,7 +11,7 @@ mod modelled;
 #[cfg(not(waterline_loom))]
 mod modelled {
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, fence};
-    pub(crate) use std::sync::{Mutex, MutexGuard};
+    pub(crate) use std::sync::{Mutex, MutexGuard, OnceLock};
     pub(crate) use std::thread;
     pub(crate) use std::time::Instant;
 
@@ -41,7 +41,7 @@ mod modelled {
 use std::sync::PoisonError;
 use std::sync::atomic::AtomicU64;
 pub(crate) use std::sync::atomic::Ordering;
-pub(crate) use std::sync::{Arc, LazyLock, OnceLock, Weak};
+pub(crate) use std::sync::{Arc, LazyLock, Weak};
 
 /// For a table that outlives any one engine, and so any one loom model.
 pub(crate) use arc_swap::ArcSwap as GlobalArcSwap;

@@ -1,0 +1,13 @@
+//! Loom models of the engine, through its public API. `docs/concurrency.md` lists them.
+//!
+//! A model that asserts little is there to end: loom reports a thread that sleeps for ever as a
+//! deadlock. Each has a seeded bug in `seeded/` that it must catch.
+
+mod commits;
+mod inline;
+mod reads;
+mod stopping;
+mod support;
+mod timers;
+mod waits;
+mod wakeups;

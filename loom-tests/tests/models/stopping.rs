@@ -1,0 +1,114 @@
+//! However the engine stops, everyone hears why and nobody hangs.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use waterline_loom::{Commit, Error, Shutdown, Stopped, Timestamp};
+
+use crate::support::{Chain, Task, at, complete, finish, model, spawn, spawn_with};
+
+#[test]
+fn a_shutdown_waits_for_a_racing_commit() {
+    model(2, || {
+        let (_, engine, [position]) = Chain::start();
+        let mut committer = engine.committer();
+        let source = spawn(move || committer.commit(Commit::completing(position)).is_ok());
+        let abandoned = engine.shutdown(Shutdown::Wait).wait().unwrap();
+        assert!(abandoned.is_empty() && engine.is_done(), "the shutdown did not wait");
+        assert!(source.join().unwrap());
+        finish();
+    });
+}
+
+#[test]
+fn an_abort_races_with_a_commit_and_a_flush() {
+    model(2, || {
+        let (chain, engine, [position]) = Chain::start();
+        let source = spawn_with(&engine, move |engine| {
+            let sent = engine.committer().commit(Commit::completing(position));
+            sent.map_err(|refused| refused.error().clone()).and_then(|_| engine.flush())
+        });
+        let abandoned = engine.shutdown(Shutdown::Abort).wait().unwrap();
+        let flushed = source.join().unwrap();
+
+        // The commit was applied and published, or else its bundle is reported.
+        let applied = chain.reached(&engine) == Timestamp::MAX;
+        assert_eq!(abandoned.len(), usize::from(!applied), "the report and the watermark disagree");
+        match flushed {
+            Ok(()) => assert!(applied, "flush vouched for a commit that was lost"),
+            Err(error) => assert_eq!(error, Error::Stopped(Stopped::ShutDown)),
+        }
+        finish();
+    });
+}
+
+#[test]
+fn dropping_the_engine_publishes_what_was_committed() {
+    model(3, || {
+        let (chain, engine, [position]) = Chain::start();
+        let mut reader = engine.reader(chain.sink).unwrap();
+        complete(&mut engine.committer(), position);
+        drop(engine);
+        assert!(reader.get().is_done(), "a commit was lost");
+    });
+}
+
+#[test]
+fn dropping_the_engine_frees_a_committer_that_waits_for_room() {
+    model(2, || {
+        let (_, builder, [first, second]) = Chain::builder::<u8, 2>();
+        let engine = builder.queue_capacity(1).start().unwrap();
+        let mut committer = engine.committer();
+        let source = spawn(move || {
+            for position in [first, second] {
+                if let Err(refused) = committer.commit(Commit::completing(position)) {
+                    assert_eq!(refused.error(), &Error::Stopped(Stopped::Dropped));
+                }
+            }
+        });
+        drop(engine);
+        source.join().unwrap();
+    });
+}
+
+#[test]
+fn dropping_the_engine_ends_blocked_and_polled_waits() {
+    model(2, || {
+        let (chain, engine, [_position]) = Chain::start();
+        let (blocked, polled) = (engine.when_done(), engine.when_input_passes(chain.sink, at(5)));
+        let waiter = spawn(move || [blocked.wait(), Task::new().block_on(polled)]);
+        drop(engine);
+        for result in waiter.join().unwrap() {
+            assert_eq!(result, Err(Error::Stopped(Stopped::Dropped)));
+        }
+    });
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct BadKey;
+
+impl Hash for BadKey {
+    fn hash<H: Hasher>(&self, _: &mut H) {
+        // Unlike `panic!`, this does not call the hook that fails the model.
+        std::panic::resume_unwind(Box::new("bad hash"));
+    }
+}
+
+#[test]
+fn a_panic_in_the_propagator_reaches_everyone() {
+    model(2, || {
+        let (chain, builder, [position]) = Chain::builder::<BadKey, 1>();
+        let engine = Arc::new(builder.start().unwrap());
+        let panicked = Error::Stopped(Stopped::Panicked("bad hash".into()));
+
+        let theirs = engine.clone();
+        let waiter = spawn(move || theirs.when_done().wait());
+        let mut committer = engine.committer();
+        committer.commit(Commit::at(chain.sink).key(BadKey).hold(at(5))).unwrap();
+        assert_eq!(engine.flush(), Err(panicked.clone()), "the reason was lost");
+        assert_eq!(waiter.join().unwrap(), Err(panicked.clone()), "the reason was lost");
+        let refused = committer.commit(Commit::completing(position)).unwrap_err();
+        assert_eq!(refused.error(), &panicked);
+        finish();
+    });
+}
