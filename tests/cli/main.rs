@@ -3,4 +3,5 @@
 #![cfg(feature = "cli")]
 
 mod lateness;
+mod replay;
 mod support;

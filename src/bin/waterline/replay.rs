@@ -101,7 +101,7 @@ fn run(path: &Path) -> Result<Replay> {
         open(path).map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
     Replay::run(BufReader::new(stream)).map_err(|error| match error {
         ReplayError::Mismatch { line, what, expected, actual, .. } => Failure::Run(format!(
-            "{name}: line {line}: mismatch in {what}\n  expected {expected}\n  actual   {actual}"
+            "{name}: line {line}: mismatch in {what}\n  expected {expected}\n    actual {actual}"
         )),
         ReplayError::Illegal { .. } | ReplayError::Read { .. } => {
             Failure::Usage(format!("{name}: {error}"))
