@@ -39,9 +39,9 @@ impl<K: Key> Tracker<K> {
     }
 
     #[inline]
-    fn next_due(&mut self) -> Option<usize> {
+    fn next_due(&mut self) -> Option<(Timestamp, usize)> {
         let timed = self.agenda.timed.least().filter(|(at, _)| *at < self.walked_at);
-        self.agenda.due.least().into_iter().chain(timed).min().map(|(_, index)| index)
+        self.agenda.due.least().into_iter().chain(timed).min()
     }
 
     /// Whether [`fire`](Self::fire) would return something. Call it after a walk.
@@ -67,11 +67,26 @@ impl<K: Key> Tracker<K> {
             let timers = keyed.timers.set_dropped(&key, false)?;
             return Some((self.graph.transform_at(index as usize), key, timers));
         }
-        let index = self.next_due()?;
+        let (_, index) = self.next_due()?;
         let thresholds = self.thresholds(index, self.walked_at);
         let (key, timers) = self.nodes[index].keyed.as_mut()?.timers.fire(thresholds)?;
         self.reschedule(index);
         Some((self.graph.transform_at(index), key, timers))
+    }
+
+    /// Puts `key` among the next `limit` that [`fire`](Self::fire) gives, if no key's timer is due
+    /// before its own. Any of several that tie may come first, and a replay needs the recorded one.
+    #[cfg(feature = "trace")]
+    pub(crate) fn win_tie(&mut self, at: TransformId, key: &Option<K>, limit: usize) {
+        let thresholds = self.thresholds(at.index(), self.walked_at);
+        if self.redeliveries.len() < limit
+            && let Some((earliest, _)) = self.next_due()
+            && let Some(keyed) = &mut self.nodes[at.index()].keyed
+            && keyed.timers.fire_key(key, earliest, thresholds)
+        {
+            self.reschedule(at.index());
+            self.redeliver(at, key.clone());
+        }
     }
 
     /// Notes whether the token for the open delivery of `key` is lost.

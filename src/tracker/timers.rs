@@ -141,7 +141,21 @@ impl<K: Key> Timers<K> {
         let earliest = self.ranks.ready.iter_mut().zip(now);
         let due = earliest.filter_map(|(ready, now)| ready.least().filter(|(at, _)| *at < now));
         let (_, position) = due.min()?;
+        Some(self.open(position, now))
+    }
 
+    /// Opens a delivery for `key` if it has none and a timer at `at` is due, and says whether it did.
+    #[cfg(feature = "trace")]
+    pub(super) fn fire_key(&mut self, key: &Option<K>, at: Timestamp, now: [Timestamp; 3]) -> bool {
+        let is_due = |&position: &usize| {
+            let mut domains = self.ranks.ready.iter().zip(now);
+            domains.any(|(ready, now)| ready.get(position) == at && at < now)
+        };
+        self.keys.find(key).filter(is_due).map(|position| self.open(position, now)).is_some()
+    }
+
+    #[inline]
+    fn open(&mut self, position: usize, now: [Timestamp; 3]) -> (Option<K>, TimerGroup) {
         let timers = &mut self.keys[position];
         let mut open = Box::<OpenDelivery>::default();
         let mut group = TimerGroup::new();
@@ -154,7 +168,7 @@ impl<K: Key> Timers<K> {
             self.ranks.ready[domain as usize].clear(position);
         }
         timers.open = Some(open);
-        Some((self.keys.key(position).clone(), group))
+        (self.keys.key(position).clone(), group)
     }
 
     /// Notes whether the token for the delivery of `key` is lost, and returns its timers.
