@@ -45,7 +45,8 @@ pub(super) fn build_graph(transforms: &[Transform], recorded: bool) -> Result<Gr
         builder.transform(&transform.name, &inputs, &outputs);
     }
     let graph = builder.build().map_err(Fault::illegal)?;
-    // A recording lists transforms as they were declared, since that order settles ties.
+    // A recording lists transforms as they were declared, since that order settles ties
+    // in an explanation.
     match graph.transforms().iter().enumerate().find(|(rank, id)| *rank != id.index()) {
         Some((rank, _)) if !recorded => Err(Fault::Illegal(format!(
             "`{}` is listed before one of its producers; put producers first",
@@ -271,12 +272,18 @@ impl Player {
     }
 
     fn fire(&mut self, limit: Option<u64>, mut expect: Option<Vec<Group>>) -> Result<(), Fault> {
+        let mut keys = Vec::new();
         for group in expect.iter_mut().flatten() {
-            find(self.engine.graph(), &group.transform)?;
+            keys.push((find(self.engine.graph(), &group.transform)?, group.key.clone()));
             group.timers = group.timers.drain(..).map(NamedTimer::canonical).collect();
         }
         self.walk()?;
         let limit = limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
+        if !keys.is_empty() && keys.len() == limit {
+            self.engine.change_tracker(move |tracker| {
+                keys.iter().for_each(|(at, key)| tracker.win_tie(*at, key, limit));
+            })?;
+        }
         let mut actual = Vec::new();
         for delivery in self.engine.take_timers(limit)? {
             actual.push(Group {

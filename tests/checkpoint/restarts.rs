@@ -194,8 +194,11 @@ impl Run {
             *bundle = pending.remove(&bundle.id()).unwrap();
         }
         assert!(pending.is_empty());
-        self.worker.deliveries = self.engine.take_timers(self.worker.deliveries.len()).unwrap();
-        self.worker.deliveries.sort_by_key(group);
+        let again = self.engine.take_timers(self.worker.deliveries.len()).unwrap();
+        let mut again: HashMap<_, _> = again.into_iter().map(|it| (group(&it), it)).collect();
+        for delivery in &mut self.worker.deliveries {
+            *delivery = again.remove(&group(delivery)).unwrap();
+        }
     }
 
     fn in_view(&self) -> (Vec<waterline::Watermarks>, Vec<(usize, Timestamp)>, Vec<Group>) {

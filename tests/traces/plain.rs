@@ -181,3 +181,21 @@ fn explanations_use_the_traces_own_names() {
         assert_eq!(serde_json::from_str::<Value>(&answer).unwrap()["cause"], cause);
     }
 }
+
+#[test]
+fn a_limited_take_may_give_any_key_that_ties_and_no_later_one() {
+    let timer =
+        |at| json!([{"namespace": "w", "id": "e", "domain": "event", "at": at, "output": at}]);
+    let keys = [("a", -5), ("b", -5), ("c", -4)];
+    let sets = keys.map(|(key, at)| {
+        json!({"op": "commit", "transform": "map", "key": key, "hold": "max", "set": timer(at)})
+            .to_string()
+    });
+    for (key, at) in keys {
+        let expect = json!([{"transform": "map", "key": key, "timers": timer(at)}]);
+        let fire = json!({"op": "fire", "limit": 1, "expect": expect}).to_string();
+        let outcome = Replay::run(trace(&[&sets[0], &sets[1], &sets[2], &fire]).as_bytes());
+        assert_eq!(matches!(outcome, Err(ReplayError::Mismatch { .. })), key == "c");
+        assert_eq!(outcome.is_ok(), key != "c");
+    }
+}
