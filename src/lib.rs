@@ -28,4 +28,10 @@ pub use tracker::{BundleId, Key, Shutdown, Watermarks};
 mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
+    #[cfg(feature = "serde")]
+    #[doc = include_str!("../docs/checkpoints.md")]
+    mod checkpoints {}
+    #[cfg(feature = "trace")]
+    #[doc = include_str!("../docs/traces.md")]
+    mod traces {}
 }
