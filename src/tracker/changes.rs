@@ -50,6 +50,10 @@ pub(crate) enum Op {
     /// A commit that completes a bundle and leaves a remainder in its slot.
     Continue { transform: u32, slot: Slot, earliest: Timestamp },
     /// An output, for one of its consumers.
+    #[cfg_attr(
+        not(feature = "trace"),
+        expect(dead_code, reason = "a recording reads `collection`")
+    )]
     Output { consumer: u32, collection: u32, slot: Slot, earliest: Timestamp },
 }
 
