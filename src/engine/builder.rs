@@ -163,7 +163,7 @@ impl<K: Key> EngineBuilder<K> {
     pub fn inline(self) -> Result<(Engine<K>, Propagator<K>), Error> {
         let (mut shared, rounds) = self.assemble()?;
         let (rounds, taken) = (Mutex::new(Some(rounds)), AtomicBool::new(false));
-        shared.inline = Some(Inline { rounds, taken });
+        shared.inline = Some(Inline { rounds, taken, stepper: Mutex::new(None) });
         let shared = Arc::new(shared);
         Ok((Engine { shared: shared.clone(), thread: None }, Propagator(shared)))
     }

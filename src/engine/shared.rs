@@ -14,7 +14,7 @@ use super::wait::Host;
 use super::waiters::Goal;
 use super::{Error, Stopped, Wait};
 use crate::graph::Graph;
-use crate::sync::{Arc, AtomicBool, Mutex, Ordering, Pool, Sender, lock};
+use crate::sync::{Arc, AtomicBool, Mutex, Ordering, Pool, Sender, lock, thread};
 use crate::time::Clock;
 use crate::tracker::{Changes, Key};
 
@@ -38,6 +38,8 @@ pub(super) struct Inline<K: Key> {
     pub(super) rounds: Mutex<Option<Rounds<K>>>,
     /// Set once a thread has taken the propagator out, to spare waiters the lock.
     pub(super) taken: AtomicBool,
+    /// Who is in a step, for a waker that it wakes may come back: by dropping the engine, say.
+    pub(super) stepper: Mutex<Option<thread::ThreadId>>,
 }
 
 impl<K: Key> Shared<K> {
@@ -108,11 +110,18 @@ impl<K: Key> Shared<K> {
     /// returns how long nothing more will be due.
     pub(super) fn step(&self) -> Result<Option<Duration>, Error> {
         let Some(inline) = &self.inline else { return Ok(None) };
+        let us = Some(thread::current().id());
+        if *lock(&inline.stepper) == us {
+            return Ok(None);
+        }
         let mut slot = lock(&inline.rounds);
         let Some(rounds) = &mut *slot else {
             return self.mailbox.stopped().map_or(Ok(None), |stopped| Err(stopped.into()));
         };
-        match rounds.step(self) {
+        *lock(&inline.stepper) = us;
+        let stepped = rounds.step(self);
+        *lock(&inline.stepper) = None;
+        match stepped {
             Ok(nap) => Ok(nap),
             Err(stopped) => {
                 // Out of the lock, because dropping it wakes those who waited.

@@ -1,9 +1,11 @@
 //! However the engine stops, everyone hears why and nobody hangs.
 
 use std::hash::{Hash, Hasher};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
 
-use waterline_loom::{Commit, Error, Shutdown, Stopped, Timestamp};
+use waterline_loom::{Commit, Engine, Error, Shutdown, Stopped, Timestamp, Wait};
 
 use crate::support::{Chain, Task, at, complete, finish, model, spawn, spawn_with};
 
@@ -81,6 +83,50 @@ fn dropping_the_engine_ends_blocked_and_polled_waits() {
         for result in waiter.join().unwrap() {
             assert_eq!(result, Err(Error::Stopped(Stopped::Dropped)));
         }
+    });
+}
+
+/// A task whose runtime has gone, so that waking it only drops it, and the engine with it.
+struct Orphan {
+    _engine: Arc<Engine<u8>>,
+}
+
+#[expect(clippy::manual_noop_waker, reason = "this one owns something")]
+impl Wake for Orphan {
+    fn wake(self: Arc<Self>) {}
+}
+
+/// Returns a wait for the end, whose waker is all that keeps the engine.
+fn orphan(engine: Arc<Engine<u8>>) -> Wait {
+    let mut done = engine.when_done();
+    let waker = Waker::from(Arc::new(Orphan { _engine: engine }));
+    assert!(Pin::new(&mut done).poll(&mut Context::from_waker(&waker)).is_pending());
+    done
+}
+
+#[test]
+fn a_waker_may_drop_the_engine_on_its_own_thread() {
+    model(2, || {
+        let (_, engine, [position]) = Chain::start();
+        let mut committer = engine.committer();
+        let finished = engine.when_output_passes(position.transform(), Timestamp::MAX);
+        let _done = orphan(engine);
+        complete(&mut committer, position);
+        finished.wait().unwrap();
+    });
+}
+
+#[test]
+fn a_waker_may_drop_the_engine_during_a_step() {
+    model(3, || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
+        let (mut committer, mut reader) = (engine.committer(), engine.reader(chain.sink).unwrap());
+        let _done = orphan(engine);
+        let source = spawn(move || complete(&mut committer, position));
+        _ = propagator.step();
+        source.join().unwrap();
+        assert_eq!(propagator.step(), Err(Error::Stopped(Stopped::Dropped)));
+        assert!(reader.get().is_done());
     });
 }
 
