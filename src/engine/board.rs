@@ -28,6 +28,8 @@ pub(super) struct Board {
     header: CachePadded<AtomicI64>,
     cut: ArcSwap<Cut>,
     cells: Box<[Arc<ArcSwap<Progress>>]>,
+    /// The latest processing time that a reader has been told. It orders nothing else.
+    told: CachePadded<AtomicI64>,
 }
 
 /// The clock reading of the last whole publication, or a flag that another is under way.
@@ -85,8 +87,14 @@ impl Board {
         Snapshot(self.cut.load_full())
     }
 
-    pub(super) fn processing_time(&self) -> Timestamp {
-        self.cut.load().now
+    /// The clock may step back from a `reading` that no walk has seen, so readers keep the highest.
+    pub(super) fn processing_time(&self, reading: Timestamp) -> Timestamp {
+        let now = self.cut.load().now.max(reading).as_millis();
+        let told = self.told.load(Ordering::Relaxed);
+        if now > told {
+            self.told.fetch_max(now, Ordering::Relaxed);
+        }
+        Timestamp::from_millis(now.max(told))
     }
 
     pub(super) fn is_done(&self) -> bool {
@@ -111,6 +119,7 @@ impl Publisher {
             header: CachePadded::new(AtomicI64::new(Header::settled(cut.now).0)),
             cut: ArcSwap::new(Arc::new(cut.clone())),
             cells: (0..tracker.graph().transforms().len()).map(cell).collect(),
+            told: CachePadded::new(AtomicI64::new(cut.now.as_millis())),
         });
         (Self { board: board.clone(), cut, spare: None }, board)
     }

@@ -163,10 +163,10 @@ impl<K: Key> Engine<K> {
         self.shared.board.is_done()
     }
 
-    /// What the clock reads, but no less than it did at any published walk. It is therefore past
-    /// every processing timer that has been handed out in the ordinary way.
+    /// What the clock reads, but no less than it did at any published walk or earlier call. It is
+    /// therefore past every processing timer that has been handed out in the ordinary way.
     pub fn processing_time(&self) -> Timestamp {
-        self.shared.board.processing_time().max(self.shared.clock.now())
+        self.shared.board.processing_time(self.shared.clock.now())
     }
 }
 

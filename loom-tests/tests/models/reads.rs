@@ -100,3 +100,18 @@ fn synchronized_time_neither_overshoots_nor_goes_back() {
         finish();
     });
 }
+
+#[test]
+fn processing_time_does_not_go_back_with_the_clock() {
+    model(2, || {
+        let (chain, engine, propagator, [_position]) = Chain::inline();
+        let stepper = spawn(move || propagator.step().unwrap());
+        let seen = [100, 50].map(|time| {
+            chain.clock.set(at(time));
+            engine.processing_time()
+        });
+        assert_eq!(seen, [at(100); 2], "time went back");
+        stepper.join().unwrap();
+        finish();
+    });
+}
