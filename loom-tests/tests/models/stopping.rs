@@ -91,7 +91,6 @@ struct Orphan {
     _engine: Arc<Engine<u8>>,
 }
 
-#[expect(clippy::manual_noop_waker, reason = "this one owns something")]
 impl Wake for Orphan {
     fn wake(self: Arc<Self>) {}
 }
