@@ -141,6 +141,23 @@ impl<S: Assigner, G> Windowing<S, G> {
         event: &E,
         at: Timestamp,
         watermark: Timestamp,
+        report: impl FnMut(Effect<'_, S::Window, G::Accumulator>),
+    ) -> Placement
+    where
+        G: Aggregate<E>,
+    {
+        self.on_carried_event(open, event, at, [watermark, watermark], report)
+    }
+
+    /// For an event from one of several senders. What it `carried` can expire a window for this
+    /// event, but cannot fire one: the other senders may be behind.
+    #[inline]
+    pub(crate) fn on_carried_event<E: ?Sized>(
+        &self,
+        open: &mut OpenWindows<S::Window, G::Accumulator>,
+        event: &E,
+        at: Timestamp,
+        [watermark, carried]: [Timestamp; 2],
         mut report: impl FnMut(Effect<'_, S::Window, G::Accumulator>),
     ) -> Placement
     where
@@ -159,7 +176,8 @@ impl<S: Assigner, G> Windowing<S, G> {
                 merged = self.absorb(open, &mut window, &mut report);
             }
             let phase = self.lateness.phase(&window, open.watermark);
-            if phase == Phase::Expired && merged.is_none() {
+            let judged = self.lateness.phase(&window, open.watermark.max(carried));
+            if judged == Phase::Expired && merged.is_none() {
                 if placement == Placement::Unassigned {
                     placement = Placement::Dropped;
                 }
