@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod engine;
+#[cfg(not(waterline_loom))]
+pub mod executor;
 mod graph;
 pub mod source;
 mod sync;

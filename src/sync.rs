@@ -11,7 +11,7 @@ mod modelled;
 #[cfg(not(waterline_loom))]
 mod modelled {
     pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, fence};
-    pub(crate) use std::sync::{Mutex, MutexGuard, OnceLock};
+    pub(crate) use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
     pub(crate) use std::thread;
     pub(crate) use std::time::Instant;
 

@@ -1,0 +1,158 @@
+use std::fmt;
+
+use super::context::Effects;
+use super::evaluation::{Cause, Change, Deferred};
+use super::{Event, Transform};
+use crate::{Timer, Timestamp};
+
+/// Checks that a transform keeps a rule. [`Transform::enforcements`] makes new ones for each bundle.
+///
+/// A hook that finds the rule broken returns what it saw. The job then stops with
+/// [`JobError::Violation`](super::JobError::Violation), and the bundle leaves no trace.
+///
+/// ```
+/// use waterline::executor::{Enforcement, Step, Transform};
+///
+/// struct OneOutput;
+///
+/// impl<X: Transform> Enforcement<X> for OneOutput {
+///     fn rule(&self) -> &str {
+///         "at most one output a call"
+///     }
+///
+///     fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
+///         match step.outputs().len() {
+///             0 | 1 => Ok(()),
+///             count => Err(format!("key {:?} emitted {count}", step.key())),
+///         }
+///     }
+/// }
+/// ```
+#[allow(clippy::missing_errors_doc)]
+pub trait Enforcement<X: Transform> {
+    /// The rule's name, for the error.
+    fn rule(&self) -> &str;
+
+    /// Called before an event is offered to the transform.
+    fn before_event(&mut self, event: &Event<X::Input>) -> Result<(), String> {
+        let _ = event;
+        Ok(())
+    }
+
+    /// Called after the transform has had an event or run a timer.
+    fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
+        let _ = step;
+        Ok(())
+    }
+
+    /// Called when the bundle is finished, before any of it is committed.
+    fn after_finish(&mut self, outcome: &Outcome<'_, X>) -> Result<(), String> {
+        let _ = outcome;
+        Ok(())
+    }
+}
+
+/// One call of a transform, for an event or a timer, as an [`Enforcement`] sees it afterwards.
+pub struct Step<'a, X: Transform> {
+    pub(super) key: &'a X::Key,
+    pub(super) cause: Cause<'a, X::Input>,
+    pub(super) outputs: &'a [Event<X::Output>],
+    pub(super) hold: Option<Timestamp>,
+    pub(super) output_watermark: Timestamp,
+}
+
+impl<X: Transform> Step<'_, X> {
+    /// The key that it was for.
+    pub fn key(&self) -> &X::Key {
+        self.key
+    }
+
+    /// The event, unless it was for a timer.
+    pub fn event(&self) -> Option<&Event<X::Input>> {
+        let Cause::Event(event) = self.cause else { return None };
+        Some(event)
+    }
+
+    /// The timer, unless it was for an event.
+    pub fn timer(&self) -> Option<Timer> {
+        let Cause::Timer(timer) = self.cause else { return None };
+        Some(timer)
+    }
+
+    /// What it emitted.
+    pub fn outputs(&self) -> &[Event<X::Output>] {
+        self.outputs
+    }
+
+    /// The hold that it set and left in place, if any.
+    pub fn hold(&self) -> Option<Timestamp> {
+        self.hold.filter(|hold| *hold != Timestamp::MAX)
+    }
+
+    /// The [output watermark](super::Context::output_watermark) during the call.
+    pub fn output_watermark(&self) -> Timestamp {
+        self.output_watermark
+    }
+}
+
+impl<X: Transform> fmt::Debug for Step<'_, X> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Step").field("key", self.key).finish_non_exhaustive()
+    }
+}
+
+/// The result of a bundle, as an [`Enforcement`] sees it before the commit.
+pub struct Outcome<'a, X: Transform> {
+    pub(super) inputs: &'a [Deferred<X::Input>],
+    pub(super) effects: &'a Effects<X>,
+    pub(super) keys: &'a [Change<X>],
+}
+
+impl<X: Transform> Outcome<'_, X> {
+    /// The events, once for each time that they were offered, and in that order.
+    pub fn inputs(&self) -> impl Iterator<Item = &Event<X::Input>> {
+        self.inputs.iter().map(Deferred::event)
+    }
+
+    /// What was emitted.
+    pub fn outputs(&self) -> &[Event<X::Output>] {
+        &self.effects.outputs
+    }
+
+    /// The events that the bundle's keys are left with [deferred](super::Context::defer).
+    pub fn deferred(&self) -> impl Iterator<Item = &Event<X::Input>> {
+        self.keys.iter().flat_map(|change| &change.entry.deferred).map(Deferred::event)
+    }
+
+    /// What is to be added to each counter.
+    pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.effects.counters.iter().copied()
+    }
+
+    /// Each of the bundle's keys, with the state that it is left with.
+    pub fn states(&self) -> impl Iterator<Item = (&X::Key, Option<&X::State>)> {
+        self.keys.iter().map(|change| (&change.key, change.entry.state.as_ref()))
+    }
+
+    /// The holds that the bundle's keys are left with.
+    pub fn holds(&self) -> impl Iterator<Item = (&X::Key, Timestamp)> {
+        let holds = self.keys.iter().map(|change| (&change.key, change.entry.timeline.hold));
+        holds.filter(|(_, hold)| *hold != Timestamp::MAX)
+    }
+
+    /// The timers that the bundle's keys are left with.
+    pub fn timers(&self) -> impl Iterator<Item = (&X::Key, Timer)> {
+        self.keys.iter().flat_map(|change| {
+            change.entry.timeline.timers.iter().map(|(timer, _)| (&change.key, timer))
+        })
+    }
+}
+
+impl<X: Transform> fmt::Debug for Outcome<'_, X> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outcome")
+            .field("inputs", &self.inputs.len())
+            .field("outputs", &self.outputs().len())
+            .finish_non_exhaustive()
+    }
+}

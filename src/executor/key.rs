@@ -1,0 +1,79 @@
+use std::any::Any;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use crate::Key;
+use crate::sync::Arc;
+
+/// The key type of a job's engine, which lets each transform have a key type of its own.
+///
+/// `Debug` prints the key inside. You meet one in an [`Explanation`](crate::Explanation):
+///
+/// ```
+/// use waterline::Explanation;
+/// use waterline::executor::AnyKey;
+///
+/// fn culprit(why: &Explanation<AnyKey>) -> Option<&String> {
+///     why.cause().key()?.downcast_ref()
+/// }
+/// ```
+#[derive(Clone)]
+pub struct AnyKey(Arc<Hashed<dyn Erased>>);
+
+struct Hashed<K: ?Sized> {
+    hash: u64,
+    key: K,
+}
+
+trait Erased: Any + fmt::Debug + Send + Sync {
+    fn equals(&self, other: &AnyKey) -> bool;
+}
+
+impl<K: Key> Erased for K {
+    fn equals(&self, other: &AnyKey) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+}
+
+impl AnyKey {
+    /// `hash` is the one that routes `key` in its transform.
+    pub(super) fn new<K: Key>(key: K, hash: u64) -> Self {
+        Self(Arc::new(Hashed { hash, key }))
+    }
+
+    /// The key, if it is a `K`.
+    pub fn downcast_ref<K: Key>(&self) -> Option<&K> {
+        (&self.0.key as &dyn Any).downcast_ref()
+    }
+
+    pub(super) fn routing_hash(&self) -> u64 {
+        self.0.hash
+    }
+}
+
+/// Which of `shards` owns the key with this hash. Hash tables use the bits at either end.
+#[inline]
+pub(super) fn shard_of(hash: u64, shards: usize) -> usize {
+    ((u64::from((hash >> 24) as u32) * shards as u64) >> 32) as usize
+}
+
+/// Only keys of one transform are equal.
+impl PartialEq for AnyKey {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.0.hash == other.0.hash && self.0.key.equals(other))
+    }
+}
+
+impl Eq for AnyKey {}
+
+impl Hash for AnyKey {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.0.hash);
+    }
+}
+
+impl fmt::Debug for AnyKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.key.fmt(f)
+    }
+}

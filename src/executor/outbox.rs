@@ -1,0 +1,73 @@
+use super::control::Control;
+use super::relay::Receipt;
+use super::scheduler::{Address, Payload, Task, Work};
+use super::{AnyKey, JobError};
+use crate::sync::Arc;
+use crate::{Bundle, CollectionId, Commit, Committer, Error, Timestamp, TransformId};
+
+/// Events on their way to one shard, before the engine has counted them.
+pub(super) struct Parcel {
+    pub(super) to: Address,
+    pub(super) collection: CollectionId,
+    pub(super) earliest: Timestamp,
+    pub(super) payload: Payload,
+}
+
+/// One result in the making, which goes to the engine as one batch and only then to the queues.
+pub(super) struct Outbox {
+    pub(super) parcels: Vec<Parcel>,
+    /// These have no outputs, and at most one has a remainder.
+    pub(super) commits: Vec<Commit<AnyKey>>,
+    pub(super) receipt: Option<Arc<Receipt>>,
+    /// Whether the consumers had room for more when outputs were last queued.
+    pub(super) has_room: bool,
+    committer: Committer<AnyKey>,
+    tokens: Vec<Bundle>,
+    tasks: Vec<Task>,
+}
+
+impl Outbox {
+    pub(super) fn new(committer: Committer<AnyKey>) -> Self {
+        Self {
+            parcels: Vec::new(),
+            commits: Vec::new(),
+            receipt: None,
+            has_room: true,
+            committer,
+            tokens: Vec::new(),
+            tasks: Vec::new(),
+        }
+    }
+
+    /// Sends everything as a result of `transform`, and returns the remainder if there is one.
+    pub(super) fn send(
+        &mut self,
+        transform: TransformId,
+        control: &Control,
+    ) -> Result<Option<Bundle>, JobError> {
+        if !self.parcels.is_empty() {
+            let output = |commit: Commit<_>, p: &Parcel| commit.output(p.collection, p.earliest);
+            self.commits.push(self.parcels.iter().fold(Commit::at(transform), output));
+        }
+        if let Err(refused) = self.committer.commit_batch(&mut self.commits, &mut self.tokens) {
+            let name = control.started().graph().transform_name(transform).unwrap_or_default();
+            return Err(match refused.error().clone() {
+                error @ Error::Stopped(_) => error.into(),
+                error => JobError::failed(name, error),
+            });
+        }
+        let (has_remainder, receipt) =
+            (self.tokens.len() > self.parcels.len(), self.receipt.take());
+        let mut tokens = self.tokens.drain(..);
+        let remainder = if has_remainder { tokens.next() } else { None };
+        self.tasks.extend(self.parcels.drain(..).zip(tokens).map(|(parcel, token)| Task {
+            to: parcel.to,
+            work: Work::Events(token, parcel.payload),
+            receipt: receipt.clone(),
+        }));
+        if !self.tasks.is_empty() {
+            self.has_room = control.scheduler.submit(transform.index(), &mut self.tasks);
+        }
+        Ok(remainder)
+    }
+}

@@ -1,0 +1,104 @@
+use std::fmt;
+
+use super::{BoxError, Event, Feed, FeedError, Job, SourceOptions, Stream};
+use crate::Timestamp;
+use crate::source::External;
+use crate::sync::{Arc, Mutex, lock};
+
+/// Feeds a source with events that already carry their senders' watermarks, as from other
+/// processes. No call waits for room: bound what is in flight by the receipts of
+/// [`send`](Self::send).
+///
+/// Its stream is not [ordered](Stream), so timers and windows wait for the source's own watermark.
+/// End it as you would a [`Feed`].
+///
+/// ```
+/// use std::sync::mpsc;
+/// use waterline::executor::{Event, Job};
+/// use waterline::{Shutdown, Timestamp};
+///
+/// let mut job = Job::new();
+/// let (mut relay, words) = job.relay("network");
+/// job.for_each("print", &words, |event| Ok(println!("{}", event.value())));
+/// let running = job.start()?;
+///
+/// let ms = Timestamp::from_millis;
+/// let (credit, credits) = mpsc::channel();
+/// relay.send(vec![Event::new("hello", ms(12), ms(10))], move || _ = credit.send(1))?;
+/// relay.advance(ms(10))?;
+/// assert_eq!(credits.recv()?, 1);
+/// relay.close();
+/// running.join(Shutdown::Wait)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "a relay that is dropped without `close` fails its job"]
+pub struct Relay<T>(Feed<T, External>);
+
+/// Relays.
+impl Job {
+    /// Adds a source whose events and watermark are made elsewhere. [`Relay`] has an example.
+    pub fn relay<T: Send + Sync + 'static>(&mut self, name: &str) -> (Relay<T>, Stream<T>) {
+        let (feed, stream) = self.source(name, External, SourceOptions::new());
+        (Relay(feed), Stream { ordered: false, ..stream })
+    }
+}
+
+impl<T> Relay<T> {
+    /// Sends `events` as one bundle. They are counted before any later watermark can pass them.
+    ///
+    /// `receipt` is called once, on any thread: when every step that reads the source has processed
+    /// them, or the job has stopped. A step is not run while one after it has a full queue, so
+    /// receipts come no faster than the whole job works. It must not block or use this relay.
+    ///
+    /// # Errors
+    ///
+    /// If the job has not started, or has stopped.
+    pub fn send(
+        &mut self,
+        events: Vec<Event<T>>,
+        receipt: impl FnOnce() + Send + 'static,
+    ) -> Result<(), FeedError> {
+        let receipt = Arc::new(Receipt(Mutex::new(Some(Box::new(receipt)))));
+        let intake = &*self.0.source.intake;
+        let mut state = intake.lock();
+        intake.control.accepting()?;
+        intake.relay(&mut state, events, receipt.clone())
+    }
+
+    /// Raises the source's watermark, which should be no more than any sender's.
+    /// [`Timestamp::MAX`] changes nothing: the end of time comes with [`close`](Self::close).
+    ///
+    /// # Errors
+    ///
+    /// If the job has stopped.
+    pub fn advance(&mut self, watermark: Timestamp) -> Result<(), FeedError> {
+        self.0.advance(if watermark == Timestamp::MAX { Timestamp::MIN } else { watermark })
+    }
+
+    /// Ends the source, whose watermark goes to the end of time.
+    pub fn close(self) {
+        self.0.close();
+    }
+
+    /// Fails the job with `error`, as [`Feed::fail`] does.
+    pub fn fail(self, error: impl Into<BoxError>) {
+        self.0.fail(error);
+    }
+}
+
+impl<T> fmt::Debug for Relay<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Relay").field(&self.0).finish()
+    }
+}
+
+/// Shared by the tasks made of one [`Relay::send`], and called when the last is dropped.
+pub(super) struct Receipt(Mutex<Option<Box<dyn FnOnce() + Send>>>);
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        if let Some(receipt) = lock(&self.0).take() {
+            receipt();
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! A job that has started, and how it ends.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::control::Control;
+use super::supervisor::Crew;
+use super::{AnyKey, JobError};
+use crate::sync::{Arc, OnceLock, thread};
+use crate::{Abandoned, Engine, Propagator, Restraint, Shutdown};
+
+/// A job with its threads. [`join`](Self::join) it; dropping it cancels the job, and waits for its
+/// threads all the same. The [module](super) has an example.
+#[must_use = "dropping a running job cancels it"]
+pub struct Running {
+    handle: Handle,
+    threads: Vec<thread::JoinHandle<()>>,
+    abandoned: Arc<OnceLock<Option<Abandoned<AnyKey>>>>,
+}
+
+impl Running {
+    pub(super) fn spawn(
+        crew: Crew,
+        propagator: Propagator<AnyKey>,
+        workers: usize,
+    ) -> Result<Self, JobError> {
+        let (handle, crew) = (Handle(crew.control.clone()), Arc::new(crew));
+        let mut running = Self { handle, threads: Vec::new(), abandoned: Arc::default() };
+        // The supervisor comes first, since it is what stops the propagator. It also hears why.
+        let (theirs, abandoned) = (crew.clone(), running.abandoned.clone());
+        running.thread("waterline-timers", move || drop(abandoned.set(theirs.supervise())))?;
+        running.thread("waterline", move || drop(propagator.run()))?;
+        for _ in 0..workers {
+            let crew = crew.clone();
+            running.thread("waterline-worker", move || crew.work())?;
+        }
+        Ok(running)
+    }
+
+    fn thread(&mut self, name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), JobError> {
+        let thread = thread::Builder::new().name(name.into()).spawn(run).map_err(|error| {
+            JobError::Setup(format!("could not start a thread ({error}); ask for fewer"))
+        })?;
+        self.threads.push(thread);
+        Ok(())
+    }
+
+    /// A handle on the job, which can be cloned for other threads.
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Waits for the sources to be closed, the job to end and all its threads with it. `how` says
+    /// what becomes of the processing timers and holds that outlive the input.
+    ///
+    /// Close the sources first, or on other threads. A job that fails does not wait for them, but
+    /// it does wait for calls of your transforms and sinks to return.
+    ///
+    /// # Errors
+    ///
+    /// The first thing that went wrong. That is [`JobError::Stuck`], and not a hang, if the sources
+    /// have ended and what is left can never move.
+    pub fn join(mut self, how: Shutdown) -> Result<Report, JobError> {
+        let control = self.handle.0.clone();
+        if how == Shutdown::Abort {
+            self.handle.cancel();
+        }
+        control.shutdown.get_or_init(|| how);
+        control.supervisor.raise();
+        self.join_threads();
+        if let Some(failure) = control.take_failure() {
+            return Err(failure);
+        }
+        let graph = control.started().graph();
+        let mut counters = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for counter in &control.counters {
+            let (transform, name) = *counter.key();
+            let transform = graph.transform_name(transform).unwrap_or_default();
+            counters.entry(transform.into()).or_default().insert(name, *counter.value());
+        }
+        Ok(Report { counters, abandoned: self.abandoned.get().cloned().flatten() })
+    }
+
+    fn join_threads(&mut self) {
+        for thread in self.threads.drain(..) {
+            // All that one can still panic in is the `Drop` of a transform or sink.
+            drop(thread.join());
+        }
+        self.handle.0.scheduler.clear();
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.handle.cancel();
+        self.join_threads();
+    }
+}
+
+impl fmt::Debug for Running {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Running").field("engine", self.handle.engine()).finish_non_exhaustive()
+    }
+}
+
+/// Watches or cancels a job from any thread. Its watermarks and counts stay readable after it ends.
+///
+/// ```
+/// use waterline::executor::{Job, JobError, SourceOptions};
+/// use waterline::source::BoundedOutOfOrderness;
+/// use waterline::{Shutdown, Timestamp};
+///
+/// let mut job = Job::new();
+/// let generator = BoundedOutOfOrderness::ascending();
+/// let (mut feed, _stream) = job.source("read", generator, SourceOptions::new());
+/// let running = job.start()?;
+///
+/// let engine = running.handle().engine();
+/// let read = engine.graph().transform("read").unwrap();
+/// feed.push("hello", Timestamp::from_millis(100))?;
+/// engine.when_output_passes(read, Timestamp::from_millis(99)).wait()?;
+///
+/// running.handle().cancel();
+/// assert!(matches!(running.join(Shutdown::Wait), Err(JobError::Cancelled)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Handle(Arc<Control>);
+
+impl Handle {
+    /// The job's engine, for watermarks, waits, explanations and statistics. Find a transform by
+    /// name in its [`graph`](Engine::graph). Committing and taking timers are the job's own affair.
+    pub fn engine(&self) -> &Engine<AnyKey> {
+        self.0.started()
+    }
+
+    /// What the committed bundles of `transform` have [counted](super::Context::count) under `name`,
+    /// which is zero if they have not. It locks a shard of a map.
+    pub fn counter(&self, transform: &str, name: &'static str) -> u64 {
+        let transform = self.engine().graph().transform(transform);
+        transform.and_then(|id| self.0.counters.get(&(id, name))).map_or(0, |total| *total)
+    }
+
+    /// Stops the job where it is, without waiting. No window fires because of it.
+    pub fn cancel(&self) {
+        if !self.0.is_stopped() {
+            self.0.fail(JobError::Cancelled);
+        }
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Handle").field(self.engine()).finish()
+    }
+}
+
+/// What a finished job counted, and what its [`Shutdown`] gave up.
+#[derive(Clone, Debug)]
+pub struct Report {
+    counters: BTreeMap<String, BTreeMap<&'static str, u64>>,
+    abandoned: Option<Abandoned<AnyKey>>,
+}
+
+impl Report {
+    /// What `transform` [counted](super::Context::count) under `name`, which is zero if it did not.
+    pub fn counter(&self, transform: &str, name: &str) -> u64 {
+        self.counters.get(transform).and_then(|counters| counters.get(name)).copied().unwrap_or(0)
+    }
+
+    /// The timers and holds that were abandoned.
+    pub fn abandoned(&self) -> &[Restraint<AnyKey>] {
+        self.abandoned.as_deref().unwrap_or_default()
+    }
+}

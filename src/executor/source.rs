@@ -1,0 +1,215 @@
+//! Adding sources to a job.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::intake::Intake;
+use super::{BoxError, Feed, FeedError, Job, JobError, Stream};
+use crate::source::{Generator, Guard, Partitions};
+use crate::sync::Arc;
+
+/// When a source's generators get their periodic call.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Interval {
+    Events(u64),
+    Time(Duration),
+}
+
+/// How a source makes its watermark out of its generators'.
+///
+/// ```
+/// use std::time::Duration;
+/// use waterline::executor::SourceOptions;
+/// use waterline::source::Guard;
+///
+/// let live = SourceOptions::new()
+///     .tick_every(Duration::from_millis(200))
+///     .idle_timeout(Duration::from_secs(30))
+///     .guard(Guard::max_skew(Duration::from_secs(60)));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SourceOptions {
+    interval: Interval,
+    idle_timeout: Option<Duration>,
+    max_drift: Option<Duration>,
+    guard: Option<Guard>,
+}
+
+impl Default for SourceOptions {
+    fn default() -> Self {
+        Self { interval: Interval::Events(1), idle_timeout: None, max_drift: None, guard: None }
+    }
+}
+
+impl SourceOptions {
+    /// A periodic call after every event, and no idleness, alignment or guard.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes the generators' periodic call after this many events; zero counts as one. A source
+    /// with an idle timeout, or a generator that follows the clock, also gets one every few
+    /// milliseconds.
+    pub fn tick_every_events(self, events: u64) -> Self {
+        Self { interval: Interval::Events(events), ..self }
+    }
+
+    /// Makes the periodic call at this interval of the engine's clock instead. Which events are late
+    /// then depends on timing.
+    pub fn tick_every(self, interval: Duration) -> Self {
+        Self { interval: Interval::Time(interval), ..self }
+    }
+
+    /// Makes a partition idle once it has been silent for longer than `timeout`. Time spent waiting
+    /// for room, paused or backlogged does not count.
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        Self { idle_timeout: Some(timeout), ..self }
+    }
+
+    /// [Pauses](Feed::is_paused) a partition while it is more than `drift` ahead of the source.
+    pub fn max_drift(self, drift: Duration) -> Self {
+        Self { max_drift: Some(drift), ..self }
+    }
+
+    /// Keeps far-future timestamps from moving the watermark. Such events flow on like any other.
+    /// Each is counted in [`outliers`](crate::TransformStats::outliers), logged through `tracing`,
+    /// and named in what [`Feed::push`] returns.
+    pub fn guard(self, guard: Guard) -> Self {
+        Self { guard: Some(guard), ..self }
+    }
+}
+
+/// Sources.
+impl Job {
+    /// Adds a source with one partition, whose watermarks `generator` makes. [`Feed`] has an example.
+    #[allow(clippy::missing_panics_doc)]
+    pub fn source<T, G>(
+        &mut self,
+        name: &str,
+        generator: G,
+        options: SourceOptions,
+    ) -> (Feed<T, G>, Stream<T>)
+    where
+        T: Send + Sync + 'static,
+        G: Generator<T> + Send + 'static,
+    {
+        let (source, stream) = self.intake(name, options, false);
+        let feed = source.add(name, generator).expect("a new source takes any partition");
+        source.close();
+        (feed, stream)
+    }
+
+    /// Adds a source whose partitions can join and finish at any time. [`Source`] has an example.
+    pub fn partitioned_source<T, G>(
+        &mut self,
+        name: &str,
+        options: SourceOptions,
+    ) -> (Source<T, G>, Stream<T>)
+    where
+        T: Send + Sync + 'static,
+        G: Generator<T> + Send + 'static,
+    {
+        self.intake(name, options, true)
+    }
+
+    fn intake<T, G>(
+        &mut self,
+        name: &str,
+        options: SourceOptions,
+        names_partitions: bool,
+    ) -> (Source<T, G>, Stream<T>)
+    where
+        T: Send + Sync + 'static,
+        G: Generator<T> + Send + 'static,
+    {
+        let SourceOptions { interval, idle_timeout, max_drift, guard } = options;
+        let partitions = Partitions::new();
+        let partitions = idle_timeout.into_iter().fold(partitions, Partitions::with_idle_timeout);
+        let partitions = max_drift.into_iter().fold(partitions, Partitions::with_max_drift);
+        let partitions = guard.into_iter().fold(partitions, Partitions::with_guard);
+
+        let node = self.node(name);
+        let (port, stream) = self.port(node, true);
+        let control = self.control.clone();
+        let intake =
+            Intake::new(name.into(), control, port, partitions, interval, names_partitions);
+        let intake = Arc::new(intake);
+        self.sources.push((node, intake.clone()));
+        (Source { intake, open: true }, stream)
+    }
+}
+
+/// Opens the partitions of a source, before the job starts or while it runs.
+///
+/// The source ends once this and all its feeds have been closed. Dropping one of them while it is
+/// open fails the job, since the input may be incomplete.
+///
+/// ```
+/// use waterline::executor::{Job, SourceOptions};
+/// use waterline::source::BoundedOutOfOrderness;
+/// use waterline::{Shutdown, Timestamp};
+///
+/// let mut job = Job::new();
+/// let (source, _departures) = job.partitioned_source("departures", SourceOptions::new());
+/// let mut newark = source.add("EWR", BoundedOutOfOrderness::ascending())?;
+/// let mut kennedy = source.add("JFK", BoundedOutOfOrderness::ascending())?;
+/// source.close();
+///
+/// let running = job.start()?;
+/// let ms = Timestamp::from_millis;
+/// newark.push("UA1545", ms(900))?;
+/// kennedy.push("AA1141", ms(500))?;
+/// assert_eq!(newark.push("UA1696", ms(600))?.watermark(), ms(500));
+/// newark.close();
+/// kennedy.close();
+/// running.join(Shutdown::Wait)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "a source that is dropped without `close` fails its job"]
+pub struct Source<T, G: Generator<T>> {
+    pub(super) intake: Arc<Intake<T, G>>,
+    open: bool,
+}
+
+impl<T, G: Generator<T>> Source<T, G> {
+    /// Adds a partition. The watermark stays where it is until the newcomer passes it, idles or is
+    /// closed, so add those that you know of before pushing to any.
+    ///
+    /// # Errors
+    ///
+    /// If a partition that is still open has this name.
+    pub fn add(&self, name: &str, generator: G) -> Result<Feed<T, G>, FeedError> {
+        let partition = self.intake.update(|state, now| {
+            state.partitions.add(name.into(), generator, now).inspect(|_| state.handles += 1)
+        })?;
+        Ok(Feed { source: Self { intake: self.intake.clone(), open: true }, partition })
+    }
+
+    /// Says that no more partitions will be added.
+    pub fn close(mut self) {
+        self.open = false;
+        self.intake.update(|state, _| state.handles -= 1);
+    }
+
+    /// Fails the job with `error`, as [`Feed::fail`] does.
+    pub fn fail(mut self, error: impl Into<BoxError>) {
+        self.open = false;
+        self.intake.control.fail_input(JobError::failed(&self.intake.name, error));
+    }
+}
+
+impl<T, G: Generator<T>> Drop for Source<T, G> {
+    fn drop(&mut self) {
+        if self.open {
+            let transform = self.intake.name.to_string();
+            self.intake.control.fail_input(JobError::Unclosed { transform });
+        }
+    }
+}
+
+impl<T, G: Generator<T>> fmt::Debug for Source<T, G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source").field("name", &self.intake.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,4 @@
+//! The executor, through its public API.
+
+mod flights;
+mod support;
