@@ -12,9 +12,12 @@ use crate::tracker::{BundleId, Changes, Key, Op};
 
 /// Sends [`Commit`]s to an engine. Make one for each thread, and keep it.
 ///
-/// A commit takes no mutex. When a call returns, the commit is in the engine's queue, so its new
-/// bundles may go to any thread at once. It becomes visible a moment later;
+/// When a call returns, the commit is in the engine's queue, so its new bundles may go to any thread
+/// at once. It becomes visible a moment later, unless the engine stops first;
 /// [`flush`](super::Engine::flush) waits for that.
+///
+/// A commit that finds room takes no mutex. It is not lock-free: it may spin while a preempted
+/// thread is halfway through using one of the engine's queues.
 ///
 /// ```
 /// use waterline::{Commit, Engine, Graph, Timestamp};

@@ -19,7 +19,8 @@ use crate::tracker::{Key, Shutdown, Watermarks};
 /// timers belong to.
 ///
 /// Share it by reference or in an `Arc`. Dropping it publishes what has been committed, joins the
-/// propagator's thread, and gives every committer and waiter an error.
+/// propagator's thread, and gives every committer and waiter an error. If the propagator
+/// [runs](super::Propagator::run) on a thread of yours, that is so once `run` has returned.
 ///
 /// ```
 /// use waterline::{Commit, Engine, Graph, Timer, Timestamp};

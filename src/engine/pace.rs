@@ -8,7 +8,7 @@ use crate::sync::Instant;
 /// that publishing stays a small share of its work on a graph of any size.
 const DRAIN_PER_PUBLICATION: u32 = 16;
 const SHORTEST_DRAIN: Duration = Duration::from_micros(50);
-/// The bound on staleness: no commit is kept from readers for longer, once it has been applied.
+/// The bound on staleness: the drain ends at its first look at the time after this long.
 const LONGEST_DRAIN: Duration = Duration::from_micros(500);
 
 pub(super) struct Pace {

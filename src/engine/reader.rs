@@ -7,8 +7,8 @@ use crate::tracker::{Progress, Watermarks};
 
 /// The fastest way for one thread to read one transform's watermarks again and again.
 ///
-/// While they are unchanged, a read is two atomic loads and writes nothing. After the engine has
-/// stopped it goes on returning the last that were published.
+/// While they are unchanged, a read is two atomic loads and writes nothing, unless it meets a
+/// publication. After the engine has stopped it goes on returning the last that were published.
 ///
 /// ```
 /// use waterline::{Commit, Engine, Graph, Timestamp};

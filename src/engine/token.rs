@@ -16,8 +16,9 @@ pub(super) const NO_ENGINE: u32 = 0;
 /// Some elements that a transform has yet to process. It holds that transform's input watermark at
 /// [`earliest`](Self::earliest) until it is given to [`Commit::completing`](super::Commit::completing).
 ///
-/// The elements themselves are yours to carry; send this token along with them. Dropping it never
-/// blocks and never lets the watermark go: see [`Engine::reclaim`](super::Engine::reclaim).
+/// The elements themselves are yours to carry; send this token along with them. Dropping it waits for
+/// neither room nor the propagator, and never lets the watermark go: see
+/// [`Engine::reclaim`](super::Engine::reclaim).
 ///
 /// ```
 /// # use waterline::{Bundle, Commit};
@@ -123,7 +124,8 @@ impl FusedIterator for Bundles {}
 /// The due timers of one key. They go on holding their watermarks, and the key gets no other
 /// delivery, until this is given to [`Commit::finishing`](super::Commit::finishing).
 ///
-/// Dropping it never blocks. It is delivered again after [`Engine::reclaim`](super::Engine::reclaim).
+/// Dropping it waits for neither room nor the propagator. It is delivered again after
+/// [`Engine::reclaim`](super::Engine::reclaim).
 #[must_use = "a delivery holds the watermark back until it is committed"]
 pub struct Delivery<K: Key> {
     pub(super) engine: u32,

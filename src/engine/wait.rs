@@ -12,8 +12,11 @@ use crate::sync::{Arc, Instant, thread};
 /// Something that the engine will report: `.await` it, or block on it with [`wait`](Self::wait).
 ///
 /// It needs no particular runtime, borrows nothing, and is woken only when its own condition holds
-/// or the engine stops. With an [inline](super::EngineBuilder::inline) engine, waiting steps the
-/// propagator.
+/// or the engine stops.
+///
+/// With an [inline](super::EngineBuilder::inline) engine, every commit wakes it, and waiting or
+/// polling steps the propagator under a mutex. Nothing wakes a future when the system's clock
+/// reaches a timer: [`step`](super::Propagator::step) says when to step for that.
 ///
 /// # Cancel safety
 ///
