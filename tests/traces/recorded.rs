@@ -3,9 +3,13 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use waterline::trace::{Replay, ReplayError};
-use waterline::{Commit, Engine, ManualClock, Shutdown, Snapshot, Timer, Watermarks};
+use waterline::{
+    Commit, Engine, Key, ManualClock, Restraint, RestraintKind, Shutdown, Snapshot, Timer,
+    Timestamp, Watermarks,
+};
 
 use crate::data;
 use crate::job::{Twin, Worker, builder, graph, ms};
@@ -35,6 +39,14 @@ fn marks(snapshot: Snapshot) -> Vec<Watermarks> {
     snapshot.iter().map(|(_, marks)| marks).collect()
 }
 
+/// A trace does not say which copy of a bundle `join` completed, so among bundles that tie there a
+/// replay may name another, of another age.
+fn summary<K: Key>(cause: &Restraint<K>) -> (RestraintKind, usize, Timestamp, Option<Duration>) {
+    let at = cause.transform().index();
+    let may_tie = cause.bundle().is_some() && at == graph().transform("join").unwrap().index();
+    (cause.kind(), at, cause.at(), (!may_tie).then(|| cause.age()))
+}
+
 /// Records `threads` erratic workers, and checks that a replay ends where they did.
 fn record_and_replay(seed: u64, threads: usize, steps: usize) {
     let (clock, tape) = (ManualClock::new(ms(0)), Tape::default());
@@ -56,8 +68,7 @@ fn record_and_replay(seed: u64, threads: usize, steps: usize) {
     let causes = |explain: &dyn Fn(usize) -> Option<_>| (0..5).map(explain).collect::<Vec<_>>();
     let expected = causes(&|rank| {
         let found = engine.explain(engine.graph().transforms()[rank]).unwrap()?;
-        let cause = found.cause();
-        Some((cause.kind(), cause.transform().index(), cause.at(), cause.age()))
+        Some(summary(found.cause()))
     });
     let last = marks(engine.snapshot());
     engine.shutdown(Shutdown::Abort).wait().unwrap();
@@ -68,8 +79,7 @@ fn record_and_replay(seed: u64, threads: usize, steps: usize) {
     assert_eq!(marks(replay.snapshot()), last, "seed {seed}");
     let actual = causes(&|rank| {
         let found = replay.explain(replay.graph().transforms()[rank]).unwrap()?;
-        let cause = found.cause();
-        Some((cause.kind(), cause.transform().index(), cause.at(), cause.age()))
+        Some(summary(found.cause()))
     });
     assert_eq!(actual, expected, "seed {seed}");
 }
@@ -212,7 +222,7 @@ fn a_writer_that_panics_is_no_success() {
     let recording = engine.record(Disk(5000, || panic!("a broken writer"))).unwrap();
     let engine = engine.start().unwrap();
     while engine.flush().is_ok() {
-        clock.advance(std::time::Duration::from_millis(1));
+        clock.advance(Duration::from_millis(1));
     }
     drop(engine);
     assert!(recording.result().unwrap_err().to_string().contains("panicked"));
