@@ -47,7 +47,7 @@ fn partitions_go_by_the_slowest() {
 fn a_listed_partition_that_never_comes_is_named() {
     let log = Folder::with_log("t,p\n2024-01-01,a\n");
     let outcome = log.run("lateness log --time t --partition-by p --partitions a,A").succeeds();
-    assert_has(&outcome.stderr, &["Partition `A` never gave a watermark"]);
+    assert_has(&outcome.stderr, &["Partition `A` had no events"]);
 }
 
 #[test]

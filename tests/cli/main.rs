@@ -2,6 +2,9 @@
 
 #![cfg(feature = "cli")]
 
+mod flights;
 mod lateness;
 mod replay;
+mod run;
+mod streaming;
 mod support;

@@ -4,16 +4,21 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use waterline::executor::JobError;
+
 use crate::text::printable;
 
 /// Why a subcommand stopped early.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Failure {
     /// Exit 1: the run failed, or a replay did not match.
+    #[error("{0}")]
     Run(String),
     /// Exit 2: bad usage or bad input. `clap` uses the same code.
+    #[error("{0}")]
     Usage(String),
     /// Exit 0, without a word: whoever was reading the results has seen enough.
+    #[error("standard output was closed")]
     ClosedPipe,
 }
 
@@ -47,6 +52,17 @@ impl Failure {
         let lines: Vec<_> = message.lines().map(printable).collect();
         note(format_args!("error: {}", lines.join("\n")));
         ExitCode::from(code)
+    }
+}
+
+/// A failure of ours that stopped a job comes back as it was, with its exit code.
+impl From<JobError> for Failure {
+    fn from(error: JobError) -> Self {
+        let ours = match &error {
+            JobError::Failed { error, .. } => error.downcast_ref::<Self>().cloned(),
+            _ => None,
+        };
+        ours.unwrap_or_else(|| Self::run(error))
     }
 }
 

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
+use crate::limits::THREADS;
+
 /// `500ms`, `15m`, `1h30m`, `1.5h`, `2d`. A day is 24 hours.
 pub fn duration(text: &str) -> Result<Duration, String> {
     if text.trim() == "0" {
@@ -51,6 +53,10 @@ pub fn share(text: &str) -> Result<Share, String> {
         .filter(|parts| (0.0..Share::WHOLE as f64).contains(parts))
         .map(|parts| Share(parts as u64))
         .ok_or_else(|| format!("`{text}` is not a share below 100%, such as 1% or 0.01"))
+}
+
+pub fn threads() -> clap::builder::RangedI64ValueParser<u16> {
+    clap::value_parser!(u16).range(1..=i64::from(THREADS))
 }
 
 /// A picture's path. Under another extension, nothing would open it.

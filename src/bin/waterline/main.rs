@@ -1,9 +1,9 @@
 //! The `waterline` command.
 
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
 mod decimal;
+mod demo;
 mod failure;
 mod files;
 mod flags;
@@ -11,17 +11,23 @@ mod format;
 mod input;
 mod lateness;
 mod limits;
+mod partitions;
 mod plot;
 mod progress;
 mod replay;
+mod run;
 mod text;
-mod watermarks;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
 const AFTER_HELP: &str = "\
+Examples:
+  waterline demo
+  waterline lateness events.csv --time ts
+  waterline run events.csv --time ts --key user --window tumbling:1h --out-of-orderness 15m
+
 Exit codes:
   0  success
   1  the run failed, or a replay did not match
@@ -37,6 +43,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Demo(demo::Args),
+    Run(run::Args),
     Lateness(lateness::Args),
     Replay(replay::Args),
 }
@@ -52,6 +60,8 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> failure::Result<()> {
     match command {
+        Command::Demo(args) => demo::main(args),
+        Command::Run(args) => run::main(args),
         Command::Lateness(args) => lateness::main(args),
         Command::Replay(args) => replay::main(args),
     }

@@ -6,10 +6,13 @@ use std::time::Duration;
 
 use waterline::Timestamp;
 
-/// `text` with control codes, and the marks that reorder a line, spelled out as escapes.
+/// A control code, or a mark that breaks or reorders a line.
+pub fn unsafe_to_print(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with what is unsafe to print spelled out as escapes.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let unsafe_to_print =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(unsafe_to_print) {
         return Cow::Borrowed(text);
     }
@@ -28,12 +31,13 @@ pub fn shortened(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// 1,234,567
+/// 1234, but 12,345.
 pub fn grouped(count: u64) -> String {
-    match count {
-        0..1000 => count.to_string(),
-        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    let mut digits = count.to_string();
+    if digits.len() > 4 {
+        (1..=digits.len() - 3).rev().step_by(3).for_each(|at| digits.insert(at, ','));
     }
+    digits
 }
 
 /// "1 row", "2 rows".

@@ -61,7 +61,10 @@ impl Epochs {
             Some(unit) => unit,
             None => self.infer(number, text)?,
         };
-        unit.millis(number).and_then(|millis| Timestamp::try_from(millis).ok()).ok_or_else(|| {
+        // The bounds of time mean "not begun" and "ended", so no event may be at or near them.
+        let ordinary =
+            |time: &Timestamp| Timestamp::MIN < *time && *time < Timestamp::END_OF_GLOBAL_WINDOW;
+        unit.millis(number).map(Timestamp::from_millis).filter(ordinary).ok_or_else(|| {
             Flaw::bad(format!("is out of range as epoch {}; check `--epoch-unit`", unit.name()))
         })
     }

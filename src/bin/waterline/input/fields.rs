@@ -75,6 +75,12 @@ impl Fields {
         scratch
     }
 
+    /// Where a field's value starts in the record.
+    pub fn start(&self, index: usize) -> usize {
+        let (span, quoting) = &self.spans[index];
+        span.start + usize::from(*quoting == Quoting::Quoted)
+    }
+
     pub fn split(&mut self, line: &[u8]) -> Split {
         self.spans.clear();
         self.split_from(line, 0, None)

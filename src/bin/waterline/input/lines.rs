@@ -8,9 +8,6 @@ use crate::limits::RECORD_BYTES;
 const CHUNK: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// Called before each read that may wait, so that the caller can pass on what it has gathered.
-pub type BeforeWait<'a> = &'a mut dyn FnMut();
-
 /// A cursor over records. A record is one line, until [`extend`](Self::extend) adds the next.
 pub struct Lines {
     stream: Stream,
@@ -52,14 +49,14 @@ impl Lines {
     }
 
     /// Moves to the next line. False at the end of the input.
-    pub fn advance(&mut self, before_wait: BeforeWait) -> io::Result<bool> {
+    pub fn advance(&mut self) -> io::Result<bool> {
         self.first_line = self.line + 1;
         if self.line > 0 {
-            let next = self.after_line_end(before_wait)?;
+            let next = self.after_line_end()?;
             self.start += next;
             self.end = 0;
         }
-        let found = self.scan(0, before_wait)?;
+        let found = self.scan(0)?;
         // Not only on the first line: files are often joined end to end.
         if self.record().starts_with(BYTE_ORDER_MARK) {
             self.start += BYTE_ORDER_MARK.len();
@@ -70,9 +67,9 @@ impl Lines {
     }
 
     /// Adds the next line to the record, with the line end between them. False if there is none.
-    pub fn extend(&mut self, before_wait: BeforeWait) -> io::Result<bool> {
-        let next = self.after_line_end(before_wait)?;
-        self.scan(next, before_wait)
+    pub fn extend(&mut self) -> io::Result<bool> {
+        let next = self.after_line_end()?;
+        self.scan(next)
     }
 
     /// Cuts the record back to its first line, so that the others are read again.
@@ -81,21 +78,21 @@ impl Lines {
     }
 
     /// Only here do we look for the LF of a CRLF, so a line is never kept waiting for it.
-    fn after_line_end(&mut self, before_wait: BeforeWait) -> io::Result<usize> {
-        Ok(match self.byte(self.end, before_wait)? {
+    fn after_line_end(&mut self) -> io::Result<usize> {
+        Ok(match self.byte(self.end)? {
             None => self.end,
-            Some(b'\r') if self.byte(self.end + 1, before_wait)? == Some(b'\n') => self.end + 2,
+            Some(b'\r') if self.byte(self.end + 1)? == Some(b'\n') => self.end + 2,
             Some(_) => self.end + 1,
         })
     }
 
-    fn byte(&mut self, offset: usize, before_wait: BeforeWait) -> io::Result<Option<u8>> {
-        let there = self.start + offset < self.filled || self.fill(before_wait)?;
+    fn byte(&mut self, offset: usize) -> io::Result<Option<u8>> {
+        let there = self.start + offset < self.filled || self.fill()?;
         Ok(there.then(|| self.buffer[self.start + offset]))
     }
 
     /// Ends the record with the line that starts at `from`, if there is one.
-    fn scan(&mut self, from: usize, before_wait: BeforeWait) -> io::Result<bool> {
+    fn scan(&mut self, from: usize) -> io::Result<bool> {
         let mut end = from;
         loop {
             let unseen = &self.buffer[self.start + end..self.filled];
@@ -111,7 +108,7 @@ impl Lines {
             if found.is_some() {
                 break;
             }
-            if !self.fill(before_wait)? {
+            if !self.fill()? {
                 if end == from {
                     return Ok(false);
                 }
@@ -124,7 +121,7 @@ impl Lines {
     }
 
     /// Reads once, taking whatever has arrived. False at the end of the input.
-    fn fill(&mut self, before_wait: BeforeWait) -> io::Result<bool> {
+    fn fill(&mut self) -> io::Result<bool> {
         if self.ended {
             return Ok(false);
         }
@@ -133,7 +130,6 @@ impl Lines {
             self.filled -= std::mem::take(&mut self.start);
             self.buffer.resize(self.buffer.len().max(self.filled + CHUNK), 0);
         }
-        before_wait();
         let read = loop {
             match self.stream.read(&mut self.buffer[self.filled..]) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

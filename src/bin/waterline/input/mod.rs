@@ -31,7 +31,7 @@ use self::charset::{Charset, lenient};
 use self::columns::Column;
 pub use self::columns::Role;
 use self::json::Json;
-use self::lines::{BeforeWait, Lines};
+use self::lines::Lines;
 use self::options::can_delimit;
 pub use self::options::{InputOptions, Syntax};
 use self::table::Table;
@@ -49,6 +49,8 @@ pub struct Event<'a> {
     pub partition: &'a str,
     /// The row as it was written, without its line end.
     pub row: &'a [u8],
+    /// Where the key starts in `row`, if that is delimited text.
+    pub key_offset: Option<usize>,
     pub line: u64,
 }
 
@@ -164,7 +166,7 @@ impl Input {
     }
 
     fn format(lines: &mut Lines, columns: &[Column], syntax: &Syntax) -> Result<Format, Problem> {
-        while lines.advance(&mut || {})? {
+        while lines.advance()? {
             return match lines.record().trim_ascii() {
                 _ if is_remark(lines.record()) => continue,
                 [b'{', ..] => Ok(Format::Json(Json::new(columns))),
@@ -191,10 +193,10 @@ impl Input {
         }
     }
 
-    /// The next event, or `None` at the end. `before_wait` is called before each read that may wait.
-    pub fn next(&mut self, before_wait: BeforeWait) -> Result<Option<Event<'_>>> {
+    /// The next event, or `None` at the end.
+    pub fn next_event(&mut self) -> Result<Option<Event<'_>>> {
         loop {
-            match self.read_event(before_wait) {
+            match self.read_event() {
                 Ok(true) => break,
                 Ok(false) => return self.check_something_was_read().map(|()| None),
                 Err(problem) if problem.skippable() && self.skip_bad_rows => {
@@ -212,11 +214,16 @@ impl Input {
             }
         }
         self.events += 1;
-        Ok(Some(self.values.event(self.lines.record(), self.lines.number())))
+        let key_offset = match (&self.format, self.columns.iter().position(|c| c.role == Role::Key))
+        {
+            (Format::Table(table), Some(key)) => Some(table.start(key)),
+            _ => None,
+        };
+        Ok(Some(self.values.event(self.lines.record(), key_offset, self.lines.number())))
     }
 
-    fn read_event(&mut self, before_wait: BeforeWait) -> Result<bool, Problem> {
-        while std::mem::take(&mut self.unread) || self.lines.advance(before_wait)? {
+    fn read_event(&mut self) -> Result<bool, Problem> {
+        while std::mem::take(&mut self.unread) || self.lines.advance()? {
             let Self { lines, columns, values, charset, .. } = self;
             let in_column = |column: &Column, value: &str, flaw| Problem::Value {
                 column: column.name.clone(),
@@ -225,7 +232,7 @@ impl Input {
             };
             match &mut self.format {
                 Format::Table(table) => {
-                    if !table.split(lines, before_wait)? {
+                    if !table.split(lines)? {
                         continue;
                     }
                     for (index, column) in columns.iter().enumerate() {

@@ -3,7 +3,7 @@
 use super::charset::lenient;
 use super::columns::{Column, listed, positions};
 use super::fields::{Fields, Split};
-use super::lines::{BeforeWait, Lines};
+use super::lines::Lines;
 use super::time::looks_like_time;
 use super::{Flaw, Problem};
 use crate::limits::{COLUMNS, LINES_ABOVE_HEADER};
@@ -61,7 +61,7 @@ impl Table {
                 let candidate = Candidate::best(lines, delimiters, columns)?;
                 if candidate.score.0 == columns.len() {
                     for _ in 0..candidate.more_lines {
-                        lines.extend(&mut || {})?;
+                        lines.extend()?;
                     }
                     return Self::new(candidate, lines.record(), columns);
                 }
@@ -72,7 +72,7 @@ impl Table {
                 }
             }
             let hopeless = times.1 >= ROWS_THAT_ARE_DATA || lines.number() > LINES_ABOVE_HEADER;
-            if hopeless || !lines.advance(&mut || {})? {
+            if hopeless || !lines.advance()? {
                 return Err(best.map_or(Problem::Empty, |best| best.lacks(columns)));
             }
         }
@@ -112,9 +112,9 @@ impl Table {
     }
 
     /// Splits the record that starts on the current line. False if it is not a row of data.
-    pub fn split(&mut self, lines: &mut Lines, before_wait: BeforeWait) -> Result<bool, Problem> {
+    pub fn split(&mut self, lines: &mut Lines) -> Result<bool, Problem> {
         let mut split = self.fields.split(lines.record());
-        while split == Split::Open && lines.extend(before_wait)? {
+        while split == Split::Open && lines.extend()? {
             split = self.fields.resume(lines.record());
         }
         match split {
@@ -148,6 +148,11 @@ impl Table {
         Err(Problem::Row(Flaw::bad(flaw)))
     }
 
+    /// Where the value of the `index`th wanted column starts in the record that was just split.
+    pub fn start(&self, index: usize) -> usize {
+        self.fields.start(self.positions[index])
+    }
+
     /// The value of the `index`th wanted column in the record that was just split.
     pub fn value<'a>(&'a mut self, index: usize, record: &'a [u8]) -> &'a [u8] {
         self.fields.get(self.positions[index], record, &mut self.scratch)
@@ -160,7 +165,7 @@ impl Candidate {
         for &delimiter in delimiters {
             let (mut fields, mut scratch) = (Fields::new(delimiter), Vec::new());
             let (mut split, mut more_lines) = (fields.split(lines.record()), 0);
-            while split == Split::Open && more_lines < HEADER_LINES && lines.extend(&mut || {})? {
+            while split == Split::Open && more_lines < HEADER_LINES && lines.extend()? {
                 (split, more_lines) = (fields.resume(lines.record()), more_lines + 1);
             }
             if split == Split::TooWide {

@@ -39,7 +39,7 @@ fn read_stream(stream: Trickle, flags: &str) -> (Vec<Row>, Result<Vec<String>, S
     let wanted = [(Role::Time, Some("t")), (Role::Key, Some("k")), (Role::Sum, Some("n"))];
     let mut rows = Vec::new();
     let outcome = Input::new("log", Box::new(stream), &syntax, &wanted).and_then(|mut input| {
-        while let Some(event) = input.next(&mut || {})? {
+        while let Some(event) = input.next_event()? {
             rows.push((event.time.as_millis(), event.key.to_owned(), event.amount.to_string()));
         }
         Ok(input.notes())
@@ -343,7 +343,7 @@ fn json_paths_reach_nested_and_dotted_names() {
     let wanted = [(Role::Time, Some("a.b.c.t")), (Role::Key, Some("a.k"))];
     let mut input =
         Input::new("log", Box::new(line.as_bytes()), &Syntax::default(), &wanted).unwrap();
-    let event = input.next(&mut || {}).unwrap().unwrap();
+    let event = input.next_event().unwrap().unwrap();
     assert_eq!((event.time.as_millis(), event.key, event.row), (FIRST, "7", line.as_bytes()));
 }
 

@@ -55,9 +55,9 @@ impl Values {
         }
     }
 
-    pub fn event<'a>(&'a self, row: &'a [u8], line: u64) -> Event<'a> {
+    pub fn event<'a>(&'a self, row: &'a [u8], key_offset: Option<usize>, line: u64) -> Event<'a> {
         let Self { time, key, amount, partition, .. } = self;
-        Event { time: *time, key, amount: *amount, partition, row, line }
+        Event { time: *time, key, amount: *amount, partition, row, key_offset, line }
     }
 
     pub fn inferred_unit(&self) -> Option<EpochUnit> {

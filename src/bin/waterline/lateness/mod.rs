@@ -2,23 +2,21 @@
 
 mod histogram;
 mod report;
+mod survey;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use waterline::Timestamp;
-use waterline::source::{Adaptive, BoundedOutOfOrderness};
-
-use self::histogram::Histogram;
-use self::report::{AdaptiveResult, Report};
+use self::report::Report;
+use self::survey::Survey;
 use crate::failure::{Failure, Result, note};
 use crate::files::Files;
 use crate::flags::{self, Share};
 use crate::format::Format;
 use crate::input::{InputOptions, Role, Syntax};
+use crate::partitions::PartitionOptions;
 use crate::progress::Progress;
-use crate::watermarks::{SourceOptions, Watermarks};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,7 +48,7 @@ pub struct Args {
     plot: Option<PathBuf>,
 
     #[command(flatten)]
-    source: SourceOptions,
+    source: PartitionOptions,
 
     #[command(flatten)]
     syntax: Syntax,
@@ -63,28 +61,15 @@ pub fn main(args: Args) -> Result<()> {
     let mut input = args.input.open(&args.syntax, &partition, &progress)?;
     let plot = files.create("--plot", args.plot.as_deref())?;
 
-    // Under bound B the watermark is this one's less B, with partitions too. So one pass serves
-    // every bound, including those that are only chosen afterwards.
-    let mut unbounded = Watermarks::new(&args.source, BoundedOutOfOrderness::ascending())?;
-    let mut histogram = Histogram::new(&args.bounds);
-    // No generator can promise a target of none at all.
-    let generator = Adaptive::new(args.target.fraction()).ok();
-    let mut adaptive = generator.map(|g| Watermarks::new(&args.source, g)).transpose()?;
-    let mut adapted = AdaptiveResult::default();
-    while let Some(event) = input.next(&mut || {})? {
-        let watermark = unbounded.observe(&event)?.watermark();
-        histogram.record(watermark.saturating_duration_since(event.time));
-        if let Some(adaptive) = &mut adaptive {
-            let arrival = adaptive.observe(&event)?;
-            if arrival.watermark() > Timestamp::MIN {
-                let bound = watermark.saturating_duration_since(arrival.watermark());
-                adapted.record(bound, arrival.is_late());
-            }
-        }
+    let mut survey = Survey::new(&args.source, &args.bounds, args.target)?;
+    while let Some(event) = input.next_event()? {
+        survey.observe(&event)?;
     }
     drop(progress);
 
-    let report = Report::new(histogram, args.bounds, args.target, adaptive.map(|_| adapted));
+    let notes = [input.notes(), survey.notes()].concat();
+    let (histogram, adaptive) = survey.finish();
+    let report = Report::new(histogram, args.bounds, args.target, adaptive);
     if let Some(mut file) = plot {
         file.write_line(report.plot(input.name())?.as_bytes())?;
         file.save()?;
@@ -97,6 +82,6 @@ pub fn main(args: Args) -> Result<()> {
     if args.format != Format::Table {
         note(report.advice());
     }
-    input.notes().into_iter().chain(unbounded.notes()).for_each(note);
+    notes.into_iter().for_each(note);
     Ok(())
 }

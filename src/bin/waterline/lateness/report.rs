@@ -5,39 +5,12 @@ use std::time::Duration;
 use comfy_table::{CellAlignment, Table, presets};
 
 use super::histogram::Histogram;
+use super::survey::AdaptiveResult;
 use crate::failure::Result;
 use crate::flags::Share;
 use crate::format::Format;
 use crate::plot::ShareCurve;
 use crate::text::{self, counted, grouped, percent, share};
-
-/// What the adaptive generator did on the same log.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct AdaptiveResult {
-    behind: u64,
-    events: u64,
-    total_bound_millis: u128,
-}
-
-impl AdaptiveResult {
-    pub fn record(&mut self, bound: Duration, behind: bool) {
-        self.behind += u64::from(behind);
-        self.events += 1;
-        self.total_bound_millis += bound.as_millis();
-    }
-
-    /// To two units at most: nobody needs the milliseconds of an hour.
-    fn mean_bound(&self) -> Duration {
-        let mean = (self.total_bound_millis / u128::from(self.events.max(1))) as u64;
-        let step = match mean {
-            0..60_000 => 1,
-            60_000..3_600_000 => 1000,
-            3_600_000..86_400_000 => 60_000,
-            _ => 3_600_000,
-        };
-        Duration::from_millis((mean + step / 2) / step * step)
-    }
-}
 
 pub struct Report {
     histogram: Histogram,

@@ -11,7 +11,6 @@ use plotters::prelude::*;
 
 use self::axis::Axis;
 pub use self::share::ShareCurve;
-#[allow(unused_imports)]
 pub use self::timeline::{Fate, Point, Timeline};
 use crate::failure::{Failure, Result};
 use crate::text::printable;

@@ -123,7 +123,8 @@ impl Timeline {
             let (above, below) = area.split_vertically(340);
             panel(&above, &self.slices, Some(self.counts), Some((first, last)))?;
             let [first, last] = [first, last].map(|number| grouped(number.unsigned_abs()));
-            let heading = format!("The worst stretch, event by event: {first} to {last}");
+            let heading =
+                format!("The worst stretch (shaded above), event by event: {first} to {last}");
             below.draw_text(&heading, &font(18), (20, 10))?;
             panel(&below.margin(28, 0, 0, 0), worst, None, None)
         })
@@ -150,6 +151,8 @@ fn panel(
     let (first, last) =
         (slices.first().map_or(1, |s| s.first), slices.last().map_or(1, |s| s.last));
     let up = Axis::times(earliest.min(lowest), latest);
+    // Room for a time of day even beside bare dates, so that the two charts line up.
+    let area = &area.margin(0, 0, 120_u32.saturating_sub(up.label_width()), 0);
     let mut chart = chart(area, &Axis::arrivals(first, last), &up)?;
 
     if let Some((first, last)) = shaded {

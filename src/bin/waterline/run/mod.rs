@@ -1,0 +1,190 @@
+//! `waterline run`: streams a log through the executor, and prints windows as they fire.
+
+pub mod order;
+pub mod output;
+pub mod pipeline;
+pub mod reading;
+pub mod record;
+mod rows;
+pub mod shape;
+mod windows;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use waterline::source::Adaptive;
+
+use self::output::{Output, Plot};
+use self::pipeline::Pipeline;
+use self::reading::{Bound, Detail, Seen, Turns};
+use self::rows::RowStyle;
+use self::shape::Shape;
+use self::windows::Counts;
+use crate::failure::{Failure, Result, note};
+use crate::files::Files;
+use crate::flags::{self, Share};
+use crate::format::Format;
+use crate::input::{InputOptions, Role, Syntax};
+use crate::partitions::PartitionOptions;
+use crate::progress::Progress;
+use crate::text::{self, percent, share};
+
+const EXAMPLES: &str = "\
+Examples:
+  waterline run flights.csv --time scheduled --key carrier --sum distance \\
+      --window tumbling:1h --out-of-orderness 15m --late late.csv
+  waterline run flights.csv --time scheduled --window sliding:2h/30m --out-of-orderness 30m \\
+      --partition-by origin --partitions EWR,JFK,LGA --plot flights.svg
+  tail -f app.jsonl | waterline run - --time meta.ts --key user.id \\
+      --window session:20m --adaptive 1% --max-skew 5m --format jsonl";
+
+/// Count and sum a log in windows, which fire as the watermark passes them
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("bound").required(true))]
+pub struct Args {
+    #[command(flatten)]
+    input: InputOptions,
+
+    /// The column to group by [default: all events together]
+    #[arg(long, value_name = "COL")]
+    key: Option<String>,
+
+    /// A column of numbers to add up, exactly
+    #[arg(long, value_name = "COL")]
+    sum: Option<String>,
+
+    /// tumbling:1h, sliding:2h/30m (2h long, every 30m) or session:20m (ended by a gap of 20m)
+    #[arg(long, value_name = "KIND:LENGTH", value_parser = shape::parse)]
+    window: Shape,
+
+    /// How far the watermark stays behind the highest time. `waterline lateness` helps to choose
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, group = "bound")]
+    out_of_orderness: Option<Duration>,
+
+    /// Move that bound with the log instead, to leave about this share of events behind
+    #[arg(long, value_name = "SHARE", value_parser = flags::share, group = "bound")]
+    adaptive: Option<Share>,
+
+    /// Keep each window this long after it fires. Every event that joins it then fires it again
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
+    allowed_lateness: Duration,
+
+    /// Worker threads. The output is the same for any number [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = flags::threads())]
+    threads: Option<u16>,
+
+    /// How to print the results
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Write the dropped rows here, under their header
+    #[arg(long, value_name = "FILE")]
+    late: Option<PathBuf>,
+
+    /// Draw event time against arrival, with the watermark and the late events
+    #[arg(long, value_name = "FILE.svg", value_parser = flags::svg_path)]
+    plot: Option<PathBuf>,
+
+    /// Record what the engine does, for `waterline replay`
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+
+    #[command(flatten)]
+    source: PartitionOptions,
+
+    #[command(flatten)]
+    syntax: Syntax,
+}
+
+impl Args {
+    /// The bound, and how to describe it.
+    fn bound(&self) -> Result<(Bound, String)> {
+        let Some(share) = self.adaptive else {
+            let bound = self.out_of_orderness.unwrap_or_default();
+            return Ok((Bound::Fixed(bound), format!("bound {}", text::duration(bound))));
+        };
+        let adaptive = Adaptive::new(share.fraction()).map_err(|_| {
+            Failure::usage(format!("`--adaptive {share}` is not a share from 0.0001% to 50%"))
+        })?;
+        Ok((Bound::Adaptive(adaptive), format!("adaptive {share}")))
+    }
+
+    fn detail(&self) -> Detail {
+        let turns = match (&self.plot, &self.late) {
+            (Some(_), _) => Turns::All,
+            (None, None) if self.allowed_lateness.is_zero() => Turns::None,
+            (None, _) => Turns::Stragglers,
+        };
+        Detail { turns, dropped_text: self.late.is_some() }
+    }
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let (bound, bound_name) = args.bound()?;
+    let mut files = Files::reading(args.input.path())?;
+    let progress = Progress::new();
+    let columns = [
+        (Role::Key, args.key.as_deref()),
+        (Role::Sum, args.sum.as_deref()),
+        (Role::Partition, args.source.partition_by.as_deref()),
+    ];
+    let input = args.input.open(&args.syntax, &columns, &progress)?;
+
+    // Only now, so that a misspelt column does not empty the files of an earlier run.
+    let mut late = files.create("--late", args.late.as_deref())?;
+    let plot = files.create("--plot", args.plot.as_deref())?;
+    let trace = files.create("--trace", args.trace.as_deref())?;
+    if let (Some(late), Some(header)) = (&mut late, input.header()) {
+        late.write_line(header)?;
+    }
+    let plot =
+        plot.map(|file| Plot::new(file, input.name(), format!("{}, {bound_name}", args.window)));
+    let style = RowStyle {
+        format: args.format,
+        keyed: args.key.is_some(),
+        summed: args.sum.is_some(),
+        terminal: io::stdout().is_terminal(),
+    };
+    let output = Output::new(style, &progress, late, plot)?;
+
+    let pipeline = Pipeline {
+        bound,
+        detail: args.detail(),
+        partitions: args.source,
+        shape: args.window,
+        allowed_lateness: args.allowed_lateness,
+        threads: args.threads,
+        trace,
+    };
+    let (seen, counts) = pipeline.run(input, output)?;
+    drop(progress);
+    summary(seen, counts).into_iter().for_each(note);
+    Ok(())
+}
+
+/// Counts are plain digits here, for whoever searches a job's log for them.
+fn summary(Seen { events, behind, notes }: Seen, counts: Counts) -> Vec<String> {
+    let Counts { on_time_rows, late_rows, dropped, unassigned } = counts;
+    let plain = |count, noun| text::counted(count, noun).replace(',', "");
+    let of_all = |count| format!("{count} ({})", percent(share(count, events)));
+    let again =
+        if late_rows > 0 { format!(" ({late_rows} from late events)") } else { String::new() };
+    let mut lines = vec![
+        format!(
+            "Read {} and wrote {}{again}.",
+            plain(events, "event"),
+            plain(on_time_rows + late_rows, "row")
+        ),
+        format!(
+            "Found {} behind the watermark and dropped {} as too late.",
+            of_all(behind),
+            of_all(dropped)
+        ),
+    ];
+    if unassigned > 0 {
+        lines.push(format!("{} fell between windows.", plain(unassigned, "event")));
+    }
+    [lines, notes].concat()
+}

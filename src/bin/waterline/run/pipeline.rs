@@ -1,0 +1,47 @@
+//! The job that `run` and `demo` give the executor: read → window → print.
+
+use std::time::Duration;
+
+use waterline::Shutdown;
+use waterline::executor::Job;
+
+use super::order::{InOrder, Results};
+use super::reading::{Bound, Detail, Reading, Seen};
+use super::shape::Shape;
+use super::windows::{self, Counts};
+use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
+use crate::input::Input;
+use crate::partitions::PartitionOptions;
+
+pub struct Pipeline {
+    pub bound: Bound,
+    pub partitions: PartitionOptions,
+    pub detail: Detail,
+    pub shape: Shape,
+    pub allowed_lateness: Duration,
+    pub threads: Option<u16>,
+    pub trace: Option<OutputFile>,
+}
+
+impl Pipeline {
+    /// Streams `input` through the executor into `results`.
+    pub fn run(self, input: Input, results: impl Results) -> Result<(Seen, Counts)> {
+        let mut job = self.threads.map(usize::from).into_iter().fold(Job::new(), Job::threads);
+        let (reading, records) =
+            Reading::new(&mut job, &self.bound, &self.partitions, self.detail)?;
+        let outcomes = windows::add(&mut job, &records, self.shape, self.allowed_lateness);
+        job.sink("print", &outcomes, InOrder::new(results));
+
+        let mut recording = None;
+        let running = job.start_with(|mut engine| {
+            recording = self.trace.map(|file| engine.record(file)).transpose()?;
+            Ok(engine)
+        })?;
+        let reader = reading.spawn(input)?;
+        let report = running.join(Shutdown::Wait)?;
+        let seen = reader.join().ok().flatten().ok_or_else(|| Failure::run("the reader failed"))?;
+        recording.map_or(Ok(()), |recording| recording.result()).map_err(Failure::run)?;
+        Ok((seen, Counts::of(&report)))
+    }
+}
