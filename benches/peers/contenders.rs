@@ -1,0 +1,281 @@
+//! The engine and its rivals, each running the same load.
+
+use std::collections::VecDeque;
+use std::sync::{Barrier, Mutex};
+use std::thread;
+use std::time::Instant;
+
+use timely::progress::reachability;
+use timely::progress::{Source, Target};
+
+use crate::flow::{Load, Setup, Worker};
+use crate::time::Timestamp;
+use crate::tracker::{BundleId, Note, Op, PendingBundle, Slot, Tracker};
+
+/// How a run went.
+pub struct Outcome {
+    /// Commits applied and published, per second.
+    pub rate: f64,
+    /// The input watermark of each transform that a bundle can reach.
+    pub watermarks: Vec<i64>,
+    /// For the engine, publications per second.
+    pub publications: Option<f64>,
+}
+
+/// Runs `work` on a thread for each of `starts` and then `finish`, and returns the seconds taken.
+fn race<S: Send, T: Send>(
+    starts: Vec<S>,
+    work: impl Fn(S) -> T + Sync,
+    finish: impl FnOnce(),
+) -> (f64, Vec<T>) {
+    let barrier = Barrier::new(starts.len());
+    thread::scope(|scope| {
+        let (barrier, work) = (&barrier, &work);
+        let threads: Vec<_> = (starts.into_iter())
+            .map(|start| {
+                scope.spawn(move || {
+                    barrier.wait();
+                    (Instant::now(), work(start))
+                })
+            })
+            .collect();
+        let (began, left): (Vec<_>, _) = threads.into_iter().map(|t| t.join().unwrap()).unzip();
+        finish();
+        (began.into_iter().min().unwrap().elapsed().as_secs_f64(), left)
+    })
+}
+
+pub fn engine(load: Load<'_>) -> Outcome {
+    let mut setup = Setup::start(load);
+    let positions = std::mem::take(&mut setup.positions);
+    let work = |start| match load.batch {
+        1 => load.drive(&mut setup.singly(), start),
+        _ => load.drive(&mut setup.batched(), start),
+    };
+    let (seconds, _in_flight) = race(positions, work, || setup.engine.flush().unwrap());
+    let (stats, snapshot) = (setup.engine.stats(), setup.engine.snapshot());
+    assert_eq!(stats.commits as usize, load.total());
+    let input = |index: usize| snapshot.watermarks(setup.transforms[index]).unwrap().input();
+    Outcome {
+        rate: stats.commits as f64 / seconds,
+        watermarks: load.shape.downstream().map(|index| input(index).as_millis()).collect(),
+        publications: Some(stats.publications as f64 / seconds),
+    }
+}
+
+/// A rival's tracker, and how many commits it has had since it last propagated.
+struct Paced<T> {
+    tracker: T,
+    waiting: usize,
+    every: usize,
+}
+
+impl<T> Paced<T> {
+    /// With batches it propagates every 256 commits, and without them after each.
+    fn new(tracker: T, load: Load<'_>) -> Mutex<Self> {
+        Mutex::new(Self { tracker, waiting: 0, every: if load.batch == 1 { 1 } else { 256 } })
+    }
+
+    fn is_due_after(&mut self, commits: usize) -> bool {
+        self.waiting += commits;
+        let due = self.waiting >= self.every;
+        if due {
+            self.waiting = 0;
+        }
+        due
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Token {
+    transform: u32,
+    slot: u32,
+    time: i64,
+}
+
+/// Our own tracker behind a mutex. The batch is built outside the lock, in the tracker's own form,
+/// with nothing checked and nothing published.
+struct Locked<'a> {
+    shared: &'a Mutex<Paced<Tracker<u64>>>,
+    ops: Vec<Op>,
+    free: Vec<u32>,
+}
+
+impl Worker for Locked<'_> {
+    type Token = Token;
+
+    fn place(token: &Token) -> (usize, i64) {
+        (token.transform as usize, token.time)
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        token: Token,
+        output: Option<(u32, u32)>,
+        rest: Option<i64>,
+        queue: &mut VecDeque<Token>,
+    ) {
+        let Token { transform, slot, time } = token;
+        self.ops.push(match rest.map(Timestamp::from_millis) {
+            Some(earliest) => Op::Continue { transform, slot: Slot(slot), earliest },
+            None => {
+                self.free.push(slot);
+                Op::Complete { transform, slot: Slot(slot) }
+            }
+        });
+        if let Some((collection, consumer)) = output {
+            let (slot, earliest) = (self.free.pop().unwrap(), Timestamp::from_millis(time));
+            self.ops.push(Op::Output { consumer, collection, slot: Slot(slot), earliest });
+            queue.push_back(Token { transform: consumer, slot, time });
+        }
+        if let Some(time) = rest {
+            queue.push_back(Token { time, ..token });
+        }
+    }
+
+    fn submit(&mut self, _: &mut VecDeque<Token>) {
+        let mut shared = self.shared.lock().unwrap();
+        let commits = shared.tracker.apply_ops(&self.ops, BundleId(0));
+        if shared.is_due_after(commits) {
+            shared.tracker.walk();
+        }
+        self.ops.clear();
+    }
+}
+
+const SLOTS_PER_THREAD: u32 = 2048;
+
+/// With `alone`, one thread does every thread's share in turn, so the lock is never contended.
+pub fn tracker(load: Load<'_>, alone: bool) -> Outcome {
+    let edges = load.shape.edges();
+    let mut graph = crate::graph::Graph::builder();
+    let count = edges.iter().map(|ends| ends.1.len()).sum();
+    let collections: Vec<_> = (0..count).map(|i: usize| graph.collection(i.to_string())).collect();
+    let ids = |edges: &[usize]| edges.iter().map(|&edge| collections[edge]).collect::<Vec<_>>();
+    for (index, ends) in edges.iter().enumerate() {
+        graph.transform(index.to_string(), &ids(&ends.0), &ids(&ends.1));
+    }
+    let graph = graph.build().unwrap();
+
+    let mut tracker = Tracker::new(graph.clone());
+    let mut start = |thread: usize| {
+        let mut slots = (0..SLOTS_PER_THREAD).map(|slot| thread as u32 * SLOTS_PER_THREAD + slot);
+        let tokens = load.positions(thread).zip(&mut slots).map(|((source, time), slot)| {
+            let bundle = PendingBundle {
+                id: BundleId(0),
+                earliest: Timestamp::from_millis(time),
+                stamp: Timestamp::MAX,
+                since: Timestamp::MIN,
+                dropped: false,
+                note: Note::default(),
+            };
+            tracker.restore_bundle(graph.transform_at(source), Slot(slot), bundle);
+            Token { transform: source as u32, slot, time }
+        });
+        (tokens.collect::<Vec<_>>(), slots.rev().collect::<Vec<_>>())
+    };
+    let starts: Vec<_> = (0..load.threads).map(&mut start).collect();
+    tracker.walk();
+
+    let shared = Paced::new(tracker, load);
+    let work =
+        |(tokens, free)| load.drive(&mut Locked { shared: &shared, ops: vec![], free }, tokens);
+    let finish = || shared.lock().unwrap().tracker.walk();
+    let seconds = match alone {
+        true => race(vec![starts], |all| all.into_iter().map(work).for_each(drop), finish).0,
+        false => race(starts, work, finish).0,
+    };
+    let tracker = shared.into_inner().unwrap().tracker;
+    let input = |index| tracker.watermarks(graph.transform_at(index)).input().as_millis();
+    let watermarks = load.shape.downstream().map(input).collect();
+    Outcome { rate: load.total() as f64 / seconds, watermarks, publications: None }
+}
+
+struct Unlogged(reachability::Tracker<u64>);
+
+// SAFETY: only the `Rc` in its logger keeps the tracker from being `Send`, and it is built with none.
+unsafe impl Send for Unlogged {}
+
+/// timely's tracker behind a mutex, with one input port and one output port for each transform.
+/// Its node 0 is the enclosing scope, so ours count from 1.
+struct Timely<'a> {
+    shared: &'a Mutex<Paced<Unlogged>>,
+    sources: Vec<(Source, u64, i64)>,
+    targets: Vec<(Target, u64, i64)>,
+    commits: usize,
+}
+
+impl Worker for Timely<'_> {
+    type Token = (usize, i64);
+
+    fn place(token: &Self::Token) -> (usize, i64) {
+        *token
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        (transform, time): Self::Token,
+        output: Option<(u32, u32)>,
+        rest: Option<i64>,
+        queue: &mut VecDeque<Self::Token>,
+    ) {
+        self.commits += 1;
+        if let Some((_, consumer)) = output {
+            self.targets.push((Target::new(consumer as usize + 1, 0), time as u64, 1));
+            queue.push_back((consumer as usize, time));
+        }
+        match rest {
+            None => self.targets.push((Target::new(transform + 1, 0), time as u64, -1)),
+            Some(rest) => {
+                let source = Source::new(transform + 1, 0);
+                self.sources.extend([(source, rest as u64, 1), (source, time as u64, -1)]);
+                queue.push_back((transform, rest));
+            }
+        }
+    }
+
+    fn submit(&mut self, _: &mut VecDeque<Self::Token>) {
+        let mut shared = self.shared.lock().unwrap();
+        for (source, time, change) in self.sources.drain(..) {
+            shared.tracker.0.update_source(source, time, change);
+        }
+        for (target, time, change) in self.targets.drain(..) {
+            shared.tracker.0.update_target(target, time, change);
+        }
+        if shared.is_due_after(std::mem::take(&mut self.commits)) {
+            shared.tracker.0.propagate_all();
+            shared.tracker.0.pushed().0.clear();
+        }
+    }
+}
+
+pub fn timely(load: Load<'_>) -> Outcome {
+    let mut builder = reachability::Builder::<u64>::new();
+    builder.add_node(0, 0, 0, Vec::new());
+    for index in 0..load.shape.consumers.len() {
+        let unchanged = [(0, timely::progress::Antichain::from_elem(0))].into_iter().collect();
+        builder.add_node(index + 1, 1, 1, vec![unchanged]);
+    }
+    for (producer, consumers) in load.shape.consumers.iter().enumerate() {
+        for consumer in consumers {
+            builder.add_edge(Source::new(producer + 1, 0), Target::new(consumer + 1, 0));
+        }
+    }
+    let (mut tracker, _) = builder.build(None);
+    let starts: Vec<Vec<_>> = (0..load.threads).map(|t| load.positions(t).collect()).collect();
+    for &(source, time) in starts.iter().flatten() {
+        tracker.update_source(Source::new(source + 1, 0), time as u64, 1);
+    }
+    tracker.propagate_all();
+
+    let shared = Paced::new(Unlogged(tracker), load);
+    let worker = || Timely { shared: &shared, sources: vec![], targets: vec![], commits: 0 };
+    let finish = || shared.lock().unwrap().tracker.0.propagate_all();
+    let (seconds, _) = race(starts, |start| load.drive(&mut worker(), start), finish);
+    let tracker = shared.into_inner().unwrap().tracker.0;
+    let input = |index: usize| tracker.node_state(index + 1).targets[0].implications.frontier()[0];
+    let watermarks = load.shape.downstream().map(|index| input(index) as i64).collect();
+    Outcome { rate: load.total() as f64 / seconds, watermarks, publications: None }
+}

@@ -1,0 +1,52 @@
+//! The engine against its rivals, taking turns in one process. `docs/performance.md` has the method.
+//!
+//! `cargo bench --bench peers -- PART...` runs only the cases with `PART` in their names.
+
+// The tracker is private, and two of the rivals are the tracker with no engine round it.
+#[allow(unused)]
+#[path = "../../src/graph/mod.rs"]
+mod graph;
+#[allow(unused)]
+#[path = "../../src/sync.rs"]
+mod sync;
+#[allow(unused)]
+#[path = "../../src/time/mod.rs"]
+mod time;
+#[allow(unused)]
+#[path = "../../src/tracker/mod.rs"]
+mod tracker;
+
+#[path = "../support/flow.rs"]
+mod flow;
+#[path = "../support/storm.rs"]
+mod storm;
+
+mod contenders;
+mod latency;
+mod report;
+mod throughput;
+mod timers;
+
+fn main() {
+    let (flags, filters): (Vec<_>, _) = std::env::args().skip(1).partition(|a| a.starts_with('-'));
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return println!("run this with `cargo bench --bench peers`");
+    }
+    let mut report = report::Report::new(filters);
+    throughput::against_rivals(&mut report);
+    type Case = fn(&mut report::Report);
+    let cases: [(&str, Case); _] = [
+        ("read_vs_rwlock", latency::reads),
+        ("wake_vs_park", latency::wake),
+        ("timers_vs_btree", timers::against_btree),
+        ("latency", |_| latency::percentiles()),
+        ("idle", |_| latency::idle()),
+        ("committers", |_| throughput::by_threads()),
+    ];
+    for (name, case) in cases {
+        if report.wants(name) {
+            case(&mut report);
+        }
+    }
+    report.save();
+}
