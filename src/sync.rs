@@ -38,6 +38,7 @@ mod modelled {
     }
 }
 
+use std::num::NonZeroU32;
 use std::sync::PoisonError;
 use std::sync::atomic::AtomicU64;
 pub(crate) use std::sync::atomic::Ordering;
@@ -76,10 +77,10 @@ impl Counter {
     }
 }
 
-/// Tells graphs and engines apart. It is never zero, and repeats only after four billion calls.
-pub(crate) fn unique_id() -> u32 {
+/// Tells graphs and engines apart. It repeats only after four billion calls.
+pub(crate) fn unique_id() -> NonZeroU32 {
     static NEXT: Counter = Counter::new(0);
-    (NEXT.add(1) % u64::from(u32::MAX)) as u32 + 1
+    NonZeroU32::MIN.saturating_add((NEXT.add(1) % u64::from(u32::MAX)) as u32)
 }
 
 /// Locks `mutex`, poisoned or not: a panic under one of our locks is reported by other means.

@@ -1,6 +1,5 @@
 //! The engine and its rivals, each running the same load.
 
-use std::collections::VecDeque;
 use std::sync::{Barrier, Mutex};
 use std::thread;
 use std::time::Instant;
@@ -8,7 +7,7 @@ use std::time::Instant;
 use timely::progress::reachability;
 use timely::progress::{Source, Target};
 
-use crate::flow::{Load, Setup, Worker};
+use crate::flow::{Load, Setup, Step, Worker};
 use crate::time::Timestamp;
 use crate::tracker::{BundleId, Note, Op, PendingBundle, Slot, Tracker};
 
@@ -109,32 +108,25 @@ impl Worker for Locked<'_> {
     }
 
     #[inline]
-    fn add(
-        &mut self,
-        token: Token,
-        output: Option<(u32, u32)>,
-        rest: Option<i64>,
-        queue: &mut VecDeque<Token>,
-    ) {
-        let Token { transform, slot, time } = token;
-        self.ops.push(match rest.map(Timestamp::from_millis) {
-            Some(earliest) => Op::Continue { transform, slot: Slot(slot), earliest },
-            None => {
-                self.free.push(slot);
-                Op::Complete { transform, slot: Slot(slot) }
+    fn commit(&mut self, batch: impl Iterator<Item = Step<Token>>, tokens: &mut Vec<Token>) {
+        for Step { token, output, remainder } in batch {
+            let (transform, slot, time) = (token.transform, Slot(token.slot), token.time);
+            self.ops.push(match remainder.map(Timestamp::from_millis) {
+                Some(earliest) => Op::Continue { transform, slot, earliest },
+                None => Op::Complete { transform, slot },
+            });
+            if let Some((collection, consumer)) = output {
+                let slot = remainder.map_or(slot, |_| Slot(self.free.pop().unwrap()));
+                let earliest = Timestamp::from_millis(time);
+                self.ops.push(Op::Output { consumer, collection, slot, earliest });
+                tokens.push(Token { transform: consumer, slot: slot.0, time });
+            } else {
+                self.free.push(slot.0);
             }
-        });
-        if let Some((collection, consumer)) = output {
-            let (slot, earliest) = (self.free.pop().unwrap(), Timestamp::from_millis(time));
-            self.ops.push(Op::Output { consumer, collection, slot: Slot(slot), earliest });
-            queue.push_back(Token { transform: consumer, slot, time });
+            if let Some(time) = remainder {
+                tokens.push(Token { time, ..token });
+            }
         }
-        if let Some(time) = rest {
-            queue.push_back(Token { time, ..token });
-        }
-    }
-
-    fn submit(&mut self, _: &mut VecDeque<Token>) {
         let mut shared = self.shared.lock().unwrap();
         let commits = shared.tracker.apply_ops(&self.ops, BundleId(0));
         if shared.is_due_after(commits) {
@@ -203,7 +195,6 @@ struct Timely<'a> {
     shared: &'a Mutex<Paced<Unlogged>>,
     sources: Vec<(Source, u64, i64)>,
     targets: Vec<(Target, u64, i64)>,
-    commits: usize,
 }
 
 impl Worker for Timely<'_> {
@@ -214,29 +205,27 @@ impl Worker for Timely<'_> {
     }
 
     #[inline]
-    fn add(
+    fn commit(
         &mut self,
-        (transform, time): Self::Token,
-        output: Option<(u32, u32)>,
-        rest: Option<i64>,
-        queue: &mut VecDeque<Self::Token>,
+        batch: impl Iterator<Item = Step<Self::Token>>,
+        tokens: &mut Vec<Self::Token>,
     ) {
-        self.commits += 1;
-        if let Some((_, consumer)) = output {
-            self.targets.push((Target::new(consumer as usize + 1, 0), time as u64, 1));
-            queue.push_back((consumer as usize, time));
-        }
-        match rest {
-            None => self.targets.push((Target::new(transform + 1, 0), time as u64, -1)),
-            Some(rest) => {
-                let source = Source::new(transform + 1, 0);
-                self.sources.extend([(source, rest as u64, 1), (source, time as u64, -1)]);
-                queue.push_back((transform, rest));
+        let mut commits = 0;
+        for Step { token: (transform, time), output, remainder } in batch {
+            commits += 1;
+            if let Some((_, consumer)) = output {
+                self.targets.push((Target::new(consumer as usize + 1, 0), time as u64, 1));
+                tokens.push((consumer as usize, time));
+            }
+            match remainder {
+                None => self.targets.push((Target::new(transform + 1, 0), time as u64, -1)),
+                Some(rest) => {
+                    let source = Source::new(transform + 1, 0);
+                    self.sources.extend([(source, rest as u64, 1), (source, time as u64, -1)]);
+                    tokens.push((transform, rest));
+                }
             }
         }
-    }
-
-    fn submit(&mut self, _: &mut VecDeque<Self::Token>) {
         let mut shared = self.shared.lock().unwrap();
         for (source, time, change) in self.sources.drain(..) {
             shared.tracker.0.update_source(source, time, change);
@@ -244,7 +233,7 @@ impl Worker for Timely<'_> {
         for (target, time, change) in self.targets.drain(..) {
             shared.tracker.0.update_target(target, time, change);
         }
-        if shared.is_due_after(std::mem::take(&mut self.commits)) {
+        if shared.is_due_after(commits) {
             shared.tracker.0.propagate_all();
             shared.tracker.0.pushed().0.clear();
         }
@@ -271,7 +260,7 @@ pub fn timely(load: Load<'_>) -> Outcome {
     tracker.propagate_all();
 
     let shared = Paced::new(Unlogged(tracker), load);
-    let worker = || Timely { shared: &shared, sources: vec![], targets: vec![], commits: 0 };
+    let worker = || Timely { shared: &shared, sources: vec![], targets: vec![] };
     let finish = || shared.lock().unwrap().tracker.0.propagate_all();
     let (seconds, _) = race(starts, |start| load.drive(&mut worker(), start), finish);
     let tracker = shared.into_inner().unwrap().tracker.0;

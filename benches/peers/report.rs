@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 /// Each contender runs this many times, taking turns with its rivals.
-pub const ROUNDS: usize = 7;
+fn rounds() -> usize {
+    std::env::var("PEERS_ROUNDS").map_or(7, |text| text.parse().expect("PEERS_ROUNDS is a count"))
+}
 
 pub enum Bar {
     AtLeast(f64),
@@ -69,6 +71,6 @@ pub fn quantile(samples: &mut [f64], share: f64) -> f64 {
 
 /// Calls `round` repeatedly, and returns the median of each figure that it gives.
 pub fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..ROUNDS).map(|_| round()).collect();
+    let rounds: Vec<_> = (0..rounds().max(1)).map(|_| round()).collect();
     std::array::from_fn(|i| quantile(&mut rounds.iter().map(|r| r[i]).collect::<Vec<_>>(), 0.5))
 }

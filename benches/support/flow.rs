@@ -4,8 +4,6 @@
 //! it on. Committing a bundle passes it to the next transform, until a sink takes it. Each thread
 //! works through its own positions and bundles in turn, and about 1,000 are in flight in all.
 
-use std::collections::VecDeque;
-
 use waterline::{Bundle, CollectionId, Commit, Committer, Engine, Graph, Timestamp, TransformId};
 
 const IN_FLIGHT: usize = 1000;
@@ -101,26 +99,37 @@ impl Load<'_> {
     }
 
     /// Does one thread's share of the commits, and returns what is still in flight.
-    pub fn drive<W: Worker>(&self, worker: &mut W, start: Vec<W::Token>) -> VecDeque<W::Token> {
+    pub fn drive<W: Worker>(&self, worker: &mut W, start: Vec<W::Token>) -> Vec<W::Token> {
         let stride = (self.positions_each() * self.threads) as i64;
-        let mut queue = VecDeque::from(start);
+        let (routes, sources) = (&self.shape.routes[..], self.shape.sources);
+        let step = move |token| {
+            let (transform, time) = W::place(&token);
+            let coin = (time as u64 + transform as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 63;
+            let output = routes[transform].as_ref().map(|ways| ways[coin as usize]);
+            Step { token, output, remainder: (transform < sources).then_some(time + stride) }
+        };
+        let (mut now, mut next) = (start, Vec::new());
         let mut left = self.commits / self.threads;
         while left > 0 {
-            let batch = self.batch.min(queue.len()).min(left);
-            for _ in 0..batch {
-                let Some(token) = queue.pop_front() else { break };
-                let (transform, time) = W::place(&token);
-                let turn = ((time as u64 + transform as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-                    >> 63) as usize;
-                let output = self.shape.routes[transform].map(|ways| ways[turn]);
-                let remainder = (transform < self.shape.sources).then_some(time + stride);
-                worker.add(token, output, remainder, &mut queue);
+            if now.len() < self.batch {
+                next.append(&mut now);
+                std::mem::swap(&mut now, &mut next);
             }
-            worker.submit(&mut queue);
+            let batch = self.batch.min(now.len()).min(left);
+            worker.commit(now.drain(now.len() - batch..).map(step), &mut next);
             left -= batch;
         }
-        queue
+        now.append(&mut next);
+        now
     }
+}
+
+/// One commit: it completes `token`, with an output at the token's time, and a remainder.
+pub struct Step<T> {
+    pub token: T,
+    /// The edge and the consumer.
+    pub output: Option<(u32, u32)>,
+    pub remainder: Option<i64>,
 }
 
 /// One thread's way of committing to a contender.
@@ -130,17 +139,12 @@ pub trait Worker {
     /// A token's transform and time.
     fn place(token: &Self::Token) -> (usize, i64);
 
-    /// Completes `token`, with an output at its time on (edge, consumer), and a remainder. The new
-    /// tokens go on the back of `queue`, in that order, now or in `submit`.
-    fn add(
+    /// Commits one batch, and appends each step's output and then its remainder to `tokens`.
+    fn commit(
         &mut self,
-        token: Self::Token,
-        output: Option<(u32, u32)>,
-        remainder: Option<i64>,
-        queue: &mut VecDeque<Self::Token>,
+        batch: impl Iterator<Item = Step<Self::Token>>,
+        tokens: &mut Vec<Self::Token>,
     );
-
-    fn submit(&mut self, queue: &mut VecDeque<Self::Token>);
 }
 
 /// An engine with default settings, ready for a load.
@@ -188,7 +192,7 @@ impl Setup {
     }
 
     pub fn batched(&self) -> Batched<'_> {
-        Batched { singly: self.singly(), commits: Vec::new(), bundles: Vec::new() }
+        Batched { singly: self.singly(), commits: Vec::new() }
     }
 }
 
@@ -198,19 +202,17 @@ pub struct Singly<'a> {
     collections: &'a [CollectionId],
 }
 
-impl Singly<'_> {
-    #[inline(always)]
-    fn commit(&self, token: Bundle, output: Option<(u32, u32)>, rest: Option<i64>) -> Commit<u64> {
-        let time = token.earliest();
-        let mut commit = Commit::completing(token);
-        if let Some((edge, _)) = output {
-            commit = commit.output(self.collections[edge as usize], time);
-        }
-        if let Some(rest) = rest {
-            commit = commit.remainder(Timestamp::from_millis(rest));
-        }
-        commit
+#[inline(always)]
+fn commit_for(step: Step<Bundle>, collections: &[CollectionId]) -> Commit<u64> {
+    let output = step.output.map(|(edge, _)| (collections[edge as usize], step.token.earliest()));
+    let mut commit = Commit::completing(step.token);
+    if let Some((collection, time)) = output {
+        commit = commit.output(collection, time);
     }
+    if let Some(time) = step.remainder {
+        commit = commit.remainder(Timestamp::from_millis(time));
+    }
+    commit
 }
 
 impl Worker for Singly<'_> {
@@ -221,27 +223,19 @@ impl Worker for Singly<'_> {
     }
 
     #[inline]
-    fn add(
-        &mut self,
-        token: Bundle,
-        output: Option<(u32, u32)>,
-        rest: Option<i64>,
-        queue: &mut VecDeque<Bundle>,
-    ) {
-        let commit = self.commit(token, output, rest);
-        for bundle in self.committer.commit(commit).unwrap() {
-            queue.push_back(bundle);
+    fn commit(&mut self, batch: impl Iterator<Item = Step<Bundle>>, tokens: &mut Vec<Bundle>) {
+        for step in batch {
+            for token in self.committer.commit(commit_for(step, self.collections)).unwrap() {
+                tokens.push(token);
+            }
         }
     }
-
-    fn submit(&mut self, _: &mut VecDeque<Bundle>) {}
 }
 
 /// Commits to the engine in batches.
 pub struct Batched<'a> {
     singly: Singly<'a>,
     commits: Vec<Commit<u64>>,
-    bundles: Vec<Bundle>,
 }
 
 impl Worker for Batched<'_> {
@@ -252,18 +246,9 @@ impl Worker for Batched<'_> {
     }
 
     #[inline]
-    fn add(
-        &mut self,
-        token: Bundle,
-        output: Option<(u32, u32)>,
-        rest: Option<i64>,
-        _: &mut VecDeque<Bundle>,
-    ) {
-        self.commits.push(self.singly.commit(token, output, rest));
-    }
-
-    fn submit(&mut self, queue: &mut VecDeque<Bundle>) {
-        self.singly.committer.commit_batch(&mut self.commits, &mut self.bundles).unwrap();
-        queue.extend(self.bundles.drain(..));
+    fn commit(&mut self, batch: impl Iterator<Item = Step<Bundle>>, tokens: &mut Vec<Bundle>) {
+        let collections = self.singly.collections;
+        self.commits.extend(batch.map(|step| commit_for(step, collections)));
+        self.singly.committer.commit_batch(&mut self.commits, tokens).unwrap();
     }
 }

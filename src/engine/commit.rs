@@ -27,47 +27,61 @@ use crate::tracker::{Key, Note, TimerChange};
 #[derive(Debug)]
 #[must_use = "a commit does nothing until it is given to a committer"]
 pub struct Commit<K: Key> {
-    pub(super) subject: Subject<K>,
-    pub(super) outputs: SmallVec<[(CollectionId, Timestamp); 2]>,
+    /// Blank, with only its transform set, if the commit completes no bundle.
+    pub(super) bundle: Bundle,
+    pub(super) output: Option<(CollectionId, Timestamp)>,
     pub(super) remainder: Option<Timestamp>,
-    pub(super) note: Option<Box<Note>>,
+    /// Boxed because a commit is moved several times, and with all of this in it, moving one cost
+    /// more than everything else that a committer does.
+    pub(super) more: Option<Box<More<K>>>,
+}
+
+#[derive(Debug)]
+pub(super) struct More<K: Key> {
+    /// The outputs after the first.
+    pub(super) outputs: SmallVec<[(CollectionId, Timestamp); 1]>,
+    pub(super) delivery: Option<Delivery<K>>,
+    pub(super) note: Option<Note>,
     pub(super) key: Option<K>,
     pub(super) hold: Option<Timestamp>,
     pub(super) timers: SmallVec<[TimerChange; 1]>,
 }
 
-#[derive(Debug)]
-pub(super) enum Subject<K: Key> {
-    Bundle(Bundle),
-    Delivery(Delivery<K>),
-    Transform(TransformId),
+impl<K: Key> More<K> {
+    #[inline]
+    fn new() -> Box<Self> {
+        let (outputs, timers) = Default::default();
+        Box::new(Self { outputs, delivery: None, note: None, key: None, hold: None, timers })
+    }
+
+    /// Out of line and by value, which lets a commit with one output be built in registers.
+    #[inline(never)]
+    fn with_output(more: Option<Box<Self>>, output: (CollectionId, Timestamp)) -> Box<Self> {
+        let mut more = more.unwrap_or_else(Self::new);
+        more.outputs.push(output);
+        more
+    }
 }
 
 impl<K: Key> Commit<K> {
     #[inline]
-    fn new(subject: Subject<K>) -> Self {
-        Self {
-            subject,
-            outputs: SmallVec::new(),
-            remainder: None,
-            note: None,
-            key: None,
-            hold: None,
-            timers: SmallVec::new(),
-        }
+    fn more(&mut self) -> &mut More<K> {
+        self.more.get_or_insert_with(More::new)
     }
 
     /// The result of processing `bundle`.
     #[inline]
     pub fn completing(bundle: Bundle) -> Self {
-        Self::new(Subject::Bundle(bundle))
+        Self { bundle, output: None, remainder: None, more: None }
     }
 
     /// The result of running the timers of `delivery`, whose key it takes. A timer that was set
     /// again since the delivery, or is by this commit, stays armed.
     #[inline]
     pub fn finishing(delivery: Delivery<K>) -> Self {
-        Self::new(Subject::Delivery(delivery))
+        let mut commit = Self::at(delivery.transform);
+        commit.more().delivery = Some(delivery);
+        commit
     }
 
     /// A change at `transform` that completes nothing.
@@ -76,14 +90,19 @@ impl<K: Key> Commit<K> {
     /// change several keys for one bundle, put these in one batch with the commit that completes it.
     #[inline]
     pub fn at(transform: TransformId) -> Self {
-        Self::new(Subject::Transform(transform))
+        Self::completing(Bundle::blank(transform))
     }
 
     /// Adds an output bundle on `collection`, whose least timestamp is `earliest`. An empty bundle
     /// has [`Timestamp::MAX`].
-    #[inline]
+    #[inline(always)]
     pub fn output(mut self, collection: CollectionId, earliest: Timestamp) -> Self {
-        self.outputs.push((collection, earliest));
+        match self.output {
+            None => self.output = Some((collection, earliest)),
+            Some(_) => {
+                self.more = Some(More::with_output(self.more.take(), (collection, earliest)))
+            }
+        }
         self
     }
 
@@ -102,21 +121,21 @@ impl<K: Key> Commit<K> {
     /// While all its bundles are idle, a source's position does not hold back a consumer that has
     /// an active input. What it emits on waking may therefore be late.
     pub fn idle(mut self) -> Self {
-        self.note.get_or_insert_default().idle = true;
+        self.more().note.get_or_insert_default().idle = true;
         self
     }
 
     /// Names the partition that keeps a source's remainder where it is, for
     /// [`explain`](super::Engine::explain).
     pub fn partition(mut self, name: impl Into<Arc<str>>) -> Self {
-        self.note.get_or_insert_default().partition = Some(name.into());
+        self.more().note.get_or_insert_default().partition = Some(name.into());
         self
     }
 
     /// Says whose hold and timers this commit changes. Commits with no key share one set of them.
     #[inline]
     pub fn key(mut self, key: K) -> Self {
-        self.key = Some(key);
+        self.more().key = Some(key);
         self
     }
 
@@ -125,7 +144,7 @@ impl<K: Key> Commit<K> {
     /// A hold behind the watermark does not move it back, but keeps it where it is.
     #[inline]
     pub fn hold(mut self, at: Timestamp) -> Self {
-        self.hold = Some(at);
+        self.more().hold = Some(at);
         self
     }
 
@@ -139,7 +158,7 @@ impl<K: Key> Commit<K> {
     /// calls for one timer, the last wins.
     #[inline]
     pub fn set_timer(mut self, timer: Timer) -> Self {
-        self.timers.push(TimerChange::Set(timer));
+        self.more().timers.push(TimerChange::Set(timer));
         self
     }
 
@@ -147,7 +166,7 @@ impl<K: Key> Commit<K> {
     /// A timer that has been handed out already stays in its delivery.
     #[inline]
     pub fn delete_timer(mut self, timer: Timer) -> Self {
-        self.timers.push(TimerChange::Delete(timer));
+        self.more().timers.push(TimerChange::Delete(timer));
         self
     }
 
@@ -156,11 +175,8 @@ impl<K: Key> Commit<K> {
     /// # Errors
     ///
     /// Returns the commit if it completes no bundle.
-    pub fn into_bundle(self) -> Result<Bundle, Box<Self>> {
-        match self.subject {
-            Subject::Bundle(bundle) => Ok(bundle),
-            _ => Err(Box::new(self)),
-        }
+    pub fn into_bundle(self) -> Result<Bundle, Self> {
+        if self.bundle.is_blank() { Err(self) } else { Ok(self.bundle) }
     }
 
     /// Gives up the commit, and returns the delivery that it would have finished.
@@ -168,10 +184,7 @@ impl<K: Key> Commit<K> {
     /// # Errors
     ///
     /// Returns the commit if it finishes no delivery.
-    pub fn into_delivery(self) -> Result<Delivery<K>, Box<Self>> {
-        match self.subject {
-            Subject::Delivery(delivery) => Ok(delivery),
-            _ => Err(Box::new(self)),
-        }
+    pub fn into_delivery(mut self) -> Result<Delivery<K>, Self> {
+        self.more.as_mut().and_then(|more| more.delivery.take()).ok_or(self)
     }
 }

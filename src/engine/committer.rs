@@ -1,14 +1,14 @@
 use std::{fmt, mem, slice};
 
-use super::commit::Subject;
-use super::encode::Encoder;
+use super::draft::Draft;
 use super::lane::Lane;
 use super::message::{Body, Message};
+use super::plain::Plain;
 use super::shared::Shared;
 use super::token::NO_ENGINE;
 use super::{Bundle, Bundles, Commit, Error, Refused, RefusedBatch};
 use crate::sync::{Arc, TrySendError};
-use crate::tracker::{BundleId, Changes, Key, Op};
+use crate::tracker::{BundleId, Changes, Key};
 
 /// Sends [`Commit`]s to an engine. Make one for each thread, and keep it.
 ///
@@ -42,6 +42,7 @@ use crate::tracker::{BundleId, Changes, Key, Op};
 /// ```
 pub struct Committer<K: Key> {
     shared: Arc<Shared<K>>,
+    engine: u32,
     pub(super) lane: Lane,
     changes: Box<Changes<K>>,
     /// Scratch space for the tokens of a single commit.
@@ -57,7 +58,13 @@ enum IfFull {
 impl<K: Key> Committer<K> {
     pub(super) fn new(shared: Arc<Shared<K>>) -> Self {
         let lane = shared.supplies.take_lane();
-        Self { shared, lane, changes: Box::default(), tokens: Vec::new() }
+        Self {
+            engine: shared.mailbox.engine,
+            shared,
+            lane,
+            changes: Box::default(),
+            tokens: Vec::new(),
+        }
     }
 
     /// Sends `commit`, waiting for room if the queue is full, and returns the bundles that it made.
@@ -111,18 +118,63 @@ impl<K: Key> Committer<K> {
     }
 
     #[inline]
-    fn send_one(&mut self, mut commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
+    fn send_one(&mut self, commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
+        match Plain::of(&commit, self.engine, self.shared.graph.pipes()) {
+            Some(plain) => self.send_plain(commit, plain, if_full),
+            None => self.send_as_batch(commit, if_full),
+        }
+    }
+
+    /// The commonest commits go straight into the channel, with no buffer.
+    #[inline]
+    fn send_plain(
+        &mut self,
+        mut commit: Commit<K>,
+        plain: Plain,
+        if_full: IfFull,
+    ) -> Result<Bundles, Refused<K>> {
+        let (lane, supplies) = (&mut self.lane, &self.shared.supplies);
+        let first_id = lane.take_ids(2, supplies);
+        let (head, mut ids) = (plain.head(), first_id);
+        let remainder = plain.remainder(&mut ids);
+        let output = plain.output(&mut ids, || lane.take_slot(supplies));
+        let body = match output {
+            Some((op, _)) => Body::Two([head, op]),
+            None => Body::One([head]),
+        };
+        if let Err((error, _)) = enqueue(&self.shared, lane, first_id, body, if_full) {
+            if let Some(((_, token), _)) = output.zip(remainder) {
+                lane.free_slot(token.slot);
+            }
+            return Err(Refused::new(error, commit));
+        }
+
+        // Only now, with the commit in the channel, may a token exist or a slot be freed.
+        commit.bundle.engine = NO_ENGINE;
+        if output.is_none() && remainder.is_none() {
+            lane.free_slot(commit.bundle.slot);
+            lane.share_surplus(supplies);
+        }
+        Ok(Bundles {
+            first: output.map(|(_, token)| token.issue(self.engine)),
+            others: Vec::new(),
+            remainder: remainder.map(|token| token.issue(self.engine)),
+        })
+    }
+
+    #[inline(never)]
+    fn send_as_batch(
+        &mut self,
+        mut commit: Commit<K>,
+        if_full: IfFull,
+    ) -> Result<Bundles, Refused<K>> {
         let mut tokens = mem::take(&mut self.tokens);
-        let sent = self.send(slice::from_mut(&mut commit), &mut tokens, if_full);
-        let result = match sent {
+        let result = match self.send(slice::from_mut(&mut commit), &mut tokens, if_full) {
             Err(refused) => Err(Refused::new(refused.into_error(), commit)),
             Ok(()) => {
                 let remainder = commit.remainder.and_then(|_| tokens.pop());
-                let mut bundles = Bundles { outputs: Default::default(), remainder };
-                while let Some(output) = tokens.pop() {
-                    bundles.outputs.push(output);
-                }
-                Ok(bundles)
+                let others = tokens.drain(tokens.len().min(1)..).rev().collect();
+                Ok(Bundles { first: tokens.pop(), others, remainder })
             }
         };
         self.tokens = tokens;
@@ -142,115 +194,60 @@ impl<K: Key> Committer<K> {
         Ok(())
     }
 
-    /// On success the tokens in `commits` are spent and those added to `tokens` are live.
-    #[inline(always)]
+    /// On success the tokens in `commits` are spent, and the new ones have been added to `tokens`.
     fn send(
         &mut self,
         commits: &mut [Commit<K>],
         tokens: &mut Vec<Bundle>,
         if_full: IfFull,
     ) -> Result<(), RefusedBatch> {
-        let first = tokens.len();
-        let sent = self.encode(commits, tokens).and_then(|()| {
-            let first_id = self.lane.take_ids(tokens.len() - first, &self.shared.supplies);
-            let sent = self.enqueue(first_id, if_full);
-            sent.map(|()| first_id).map_err(|error| RefusedBatch::new(error, None))
-        });
-        let first_id = sent.inspect_err(|_| self.undo(tokens, first))?;
-
-        // Only now, with the commits in the channel, may a token be used or a slot be freed.
-        let engine = self.shared.mailbox.engine;
-        for token in &mut tokens[first..] {
-            token.engine = engine;
-            token.id.0 += first_id.0;
-        }
-        for commit in commits {
-            match &mut commit.subject {
-                Subject::Bundle(bundle) => {
-                    bundle.engine = NO_ENGINE;
-                    if commit.remainder.is_none() {
-                        self.lane.free_slot(bundle.slot);
-                    }
-                }
-                Subject::Delivery(delivery) => delivery.engine = NO_ENGINE,
-                Subject::Transform(_) => {}
+        let shared = &self.shared;
+        let mut draft = Draft::new(shared, &mut self.lane, &mut self.changes, tokens);
+        draft.add_all(commits)?;
+        let first_id = draft.settle_ids();
+        let full = mem::replace(draft.changes, shared.buffers.pop().unwrap_or_default());
+        if let Err((error, body)) =
+            enqueue(shared, draft.lane, first_id, Body::Buffer(full), if_full)
+        {
+            if let Body::Buffer(full) = body {
+                shared.recycle(mem::replace(draft.changes, full));
             }
+            return Err(RefusedBatch::new(error, None));
         }
-        self.lane.share_surplus(&self.shared.supplies);
+        draft.sent(commits);
         Ok(())
     }
+}
 
-    #[inline(always)]
-    fn encode(
-        &mut self,
-        commits: &[Commit<K>],
-        tokens: &mut Vec<Bundle>,
-    ) -> Result<(), RefusedBatch> {
-        // Cleared here and not afterwards, since a key's `Clone` may have panicked last time.
-        self.changes.clear();
-        let mut encoder = Encoder {
-            engine: self.shared.mailbox.engine,
-            graph: &self.shared.graph,
-            supplies: &self.shared.supplies,
-            lane: &mut self.lane,
-            changes: &mut self.changes,
-            tokens,
-            made: 0,
-        };
-        for (index, commit) in commits.iter().enumerate() {
-            encoder.add(commit).map_err(|error| RefusedBatch::new(error, Some(index)))?;
+/// Puts a message in the channel and wakes the propagator, or gives the message's body back.
+#[inline(always)]
+fn enqueue<K: Key>(
+    shared: &Arc<Shared<K>>,
+    lane: &mut Lane,
+    first_id: BundleId,
+    body: Body<K>,
+    if_full: IfFull,
+) -> Result<(), (Error, Body<K>)> {
+    let mut message = Message { lane: lane.index, first_id, body };
+    loop {
+        if let Some(stopped) = shared.mailbox.stopped() {
+            return Err((stopped.into(), message.body));
         }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn enqueue(&mut self, first_id: BundleId, if_full: IfFull) -> Result<(), Error> {
-        let shared = &*self.shared;
-        let plain = self.changes.keys.is_empty() && self.changes.notes.is_empty();
-        let body = match self.changes.ops[..] {
-            [only] if plain => Body::One([only]),
-            [first, second] if plain => Body::Two([first, second]),
-            _ => {
-                let spare = shared.buffers.pop().unwrap_or_default();
-                Body::Buffer(mem::replace(&mut self.changes, spare))
+        match shared.commits.try_send(message) {
+            Ok(()) => {
+                lane.sent += 1;
+                shared.mailbox.bell.ring_all();
+                return Ok(());
             }
-        };
-        let mut message = Message { lane: self.lane.index, first_id, body };
-        let error = loop {
-            if let Some(stopped) = shared.mailbox.stopped() {
-                break stopped.into();
-            }
-            match shared.commits.try_send(message) {
-                Ok(()) => {
-                    self.lane.sent += 1;
-                    shared.mailbox.bell.ring_all();
-                    return Ok(());
-                }
-                Err(TrySendError::Full(back) | TrySendError::Disconnected(back)) => message = back,
-            }
-            if if_full == IfFull::Refuse {
-                break shared.mailbox.stopped().map_or(Error::Full, Error::from);
-            }
-            if let Err(error) = self.shared.when_room().wait() {
-                break error;
-            }
-        };
-        if let Body::Buffer(changes) = message.body {
-            shared.recycle(mem::replace(&mut self.changes, changes));
+            Err(TrySendError::Full(back) | TrySendError::Disconnected(back)) => message = back,
         }
-        Err(error)
-    }
-
-    /// Takes back the blank tokens and the slots of commits that were not sent.
-    #[cold]
-    fn undo(&mut self, tokens: &mut Vec<Bundle>, first: usize) {
-        tokens.truncate(first);
-        for op in &self.changes.ops {
-            if let Op::Output { slot, .. } = *op {
-                self.lane.free_slot(slot);
-            }
+        let room = match if_full {
+            IfFull::Wait => shared.when_room().wait(),
+            IfFull::Refuse => Err(shared.mailbox.stopped().map_or(Error::Full, Error::from)),
+        };
+        if let Err(error) = room {
+            return Err((error, message.body));
         }
-        self.changes.clear();
     }
 }
 

@@ -12,7 +12,7 @@ use crate::tracker::{BundleId, Slot};
 /// How many slots move between a lane and the common stock at a time. Under loom, few enough that
 /// the models see it happen.
 const SLOTS_AT_ONCE: usize = if cfg!(waterline_loom) { 1 } else { 256 };
-const IDS_AT_ONCE: u64 = 1024;
+const IDS_AT_ONCE: u64 = 8192;
 
 /// The stock that all of an engine's committers draw on.
 pub(super) struct Supplies {
@@ -32,6 +32,9 @@ pub(super) struct Lane {
     pub(super) sent: u64,
     ids: Range<u64>,
     slots: Vec<Slot>,
+    /// The slots that a batch which has not been sent would take, and would free.
+    lent: Vec<Slot>,
+    freeing: Vec<Slot>,
 }
 
 impl Supplies {
@@ -90,12 +93,44 @@ impl Lane {
         self.slots.push(slot);
     }
 
+    /// Takes a slot for a batch that may yet be refused.
+    #[inline]
+    pub(super) fn lend_slot(&mut self, supplies: &Supplies) -> Slot {
+        let slot = self.take_slot(supplies);
+        self.lent.push(slot);
+        slot
+    }
+
+    #[inline]
+    pub(super) fn free_once_sent(&mut self, slot: Slot) {
+        self.freeing.push(slot);
+    }
+
+    /// The batch is in the channel.
+    pub(super) fn settle_slots(&mut self, supplies: &Supplies) {
+        self.lent.clear();
+        self.slots.append(&mut self.freeing);
+        self.share_surplus(supplies);
+    }
+
+    /// The batch was not sent.
+    pub(super) fn take_back_slots(&mut self) {
+        self.freeing.clear();
+        self.slots.append(&mut self.lent);
+    }
+
     /// Passes on what a committer that mostly completes bundles would otherwise hoard.
     #[inline]
     pub(super) fn share_surplus(&mut self, supplies: &Supplies) {
         while self.slots.len() >= 2 * SLOTS_AT_ONCE {
             supplies.spare_slots.push(self.slots.split_off(self.slots.len() - SLOTS_AT_ONCE));
         }
+    }
+
+    /// The id that the lane's next bundle gets, if `take_ids` finds enough left.
+    #[inline]
+    pub(super) fn next_id(&self) -> BundleId {
+        BundleId(self.ids.start)
     }
 
     /// The first of `count` consecutive ids.

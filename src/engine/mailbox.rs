@@ -44,7 +44,7 @@ pub(super) struct Mailbox<K: Key> {
 impl<K: Key> Mailbox<K> {
     pub(super) fn open() -> Arc<Self> {
         let mailbox = Arc::new(Self {
-            engine: unique_id(),
+            engine: unique_id().get(),
             requests: Queue::new(),
             room: Queue::new(),
             bell: Bell::new(),

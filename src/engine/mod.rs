@@ -15,7 +15,7 @@ mod builder;
 mod checkpoint;
 mod commit;
 mod committer;
-mod encode;
+mod draft;
 mod error;
 mod explain;
 #[cfg(feature = "metrics")]
@@ -26,6 +26,7 @@ mod mailbox;
 mod message;
 pub(crate) mod observer;
 mod pace;
+mod plain;
 mod propagator;
 mod reader;
 mod registry;

@@ -3,14 +3,12 @@
 use std::fmt;
 use std::iter::FusedIterator;
 
-use smallvec::SmallVec;
-
 use super::registry;
 use crate::graph::TransformId;
 use crate::time::{Timer, Timestamp};
 use crate::tracker::{BundleId, Key, Slot, TimerGroup};
 
-/// In place of an engine's number, on a token that stands for nothing yet or any longer.
+/// In place of an engine's number, on a token that stands for nothing, or is spent.
 pub(super) const NO_ENGINE: u32 = 0;
 
 /// Some elements that a transform has yet to process. It holds that transform's input watermark at
@@ -43,6 +41,23 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// A token that stands for no bundle.
+    #[inline]
+    pub(super) fn blank(transform: TransformId) -> Self {
+        Self {
+            engine: NO_ENGINE,
+            slot: Slot(0),
+            transform,
+            id: BundleId(0),
+            earliest: Timestamp::MAX,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_blank(&self) -> bool {
+        self.engine == NO_ENGINE
+    }
+
     /// The transform that is to process it.
     #[inline]
     pub fn transform(&self) -> TransformId {
@@ -89,8 +104,9 @@ impl fmt::Debug for Bundle {
 /// unless [`remainder`](Self::remainder) has taken it.
 #[derive(Debug)]
 pub struct Bundles {
+    pub(super) first: Option<Bundle>,
     /// Last first, so that each comes off the end.
-    pub(super) outputs: SmallVec<[Bundle; 2]>,
+    pub(super) others: Vec<Bundle>,
     pub(super) remainder: Option<Bundle>,
 }
 
@@ -107,12 +123,12 @@ impl Iterator for Bundles {
 
     #[inline]
     fn next(&mut self) -> Option<Bundle> {
-        self.outputs.pop().or_else(|| self.remainder.take())
+        self.first.take().or_else(|| self.others.pop()).or_else(|| self.remainder.take())
     }
 
     #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.outputs.len() + usize::from(self.remainder.is_some());
+        let len = self.first.iter().len() + self.others.len() + self.remainder.iter().len();
         (len, Some(len))
     }
 }

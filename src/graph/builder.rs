@@ -1,5 +1,6 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::num::NonZeroU32;
 
 use super::{Collection, CollectionId, Graph, GraphError, Shape, Transform, TransformId};
 use crate::sync::{Arc, unique_id};
@@ -7,7 +8,7 @@ use crate::sync::{Arc, unique_id};
 /// Collects transforms and collections, in any order, for a [`Graph`].
 #[derive(Debug)]
 pub struct GraphBuilder {
-    id: u32,
+    id: NonZeroU32,
     transforms: Vec<Transform>,
     collections: Vec<String>,
 }
@@ -47,6 +48,10 @@ impl GraphBuilder {
         let collections_by_name = by_name(self.collections.iter())
             .map_err(|name| GraphError::DuplicateCollection { name })?;
         let collections = self.wire()?;
+        let pipe = |collection: &Collection| match collection.consumers[..] {
+            [consumer] => Some([collection.producer.index, consumer.index]),
+            _ => None,
+        };
         Ok(Graph(Arc::new(Shape {
             id: self.id,
             order: self.sort(&collections)?,
@@ -59,6 +64,7 @@ impl GraphBuilder {
                 .map(|i| self.collection_at(i))
                 .collect(),
             transforms: self.transforms,
+            pipes: collections.iter().map(pipe).collect(),
             collections,
         })))
     }

@@ -4,6 +4,7 @@ mod builder;
 mod error;
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 pub use builder::GraphBuilder;
 pub use error::GraphError;
@@ -13,14 +14,14 @@ use crate::sync::Arc;
 /// Names one step of a [`Graph`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TransformId {
-    graph: u32,
+    graph: NonZeroU32,
     index: u32,
 }
 
 /// Names one stream of a [`Graph`], with one producer and any number of consumers.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CollectionId {
-    graph: u32,
+    graph: NonZeroU32,
     index: u32,
 }
 
@@ -73,9 +74,11 @@ impl fmt::Debug for CollectionId {
 pub struct Graph(Arc<Shape>);
 
 struct Shape {
-    id: u32,
+    id: NonZeroU32,
     transforms: Vec<Transform>,
     collections: Vec<Collection>,
+    /// By collection, the indexes of its producer and its consumer, if it has just one.
+    pipes: Vec<Option<[u32; 2]>>,
     /// Producers before consumers, and otherwise as declared.
     order: Vec<TransformId>,
     transforms_by_name: Vec<TransformId>,
@@ -154,6 +157,12 @@ impl Graph {
         self.find_collection(collection).map_or(&[], |collection| &collection.consumers)
     }
 
+    /// The collections that have exactly one consumer.
+    #[inline]
+    pub(crate) fn pipes(&self) -> Pipes<'_> {
+        Pipes { graph: self.0.id, ends: &self.0.pipes }
+    }
+
     #[inline]
     pub(crate) fn contains(&self, transform: TransformId) -> bool {
         transform.graph == self.0.id
@@ -182,6 +191,23 @@ impl Graph {
     #[inline]
     fn find_collection(&self, id: CollectionId) -> Option<&Collection> {
         self.0.collections.get(id.index()).filter(|_| id.graph == self.0.id)
+    }
+}
+
+/// A table flat enough to be looked up for every commit.
+#[derive(Clone, Copy)]
+pub(crate) struct Pipes<'a> {
+    graph: NonZeroU32,
+    ends: &'a [Option<[u32; 2]>],
+}
+
+impl Pipes<'_> {
+    /// The only consumer of `collection`, if `producer`, which is of this graph, produces it.
+    #[inline]
+    pub(crate) fn consumer(self, producer: TransformId, to: CollectionId) -> Option<TransformId> {
+        let [from, index] = (*self.ends.get(to.index())?)?;
+        (to.graph == self.graph && from == producer.index)
+            .then_some(TransformId { index, ..producer })
     }
 }
 

@@ -53,7 +53,7 @@ impl Pending {
         self.entries.len() - self.vacant.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         slot: Slot,

@@ -1,0 +1,226 @@
+//! Checking commits and flattening them for the tracker.
+
+use smallvec::SmallVec;
+
+use super::commit::More;
+use super::lane::{Lane, Supplies};
+use super::plain::{Plain, Unissued, completion};
+use super::shared::Shared;
+use super::token::NO_ENGINE;
+use super::{Bundle, Commit, Error, RefusedBatch};
+use crate::graph::{CollectionId, Graph, TransformId};
+use crate::time::Timestamp;
+use crate::tracker::{BundleId, Changes, Key, KeyChange, Op, Slot, TimerChange};
+
+/// A batch on its way to the channel. It only borrows the commits, and unless it is told that they
+/// were [`sent`](Self::sent), dropping it undoes all that it did. So after a refusal, or a panic in
+/// a key's `Clone`, the caller has its commits as they were and no new token.
+pub(super) struct Draft<'a, K: Key> {
+    engine: u32,
+    graph: &'a Graph,
+    supplies: &'a Supplies,
+    pub(super) lane: &'a mut Lane,
+    pub(super) changes: &'a mut Box<Changes<K>>,
+    /// The caller's vector, in which ours start at `first_token`.
+    tokens: &'a mut Vec<Bundle>,
+    first_token: usize,
+    next_id: BundleId,
+}
+
+impl<'a, K: Key> Draft<'a, K> {
+    #[inline]
+    pub(super) fn new(
+        shared: &'a Shared<K>,
+        lane: &'a mut Lane,
+        changes: &'a mut Box<Changes<K>>,
+        tokens: &'a mut Vec<Bundle>,
+    ) -> Self {
+        let (engine, graph, supplies) = (shared.mailbox.engine, &shared.graph, &shared.supplies);
+        let (first_token, next_id) = (tokens.len(), lane.next_id());
+        Self { engine, graph, supplies, lane, changes, tokens, first_token, next_id }
+    }
+
+    pub(super) fn add_all(&mut self, commits: &[Commit<K>]) -> Result<(), RefusedBatch> {
+        let mut index = 0;
+        while let Some(commit) = commits.get(index) {
+            index += match Plain::of(commit, self.engine, self.graph.pipes()) {
+                Some(_) => self.add_plain(&commits[index..]),
+                None => {
+                    self.add_any(commit).map_err(|error| RefusedBatch::new(error, Some(index)))?;
+                    1
+                }
+            };
+        }
+        Ok(())
+    }
+
+    /// Adds the plain commits that `commits` starts with, or some of them, and says how many.
+    ///
+    /// They are gathered on the stack, so that no vector's length is loaded and stored for each.
+    #[inline(never)]
+    fn add_plain(&mut self, commits: &[Commit<K>]) -> usize {
+        const RUN: usize = 32;
+        let (engine, pipes, mut ids) = (self.engine, self.graph.pipes(), self.next_id);
+        let filler =
+            Unissued::new(&mut BundleId(0), Slot(0), commits[0].bundle.transform, Timestamp::MAX);
+        let (mut ops, mut tokens) = ([Op::Bare { transform: 0 }; 2 * RUN], [filler; 2 * RUN]);
+        let (mut added, mut op_count, mut token_count) = (0, 0, 0);
+        for commit in commits.iter().take(RUN) {
+            let Some(plain) = Plain::of(commit, engine, pipes) else { break };
+            let remainder = plain.remainder(&mut ids);
+            ops[op_count] = plain.head();
+            op_count += 1;
+            if let Some((op, token)) = plain.output(&mut ids, || self.lane.lend_slot(self.supplies))
+            {
+                (ops[op_count], tokens[token_count]) = (op, token);
+                (op_count, token_count) = (op_count + 1, token_count + 1);
+            } else if remainder.is_none() {
+                self.lane.free_once_sent(commit.bundle.slot);
+            }
+            if let Some(token) = remainder {
+                tokens[token_count] = token;
+                token_count += 1;
+            }
+            added += 1;
+        }
+        self.next_id = ids;
+        self.changes.ops.extend_from_slice(&ops[..op_count]);
+        self.tokens.extend(tokens[..token_count].iter().map(|token| token.issue(engine)));
+        added
+    }
+
+    #[inline(never)]
+    fn add_any(&mut self, commit: &Commit<K>) -> Result<(), Error> {
+        let Bundle { transform: id, slot, .. } = commit.bundle;
+        let op = self.changes.ops.len() as u32;
+        let head = self.head(commit)?;
+        self.changes.ops.push(head);
+        let remainder = commit.remainder.map(|at| Unissued::new(&mut self.next_id, slot, id, at));
+
+        let more_outputs = commit.more.iter().flat_map(|more| &more.outputs);
+        for &(collection, earliest) in commit.output.iter().chain(more_outputs) {
+            if self.graph.producer(collection) != Some(id) {
+                return Err(self.not_producer(id, collection));
+            }
+            for &consumer in self.graph.consumers(collection) {
+                let slot = self.lane.lend_slot(self.supplies);
+                let token = Unissued::new(&mut self.next_id, slot, consumer, earliest);
+                self.changes.ops.push(token.output_on(collection));
+                self.tokens.push(token.issue(self.engine));
+            }
+        }
+        self.tokens.extend(remainder.map(|token| token.issue(self.engine)));
+        if let Op::Complete { slot, .. } = head {
+            self.lane.free_once_sent(slot);
+        }
+
+        let Some(more) = &commit.more else { return Ok(()) };
+        if let Some(note) = &more.note {
+            if !self.graph.inputs(id).is_empty() {
+                return Err(Error::NotSource { transform: self.name(id) });
+            }
+            if remainder.is_none() {
+                return Err(Error::NoRemainder { transform: self.name(id) });
+            }
+            self.changes.notes.push((op, note.clone()));
+        }
+        if more.delivery.is_some() || more.hold.is_some() || !more.timers.is_empty() {
+            self.add_key(more, id, op)?;
+        }
+        Ok(())
+    }
+
+    /// The op that starts a commit, if its token is ours.
+    #[inline]
+    fn head(&self, commit: &Commit<K>) -> Result<Op, Error> {
+        let Bundle { transform: id, slot, .. } = commit.bundle;
+        let delivery = commit.more.as_ref().and_then(|more| more.delivery.as_ref());
+        let engine = delivery.map_or(commit.bundle.engine, |delivery| delivery.engine);
+        if engine != self.engine && engine != NO_ENGINE {
+            Err(Error::ForeignToken)
+        } else if !commit.bundle.is_blank() {
+            Ok(completion(id, slot, commit.remainder))
+        } else if !self.graph.contains(id) {
+            Err(Error::ForeignId)
+        } else if commit.remainder.is_some() {
+            Err(Error::NoBundle { transform: self.name(id) })
+        } else {
+            Ok(Op::Bare { transform: id.index() as u32 })
+        }
+    }
+
+    #[inline]
+    fn add_key(&mut self, more: &More<K>, id: TransformId, op: u32) -> Result<(), Error> {
+        for change in &more.timers {
+            if let TimerChange::Set(timer) = *change
+                && timer.at() == Timestamp::MAX
+            {
+                return Err(Error::TimerAtEndOfTime { transform: self.name(id), timer });
+            }
+        }
+        let key = match (&more.delivery, &more.key) {
+            (Some(delivery), Some(named)) if delivery.key != more.key => {
+                return Err(Error::WrongKey {
+                    transform: self.name(id),
+                    delivered: delivery.key().map_or("(none)".into(), |key| format!("{key:?}")),
+                    named: format!("{named:?}"),
+                });
+            }
+            (Some(delivery), _) => delivery.key.clone(),
+            (None, key) => key.clone(),
+        };
+        let (timers, done) = (SmallVec::from_slice(&more.timers), more.delivery.is_some());
+        self.changes.keys.push(KeyChange { op, key, hold: more.hold, timers, done });
+        Ok(())
+    }
+
+    /// Reserves the new tokens' ids, and returns the first. They were numbered in the hope that the
+    /// lane had enough left, which it nearly always has.
+    pub(super) fn settle_ids(&mut self) -> BundleId {
+        let (hoped, tokens) = (self.lane.next_id(), &mut self.tokens[self.first_token..]);
+        let first = self.lane.take_ids(tokens.len(), self.supplies);
+        if first != hoped {
+            tokens.iter_mut().for_each(|token| token.id.0 = token.id.0 - hoped.0 + first.0);
+        }
+        first
+    }
+
+    /// Spends the tokens in `commits`, which are now in the channel, and lets the new ones stand.
+    pub(super) fn sent(mut self, commits: &mut [Commit<K>]) {
+        self.first_token = self.tokens.len();
+        for commit in commits {
+            commit.bundle.engine = NO_ENGINE;
+            if let Some(delivery) = commit.more.as_mut().and_then(|more| more.delivery.as_mut()) {
+                delivery.engine = NO_ENGINE;
+            }
+        }
+        self.lane.settle_slots(self.supplies);
+    }
+
+    #[cold]
+    fn not_producer(&self, id: TransformId, collection: CollectionId) -> Error {
+        match self.graph.producer(collection).zip(self.graph.collection_name(collection)) {
+            None => Error::ForeignId,
+            Some((producer, collection)) => Error::NotProducer {
+                transform: self.name(id),
+                collection: collection.into(),
+                producer: self.name(producer),
+            },
+        }
+    }
+
+    #[cold]
+    fn name(&self, id: TransformId) -> String {
+        self.graph.label(id).into()
+    }
+}
+
+impl<K: Key> Drop for Draft<'_, K> {
+    fn drop(&mut self) {
+        for mut token in self.tokens.drain(self.first_token..) {
+            token.engine = NO_ENGINE;
+        }
+        self.lane.take_back_slots();
+        self.changes.clear();
+    }
+}
