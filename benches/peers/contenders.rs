@@ -70,9 +70,8 @@ struct Paced<T> {
 }
 
 impl<T> Paced<T> {
-    /// With batches it propagates every 256 commits, and without them after each.
-    fn new(tracker: T, load: Load<'_>) -> Mutex<Self> {
-        Mutex::new(Self { tracker, waiting: 0, every: if load.batch == 1 { 1 } else { 256 } })
+    fn new(tracker: T, every: usize) -> Mutex<Self> {
+        Mutex::new(Self { tracker, waiting: 0, every })
     }
 
     fn is_due_after(&mut self, commits: usize) -> bool {
@@ -139,7 +138,7 @@ impl Worker for Locked<'_> {
 const SLOTS_PER_THREAD: u32 = 2048;
 
 /// With `alone`, one thread does every thread's share in turn, so the lock is never contended.
-pub fn tracker(load: Load<'_>, alone: bool) -> Outcome {
+pub fn tracker(load: Load<'_>, every: usize, alone: bool) -> Outcome {
     let edges = load.shape.edges();
     let mut graph = crate::graph::Graph::builder();
     let count = edges.iter().map(|ends| ends.1.len()).sum();
@@ -170,7 +169,7 @@ pub fn tracker(load: Load<'_>, alone: bool) -> Outcome {
     let starts: Vec<_> = (0..load.threads).map(&mut start).collect();
     tracker.walk();
 
-    let shared = Paced::new(tracker, load);
+    let shared = Paced::new(tracker, every);
     let work =
         |(tokens, free)| load.drive(&mut Locked { shared: &shared, ops: vec![], free }, tokens);
     let finish = || shared.lock().unwrap().tracker.walk();
@@ -240,7 +239,8 @@ impl Worker for Timely<'_> {
     }
 }
 
-pub fn timely(load: Load<'_>) -> Outcome {
+/// Like the other rivals, it propagates after `every` so many commits.
+pub fn timely(load: Load<'_>, every: usize) -> Outcome {
     let mut builder = reachability::Builder::<u64>::new();
     builder.add_node(0, 0, 0, Vec::new());
     for index in 0..load.shape.consumers.len() {
@@ -259,7 +259,7 @@ pub fn timely(load: Load<'_>) -> Outcome {
     }
     tracker.propagate_all();
 
-    let shared = Paced::new(Unlogged(tracker), load);
+    let shared = Paced::new(Unlogged(tracker), every);
     let worker = || Timely { shared: &shared, sources: vec![], targets: vec![] };
     let finish = || shared.lock().unwrap().tracker.0.propagate_all();
     let (seconds, _) = race(starts, |start| load.drive(&mut worker(), start), finish);

@@ -36,9 +36,11 @@ fn main() {
     throughput::against_rivals(&mut report);
     type Case = fn(&mut report::Report);
     let cases: [(&str, Case); _] = [
+        ("lazy", |_| throughput::lazy_mutex()),
         ("read_vs_rwlock", latency::reads),
         ("wake_vs_park", latency::wake),
         ("timers_vs_btree", timers::against_btree),
+        ("shuffled", |_| timers::shuffled()),
         ("latency", |_| latency::percentiles()),
         ("idle", |_| latency::idle()),
         ("committers", |_| throughput::by_threads()),

@@ -6,6 +6,18 @@ use crate::report::{Report, medians};
 
 const BATCH: usize = 64;
 
+/// About as seldom as a rival can propagate and still do so a few thousand times a second.
+const RARELY: usize = 16_384;
+
+/// How many commits a rival takes between propagations.
+fn promptly(load: Load<'_>) -> usize {
+    if load.batch == 1 { 1 } else { 256 }
+}
+
+fn mutex(load: Load<'_>) -> Outcome {
+    tracker(load, promptly(load), false)
+}
+
 fn two_threads(shape: &Shape, batch: usize, commits: usize) -> Load<'_> {
     Load { shape, threads: 2, batch, commits }
 }
@@ -24,8 +36,8 @@ fn contest(load: Load<'_>, rival: impl Fn(Load<'_>) -> Outcome) -> ([f64; 2], f6
 pub fn against_rivals(report: &mut Report) {
     let (chain10, chain100, dag1000) = (Shape::chain(10), Shape::chain(100), Shape::layers(20, 50));
     let sparse = Shape::chain(10).among_quiet(100_000);
-    let mutex = |load: Load<'_>| tracker(load, false);
-    let ceiling = |load: Load<'_>| tracker(load, true);
+    let timely = |load: Load<'_>| timely(load, promptly(load));
+    let ceiling = |load: Load<'_>| tracker(load, RARELY, true);
     let chain_alone = |load: Load<'_>| engine(Load { shape: &chain10, ..load });
 
     type Rival<'a> = &'a dyn Fn(Load<'_>) -> Outcome;
@@ -53,6 +65,17 @@ pub fn against_rivals(report: &mut Report) {
     }
 }
 
+/// The case that suits a mutex best: its readers put up with watermarks that move only now and then.
+pub fn lazy_mutex() {
+    let shape = Shape::chain(10);
+    let load = two_threads(&shape, BATCH, 20_000_000);
+    let [ours, rival] = contest(load, |load| tracker(load, RARELY, false)).0.map(|rate| rate / 1e6);
+    println!(
+        "  (a mutex that walks every {RARELY}: {ours:.2} against {rival:.2}, {:.2})",
+        ours / rival
+    );
+}
+
 pub fn by_threads() {
     println!("\nchain of 10, M commits/s    batched  with a mutex      single  with a mutex");
     let shape = Shape::chain(10);
@@ -60,7 +83,7 @@ pub fn by_threads() {
         print!("{threads:>2} committers         ");
         for (batch, commits) in [(BATCH, 16_000_000), (1, 2_000_000)] {
             let load = Load { shape: &shape, threads, batch, commits };
-            let ([ours, mutex], _) = contest(load, |load| tracker(load, false));
+            let ([ours, mutex], _) = contest(load, mutex);
             print!("{:>12.1}{:>14.1}", ours / 1e6, mutex / 1e6);
         }
         println!();

@@ -39,8 +39,11 @@ fn contest(times: &[i64]) -> [f64; 2] {
 }
 
 pub fn against_btree(report: &mut Report) {
-    let mut times: Vec<_> = (1..=KEYS).collect();
-    report.rates("timers_vs_btree", contest(&times), "timers", 1.0);
+    report.rates("timers_vs_btree", contest(&Vec::from_iter(1..=KEYS)), "timers", 1.0);
+}
+
+pub fn shuffled() {
+    let mut times = Vec::from_iter(1..=KEYS);
     fastrand::Rng::with_seed(1).shuffle(&mut times);
     let [ours, rival] = contest(&times).map(|rate| rate / 1e6);
     println!("  (set in random order: {ours:.2} against {rival:.2}, {:.2})", ours / rival);

@@ -3,7 +3,7 @@ use std::{fmt, mem, slice};
 use super::draft::Draft;
 use super::lane::Lane;
 use super::message::{Body, Message};
-use super::plain::Plain;
+use super::plain::{Encoded, Plain, Unissued};
 use super::shared::Shared;
 use super::token::NO_ENGINE;
 use super::{Bundle, Bundles, Commit, Error, Refused, RefusedBatch};
@@ -135,30 +135,31 @@ impl<K: Key> Committer<K> {
     ) -> Result<Bundles, Refused<K>> {
         let (lane, supplies) = (&mut self.lane, &self.shared.supplies);
         let first_id = lane.take_ids(2, supplies);
-        let (head, mut ids) = (plain.head(), first_id);
-        let remainder = plain.remainder(&mut ids);
-        let output = plain.output(&mut ids, || lane.take_slot(supplies));
-        let body = match output {
-            Some((op, _)) => Body::Two([head, op]),
-            None => Body::One([head]),
+        let encoded = plain.encode(&mut { first_id }, || lane.take_slot(supplies));
+        let (body, output, remainder) = match encoded {
+            Encoded::Passes(op, output) => (Body::One([op]), Some(output), None),
+            Encoded::Emits(ops, [output, rest]) => (Body::Two(ops), Some(output), Some(rest)),
+            Encoded::Remains(op, rest) => (Body::One([op]), None, Some(rest)),
+            Encoded::Ends(op) => (Body::One([op]), None, None),
         };
         if let Err((error, _)) = enqueue(&self.shared, lane, first_id, body, if_full) {
-            if let Some(((_, token), _)) = output.zip(remainder) {
-                lane.free_slot(token.slot);
+            if let Encoded::Emits(_, [output, _]) = encoded {
+                lane.free_slot(output.slot);
             }
             return Err(Refused::new(error, commit));
         }
 
         // Only now, with the commit in the channel, may a token exist or a slot be freed.
         commit.bundle.engine = NO_ENGINE;
-        if output.is_none() && remainder.is_none() {
+        if let Encoded::Ends(_) = encoded {
             lane.free_slot(commit.bundle.slot);
             lane.share_surplus(supplies);
         }
+        let issue = |token: Unissued| token.issue(self.engine);
         Ok(Bundles {
-            first: output.map(|(_, token)| token.issue(self.engine)),
+            first: output.map(issue),
             others: Vec::new(),
-            remainder: remainder.map(|token| token.issue(self.engine)),
+            remainder: remainder.map(issue),
         })
     }
 

@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::commit::More;
 use super::lane::{Lane, Supplies};
-use super::plain::{Plain, Unissued, completion};
+use super::plain::{Encoded, Plain, Unissued, completion};
 use super::shared::Shared;
 use super::token::NO_ENGINE;
 use super::{Bundle, Commit, Error, RefusedBatch};
 use crate::graph::{CollectionId, Graph, TransformId};
 use crate::time::Timestamp;
-use crate::tracker::{BundleId, Changes, Key, KeyChange, Op, Slot, TimerChange};
+use crate::tracker::{BundleId, Changes, Key, KeyChange, Op, TimerChange};
 
 /// A batch on its way to the channel. It only borrows the commits, and unless it is told that they
 /// were [`sent`](Self::sent), dropping it undoes all that it did. So after a refusal, or a panic in
@@ -41,52 +41,32 @@ impl<'a, K: Key> Draft<'a, K> {
     }
 
     pub(super) fn add_all(&mut self, commits: &[Commit<K>]) -> Result<(), RefusedBatch> {
-        let mut index = 0;
-        while let Some(commit) = commits.get(index) {
-            index += match Plain::of(commit, self.engine, self.graph.pipes()) {
-                Some(_) => self.add_plain(&commits[index..]),
-                None => {
-                    self.add_any(commit).map_err(|error| RefusedBatch::new(error, Some(index)))?;
-                    1
-                }
+        let (engine, pipes) = (self.engine, self.graph.pipes());
+        let mut ids = self.next_id;
+        for (index, commit) in commits.iter().enumerate() {
+            let Some(plain) = Plain::of(commit, engine, pipes) else {
+                self.next_id = ids;
+                self.add_any(commit).map_err(|error| RefusedBatch::new(error, Some(index)))?;
+                ids = self.next_id;
+                continue;
             };
+            match plain.encode(&mut ids, || self.lane.lend_slot(self.supplies)) {
+                Encoded::Passes(op, token) | Encoded::Remains(op, token) => {
+                    self.changes.ops.push(op);
+                    self.tokens.push(token.issue(engine));
+                }
+                Encoded::Emits(ops, [output, remainder]) => {
+                    self.changes.ops.extend(ops);
+                    self.tokens.push(output.issue(engine));
+                    self.tokens.push(remainder.issue(engine));
+                }
+                Encoded::Ends(op) => {
+                    self.changes.ops.push(op);
+                    self.lane.free_once_sent(commit.bundle.slot);
+                }
+            }
         }
         Ok(())
-    }
-
-    /// Adds the plain commits that `commits` starts with, or some of them, and says how many.
-    ///
-    /// They are gathered on the stack, so that no vector's length is loaded and stored for each.
-    #[inline(never)]
-    fn add_plain(&mut self, commits: &[Commit<K>]) -> usize {
-        const RUN: usize = 32;
-        let (engine, pipes, mut ids) = (self.engine, self.graph.pipes(), self.next_id);
-        let filler =
-            Unissued::new(&mut BundleId(0), Slot(0), commits[0].bundle.transform, Timestamp::MAX);
-        let (mut ops, mut tokens) = ([Op::Bare { transform: 0 }; 2 * RUN], [filler; 2 * RUN]);
-        let (mut added, mut op_count, mut token_count) = (0, 0, 0);
-        for commit in commits.iter().take(RUN) {
-            let Some(plain) = Plain::of(commit, engine, pipes) else { break };
-            let remainder = plain.remainder(&mut ids);
-            ops[op_count] = plain.head();
-            op_count += 1;
-            if let Some((op, token)) = plain.output(&mut ids, || self.lane.lend_slot(self.supplies))
-            {
-                (ops[op_count], tokens[token_count]) = (op, token);
-                (op_count, token_count) = (op_count + 1, token_count + 1);
-            } else if remainder.is_none() {
-                self.lane.free_once_sent(commit.bundle.slot);
-            }
-            if let Some(token) = remainder {
-                tokens[token_count] = token;
-                token_count += 1;
-            }
-            added += 1;
-        }
-        self.next_id = ids;
-        self.changes.ops.extend_from_slice(&ops[..op_count]);
-        self.tokens.extend(tokens[..token_count].iter().map(|token| token.issue(engine)));
-        added
     }
 
     #[inline(never)]
@@ -170,7 +150,8 @@ impl<'a, K: Key> Draft<'a, K> {
             (None, key) => key.clone(),
         };
         let (timers, done) = (SmallVec::from_slice(&more.timers), more.delivery.is_some());
-        self.changes.keys.push(KeyChange { op, key, hold: more.hold, timers, done });
+        let row = more.delivery.as_ref().map(|delivery| delivery.row).unwrap_or_default();
+        self.changes.keys.push(KeyChange { op, key, hold: more.hold, timers, done, row });
         Ok(())
     }
 

@@ -60,6 +60,18 @@ pub(super) fn completion(at: TransformId, slot: Slot, remainder: Option<Timestam
     }
 }
 
+/// What a plain commit comes to.
+#[derive(Clone, Copy)]
+pub(super) enum Encoded {
+    /// The bundle ends here, and its slot is free once the commit is sent.
+    Ends(Op),
+    /// One bundle takes over the slot: the output, or the remainder.
+    Passes(Op, Unissued),
+    Remains(Op, Unissued),
+    /// An output in a new slot, and a remainder.
+    Emits([Op; 2], [Unissued; 2]),
+}
+
 impl Plain {
     #[inline(always)]
     pub(super) fn of<K: Key>(commit: &Commit<K>, engine: u32, pipes: Pipes<'_>) -> Option<Self> {
@@ -75,25 +87,22 @@ impl Plain {
     }
 
     #[inline(always)]
-    pub(super) fn head(&self) -> Op {
-        completion(self.transform, self.slot, self.remainder)
-    }
-
-    #[inline(always)]
-    pub(super) fn remainder(&self, ids: &mut BundleId) -> Option<Unissued> {
-        self.remainder.map(|earliest| Unissued::new(ids, self.slot, self.transform, earliest))
-    }
-
-    /// The output takes over the completed bundle's slot, unless a remainder keeps that.
-    #[inline(always)]
-    pub(super) fn output(
-        &self,
-        ids: &mut BundleId,
-        take_slot: impl FnOnce() -> Slot,
-    ) -> Option<(Op, Unissued)> {
-        let (collection, consumer, earliest) = self.output?;
-        let slot = if self.remainder.is_some() { take_slot() } else { self.slot };
-        let token = Unissued::new(ids, slot, consumer, earliest);
-        Some((token.output_on(collection), token))
+    pub(super) fn encode(self, ids: &mut BundleId, take_slot: impl FnOnce() -> Slot) -> Encoded {
+        let Self { transform, slot, remainder, output } = self;
+        let head = completion(transform, slot, remainder);
+        match (output, remainder) {
+            (Some((to, consumer, earliest)), None) => {
+                let output = Unissued::new(ids, slot, consumer, earliest);
+                let (transform, collection) = (transform.index() as u32, to.index() as u32);
+                Encoded::Passes(Op::Pass { transform, collection, slot, earliest }, output)
+            }
+            (Some((collection, consumer, earliest)), Some(rest)) => {
+                let remainder = Unissued::new(ids, slot, transform, rest);
+                let output = Unissued::new(ids, take_slot(), consumer, earliest);
+                Encoded::Emits([head, output.output_on(collection)], [output, remainder])
+            }
+            (None, Some(rest)) => Encoded::Remains(head, Unissued::new(ids, slot, transform, rest)),
+            (None, None) => Encoded::Ends(head),
+        }
     }
 }

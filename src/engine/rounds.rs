@@ -21,11 +21,13 @@ use super::shared::Shared;
 use super::state::State;
 use super::waiters::Waiters;
 use super::{Abandoned, Stopped};
-use crate::sync::{Instant, Receiver};
+use crate::sync::{Instant, Receiver, thread};
 use crate::tracker::{Key, Shutdown, Tracker};
 
 /// How many commits are applied between looks at the time and at those who wait for room.
 const COMMITS_PER_CHECK: usize = 256;
+/// A round with this many commits counts as busy.
+const BUSY: usize = 16;
 
 /// Those who wait come first, so that they are told even if dropping a key panics.
 pub(super) struct Rounds<K: Key> {
@@ -72,8 +74,8 @@ impl<K: Key> Rounds<K> {
     pub(super) fn run(mut self, shared: &Shared<K>) -> Stopped {
         loop {
             let worked = self.guarded(shared, |rounds| {
-                rounds.round(shared);
-                rounds.rest(shared);
+                let commits = rounds.round(shared);
+                rounds.rest(shared, commits);
             });
             if let Err(stopped) = worked {
                 return stopped;
@@ -131,7 +133,8 @@ impl<K: Key> Rounds<K> {
         }
     }
 
-    fn round(&mut self, shared: &Shared<K>) {
+    /// Returns how many commits it applied.
+    fn round(&mut self, shared: &Shared<K>) -> usize {
         let requests = &shared.mailbox.requests;
         if self.taken.is_empty() && !requests.is_empty() {
             self.taken.extend((0..requests.len()).map_while(|_| requests.pop()));
@@ -141,6 +144,7 @@ impl<K: Key> Rounds<K> {
         // Likewise, so that it sees a manual clock that their senders had set.
         self.state.tracker.set_clock(shared.clock.now());
         self.drain(shared);
+        let commits = self.unpublished;
         offer_room(shared);
 
         let answering = self.owed == 0 && !self.taken.is_empty();
@@ -152,6 +156,7 @@ impl<K: Key> Rounds<K> {
             self.answer(shared);
         }
         self.finish_shutdown(shared);
+        commits
     }
 
     fn drain(&mut self, shared: &Shared<K>) {
@@ -245,7 +250,12 @@ impl<K: Key> Rounds<K> {
     }
 
     /// Sleeps until there is something to do.
-    fn rest(&mut self, shared: &Shared<K>) {
+    fn rest(&mut self, shared: &Shared<K>, commits: usize) {
+        // After a busy round more is probably coming, from a committer that may be waiting for this
+        // very core. Letting it run is much cheaper than parking and having it wake us.
+        if commits >= BUSY && !self.has_work(shared) {
+            thread::yield_now();
+        }
         if !self.has_work(shared) {
             let nap = self.nap(shared);
             shared.mailbox.bell.sleep(nap, || self.has_work(shared));

@@ -9,7 +9,7 @@ use super::{Bundle, Delivery};
 use crate::graph::TransformId;
 use crate::sync::Arc;
 use crate::time::Timestamp;
-use crate::tracker::{BundleId, Changes, Key, Op, Slot, Tracker};
+use crate::tracker::{BundleId, Changes, Fired, Key, Op, Slot, Tracker};
 
 pub(super) struct State<K: Key> {
     pub(super) tracker: Tracker<K>,
@@ -77,7 +77,13 @@ impl<K: Key> State<K> {
         let engine = self.engine;
         let deliveries: Vec<_> = std::iter::from_fn(|| self.tracker.fire())
             .take(limit)
-            .map(|(transform, key, timers)| Delivery { engine, transform, key, timers })
+            .map(|(transform, Fired { key, timers, row })| Delivery {
+                engine,
+                transform,
+                key,
+                timers,
+                row,
+            })
             .collect();
         self.notify(Event::Took { limit, deliveries: &deliveries });
         deliveries

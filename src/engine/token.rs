@@ -6,7 +6,7 @@ use std::iter::FusedIterator;
 use super::registry;
 use crate::graph::TransformId;
 use crate::time::{Timer, Timestamp};
-use crate::tracker::{BundleId, Key, Slot, TimerGroup};
+use crate::tracker::{BundleId, Key, Row, Slot, TimerGroup};
 
 /// In place of an engine's number, on a token that stands for nothing, or is spent.
 pub(super) const NO_ENGINE: u32 = 0;
@@ -148,6 +148,7 @@ pub struct Delivery<K: Key> {
     pub(super) transform: TransformId,
     pub(super) key: Option<K>,
     pub(super) timers: TimerGroup,
+    pub(super) row: Row,
 }
 
 impl<K: Key> Delivery<K> {

@@ -202,6 +202,12 @@ pub(crate) struct Pipes<'a> {
 }
 
 impl Pipes<'_> {
+    /// The index of the consumer of a collection that is known to have just one.
+    #[inline]
+    pub(crate) fn consumer_at(self, collection: u32) -> u32 {
+        self.ends[collection as usize].expect("the committer found one consumer")[1]
+    }
+
     /// The only consumer of `collection`, if `producer`, which is of this graph, produces it.
     #[inline]
     pub(crate) fn consumer(self, producer: TransformId, to: CollectionId) -> Option<TransformId> {

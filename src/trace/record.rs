@@ -299,7 +299,9 @@ impl<K: Key> Recorder<K> {
         for ops in changes.ops.chunk_by(|_, next| matches!(next, Op::Output { .. })) {
             let at = graph.transform_at(ops[0].transform());
             let mut line = CommitLine { transform: graph.label(at).into(), ..Default::default() };
-            if let Op::Complete { slot, .. } | Op::Continue { slot, .. } = ops[0] {
+            if let Op::Complete { slot, .. } | Op::Continue { slot, .. } | Op::Pass { slot, .. } =
+                ops[0]
+            {
                 let id = tracker.bundle(at, slot).id;
                 line.completed = Some(self.copies.remove(&id).unwrap_or(id.0));
             }
@@ -313,8 +315,12 @@ impl<K: Key> Recorder<K> {
                 });
                 next_id += 1;
             }
-            let mut outputs = &ops[1..];
-            while let [Op::Output { collection, earliest, .. }, ..] = *outputs {
+            let mut outputs = &ops[usize::from(!matches!(ops[0], Op::Pass { .. }))..];
+            while let [
+                Op::Output { collection, earliest, .. } | Op::Pass { collection, earliest, .. },
+                ..,
+            ] = *outputs
+            {
                 let collection = graph.collection_at(collection as usize);
                 let (id, copies) = (next_id, graph.consumers(collection).len());
                 (next_id, outputs) = (id + copies as u64, &outputs[copies..]);

@@ -38,9 +38,9 @@ impl Slot {
     }
 }
 
-/// One step of a commit. Each commit is one of the first three, followed by its outputs.
+/// One step of a commit. Each commit is one of the first four, followed by its `Output`s.
 ///
-/// Every `Output` and `Continue` makes a bundle, and these take consecutive ids.
+/// Every `Continue`, `Pass` and `Output` makes a bundle, and these take consecutive ids.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Op {
     /// A commit that completes no bundle.
@@ -49,6 +49,9 @@ pub(crate) enum Op {
     Complete { transform: u32, slot: Slot },
     /// A commit that completes a bundle and leaves a remainder in its slot.
     Continue { transform: u32, slot: Slot, earliest: Timestamp },
+    /// The commonest commit, in half the space: it completes a bundle, and its one output,
+    /// which has one consumer, takes over the slot.
+    Pass { transform: u32, collection: u32, slot: Slot, earliest: Timestamp },
     /// An output, for one of its consumers.
     #[cfg_attr(
         not(feature = "trace"),
@@ -63,6 +66,10 @@ pub(crate) enum TimerChange {
     Delete(Timer),
 }
 
+/// A guess at where a key is in its transform's table. A wrong one costs only time.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Row(pub(super) u32);
+
 /// What one commit does to its key.
 #[derive(Debug)]
 pub(crate) struct KeyChange<K> {
@@ -74,6 +81,8 @@ pub(crate) struct KeyChange<K> {
     pub(crate) timers: SmallVec<[TimerChange; 1]>,
     /// Whether it ends the key's open delivery.
     pub(crate) done: bool,
+    /// If so, where the key was when its timers fired, which saves looking it up.
+    pub(crate) row: Row,
 }
 
 /// Any number of commits, applied together. Bundles and keys do not affect each other until the
@@ -93,6 +102,15 @@ impl<K> Default for Changes<K> {
 }
 
 impl<K> Changes<K> {
+    /// Reads a word from each cache line. Another core wrote them, and fetched all at once like this
+    /// they come several times faster than one by one as they are needed.
+    #[inline]
+    pub(crate) fn warm(&self) {
+        let ops = self.ops.iter().step_by(2).map(|op| op.transform());
+        let keys = self.keys.iter().map(|change| change.op as usize + change.timers.len());
+        std::hint::black_box(ops.chain(keys).fold(0, usize::wrapping_add));
+    }
+
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.ops.clear();
@@ -108,6 +126,7 @@ impl Op {
         let (Self::Bare { transform }
         | Self::Complete { transform, .. }
         | Self::Continue { transform, .. }
+        | Self::Pass { transform, .. }
         | Self::Output { consumer: transform, .. }) = self;
         transform as usize
     }

@@ -29,6 +29,7 @@ impl<K: Key> Tracker<K> {
     /// Starts to shut down, or goes on to a more forceful way of doing so.
     pub(crate) fn shut_down(&mut self, how: Shutdown) {
         if how == Shutdown::Abort {
+            self.file_arrivals();
             for &transform in self.graph.clone().transforms() {
                 let items: Vec<_> = self.items(transform).map(|item| (transform, item)).collect();
                 self.abandoned.extend(items);

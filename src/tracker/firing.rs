@@ -1,7 +1,7 @@
 //! Which timers are due across the graph, and handing them out.
 
 use super::min_tree::MinTree;
-use super::{Key, TimerGroup, Tracker};
+use super::{Fired, Key, Row, Tracker};
 use crate::graph::TransformId;
 use crate::time::{TimeDomain, Timestamp};
 
@@ -58,20 +58,23 @@ impl<K: Key> Tracker<K> {
     ///
     /// Deliveries that are being handed out again come first.
     #[inline]
-    pub(crate) fn fire(&mut self) -> Option<(TransformId, Option<K>, TimerGroup)> {
+    pub(crate) fn fire(&mut self) -> Option<(TransformId, Fired<K>)> {
         if let Some((index, key)) = self.redeliveries.pop_front() {
             if self.redeliveries.is_empty() {
                 self.redeliveries.shrink_to_fit();
             }
             let keyed = self.nodes[index as usize].keyed.as_mut()?;
             let timers = keyed.timers.set_dropped(&key, false)?;
-            return Some((self.graph.transform_at(index as usize), key, timers));
+            return Some((
+                self.graph.transform_at(index as usize),
+                Fired { key, timers, row: Row::default() },
+            ));
         }
         let (_, index) = self.next_due()?;
         let thresholds = self.thresholds(index, self.walked_at);
-        let (key, timers) = self.nodes[index].keyed.as_mut()?.timers.fire(thresholds)?;
+        let fired = self.nodes[index].keyed.as_mut()?.timers.fire(thresholds)?;
         self.reschedule(index);
-        Some((self.graph.transform_at(index), key, timers))
+        Some((self.graph.transform_at(index), fired))
     }
 
     /// Puts `key` among the next `limit` that [`fire`](Self::fire) gives, if no key's timer is due

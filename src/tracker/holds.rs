@@ -27,6 +27,11 @@ impl<K: Key> Holds<K> {
         self.keys.len()
     }
 
+    #[inline]
+    pub(super) fn warm(&self, key: &Option<K>) {
+        self.keys.warm(key);
+    }
+
     /// Replaces the hold of `key`. The end of time releases it.
     pub(super) fn set(&mut self, key: Option<K>, at: Timestamp, now: Timestamp) {
         if at != Timestamp::MAX {

@@ -4,7 +4,6 @@ use std::ops::{Index, IndexMut};
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use slab::Slab;
 
 use super::{Key, is_sparse};
@@ -14,14 +13,15 @@ use super::{Key, is_sparse};
 /// Commits without a key share the entry `None`.
 #[derive(Debug)]
 pub(super) struct KeyTable<K, V> {
-    entries: Slab<Row<K, V>>,
-    /// The hash is kept beside the position so that growing touches no row.
+    entries: Slab<Entry<K, V>>,
+    /// Removing a key leaves its pointer here, which saves a cache miss or two. So a pointer counts
+    /// only if the entry that it leads to agrees. Stale ones go when the index is next rebuilt.
     index: HashTable<(Hash, u32)>,
     hasher: RandomState,
 }
 
 #[derive(Debug)]
-struct Row<K, V> {
+struct Entry<K, V> {
     key: Option<K>,
     value: V,
     hash: Hash,
@@ -56,31 +56,60 @@ impl<K: Key, V> KeyTable<K, V> {
     }
 
     #[inline]
+    pub(super) fn is_at(&self, position: usize, key: &Option<K>) -> bool {
+        self.entries.get(position).is_some_and(|entry| entry.key == *key)
+    }
+
+    #[inline]
     pub(super) fn find(&self, key: &Option<K>) -> Option<usize> {
-        let hash = self.hash(key);
-        let found = |&(h, at): &(Hash, u32)| h == hash && self.entries[at as usize].key == *key;
+        self.find_hashed(self.hash(key), key)
+    }
+
+    #[inline]
+    fn find_hashed(&self, hash: Hash, key: &Option<K>) -> Option<usize> {
+        let found = |&(h, at): &(Hash, u32)| h == hash && self.is_at(at as usize, key);
         self.index.find(hash.wide(), found).map(|&(_, at)| at as usize)
+    }
+
+    /// Brings the entry for `key` into the cache, if the table is too big to be there already.
+    #[inline]
+    pub(super) fn warm(&self, key: &Option<K>) {
+        if self.len() > 16_384 {
+            std::hint::black_box(self.find(key));
+        }
     }
 
     #[inline]
     pub(super) fn find_or_insert(&mut self, key: Option<K>, value: impl FnOnce() -> V) -> usize {
         let hash = self.hash(&key);
-        let found = |&(h, at): &(Hash, u32)| h == hash && self.entries[at as usize].key == key;
-        match self.index.entry(hash.wide(), found, |(hash, _)| hash.wide()) {
-            Entry::Occupied(entry) => entry.get().1 as usize,
-            Entry::Vacant(entry) => {
-                let position = self.entries.insert(Row { key, value: value(), hash });
-                entry.insert((hash, position as u32));
-                position
-            }
+        if let Some(position) = self.find_hashed(hash, &key) {
+            return position;
         }
+        if self.index.len() == self.index.capacity() {
+            self.reindex();
+        }
+        // A key that comes and goes takes its old pointer back, or they would pile up in one place.
+        let entries = &self.entries;
+        let is_stale = |&(h, at): &(Hash, u32)| {
+            h == hash && entries.get(at as usize).is_none_or(|entry| entry.hash != hash)
+        };
+        let pointer = (hash, entries.vacant_key() as u32);
+        self.index.entry(hash.wide(), is_stale, |(hash, _)| hash.wide()).insert(pointer);
+        self.entries.insert(Entry { key, value: value(), hash })
     }
 
     #[inline]
     pub(super) fn remove(&mut self, position: usize) {
-        let hash = self.entries.remove(position).hash;
-        if let Ok(entry) = self.index.find_entry(hash.wide(), |&(_, at)| at as usize == position) {
-            entry.remove();
+        self.entries.remove(position);
+    }
+
+    /// Builds the index anew, with no stale pointer and room for half as many keys again.
+    #[cold]
+    fn reindex(&mut self) {
+        self.index =
+            HashTable::with_capacity((self.len() * 3 / 2).max(self.entries.capacity()).max(8));
+        for (position, &Entry { hash, .. }) in &self.entries {
+            self.index.insert_unique(hash.wide(), (hash, position as u32), |(hash, _)| hash.wide());
         }
     }
 
@@ -98,13 +127,11 @@ impl<K: Key, V> KeyTable<K, V> {
         if !is_sparse(self.len(), self.entries.capacity()) {
             return false;
         }
-        let rows = self.len();
-        self.index = HashTable::with_capacity(rows);
-        for (_, row) in mem::replace(&mut self.entries, Slab::with_capacity(rows)) {
-            let hash = row.hash;
-            let position = self.entries.insert(row) as u32;
-            self.index.insert_unique(hash.wide(), (hash, position), |(hash, _)| hash.wide());
+        let dense = Slab::with_capacity(self.len());
+        for (_, entry) in mem::replace(&mut self.entries, dense) {
+            self.entries.insert(entry);
         }
+        self.reindex();
         true
     }
 }

@@ -3,6 +3,7 @@
 //! The caller [applies](Tracker::apply) commits, which only mark transforms dirty, and then
 //! [walks](Tracker::walk), which brings every watermark up to date. The equations are in `walk`.
 
+mod bundles;
 mod changes;
 mod dirty;
 mod ending;
@@ -25,14 +26,15 @@ use std::hash::Hash;
 use std::ops::Range;
 
 pub use changes::BundleId;
-pub(crate) use changes::{Changes, KeyChange, Op, Slot, TimerChange};
+pub(crate) use changes::{Changes, KeyChange, Op, Row, Slot, TimerChange};
 pub use ending::Shutdown;
 pub(crate) use item::{Item, PendingBundle, TimerState};
 pub(crate) use pending::Note;
 pub(crate) use progress::Progress;
 pub use progress::Watermarks;
-pub(crate) use timers::TimerGroup;
+pub(crate) use timers::{Fired, TimerGroup};
 
+use self::bundles::Directory;
 use self::dirty::DirtySet;
 use self::firing::Agenda;
 use self::holds::Holds;
@@ -62,8 +64,7 @@ pub(crate) struct Tracker<K> {
     nodes: Vec<Node<K>>,
     /// Each node's distinct producers and consumers, end to end.
     neighbours: Vec<u32>,
-    /// By slot, the bundle's position in its transform's `Pending`.
-    positions: Vec<u32>,
+    directory: Directory,
     dirty: DirtySet,
     /// The latest clock reading, and the one that the last walk used.
     clock: Timestamp,
@@ -152,7 +153,7 @@ impl<K: Key> Tracker<K> {
             graph,
             nodes,
             neighbours,
-            positions: Vec::new(),
+            directory: Directory::default(),
             dirty: DirtySet::new(count),
             clock: Timestamp::MIN,
             walked_at: Timestamp::MIN,
@@ -203,11 +204,15 @@ impl<K: Key> Tracker<K> {
     /// Applies commits, leaves `changes` empty, and returns how many there were. The bundles that
     /// they make count from `first_id`.
     pub(crate) fn apply(&mut self, changes: &mut Changes<K>, first_id: BundleId) -> usize {
+        changes.warm();
         let commits = self.apply_ops(&changes.ops, first_id);
         for (op, note) in changes.notes.drain(..) {
             if let Op::Continue { transform, slot, .. } = changes.ops[op as usize] {
                 self.nodes[transform as usize].pending.note(slot, note);
             }
+        }
+        if changes.keys.len() > 1 {
+            self.warm_keys(changes);
         }
         for change in changes.keys.drain(..) {
             self.apply_key(changes.ops[change.op as usize].transform(), change);
@@ -216,39 +221,19 @@ impl<K: Key> Tracker<K> {
         commits
     }
 
-    /// Applies commits that have nothing but bundles in them.
-    #[inline]
-    pub(crate) fn apply_ops(&mut self, ops: &[Op], first_id: BundleId) -> usize {
-        let (now, walked_at) = (self.clock, self.walked_at);
-        let mut id = first_id.0;
-        let mut next_id = move || {
-            id += 1;
-            BundleId(id - 1)
-        };
-        let (mut stamp, mut commits) = (Timestamp::MIN, 0);
-        for &op in ops {
-            let node = &mut self.nodes[op.transform()];
-            if !node.dirty {
-                node.dirty = true;
-                self.dirty.insert(node.rank as usize);
-            }
-            match op {
-                Op::Output { slot, earliest, .. } => {
-                    node.late_bundles += u64::from(earliest < node.progress.input);
-                    let position = node.pending.insert(slot, next_id(), earliest, stamp, now);
-                    place(&mut self.positions, slot, position);
-                    continue;
+    /// Looks up every key of a batch before any is changed. In a big table each lookup misses the
+    /// cache, and this way the misses overlap.
+    fn warm_keys(&self, changes: &Changes<K>) {
+        for change in &changes.keys {
+            if let Some(keyed) = &self.nodes[changes.ops[change.op as usize].transform()].keyed {
+                if change.hold.is_some() {
+                    keyed.holds.warm(&change.key);
                 }
-                Op::Complete { slot, .. } => node.pending.remove(self.positions[slot.index()]),
-                Op::Continue { slot, earliest, .. } => {
-                    node.pending.replace(self.positions[slot.index()], next_id(), earliest, now);
+                if !change.done && !change.timers.is_empty() {
+                    keyed.timers.warm(&change.key);
                 }
-                Op::Bare { .. } => {}
             }
-            stamp = node.progress.synchronized_output.at(walked_at);
-            commits += 1;
         }
-        commits
     }
 
     #[inline]
@@ -264,30 +249,8 @@ impl<K: Key> Tracker<K> {
             keyed.holds.set(key, at, now);
         }
         if has_timers {
-            keyed.timers.change(change.key, &change.timers, change.done, now);
+            keyed.timers.change(change.key, &change.timers, change.done.then_some(change.row), now);
         }
-    }
-
-    /// Puts a bundle in place without a commit: at the start, or from a checkpoint.
-    pub(crate) fn restore_bundle(&mut self, at: TransformId, slot: Slot, bundle: PendingBundle) {
-        let PendingBundle { id, earliest, stamp, since, note, dropped: _ } = bundle;
-        let pending = &mut self.touch(at.index()).pending;
-        let position = pending.insert(slot, id, earliest, stamp, since);
-        if note != Note::default() {
-            pending.note(slot, note);
-        }
-        place(&mut self.positions, slot, position);
-    }
-
-    /// Notes whether the token for the bundle in `slot` is lost, and returns the bundle.
-    pub(crate) fn set_dropped(&mut self, at: TransformId, slot: Slot, lost: bool) -> PendingBundle {
-        self.nodes[at.index()].pending.set_dropped(self.positions[slot.index()], lost);
-        self.bundle(at, slot)
-    }
-
-    /// The bundle that is pending in `slot`.
-    pub(crate) fn bundle(&self, at: TransformId, slot: Slot) -> PendingBundle {
-        self.nodes[at.index()].pending.get(self.positions[slot.index()])
     }
 
     /// A transform's progress as of the last walk.
@@ -312,18 +275,10 @@ impl<K: Key> Tracker<K> {
         Counts { bundles: node.pending.len(), holds, timers, late_bundles: node.late_bundles }
     }
 
-    /// Everything that is pending, held or live at `transform`.
+    /// Everything that is pending, held or live at `transform`. Call it after a walk.
     pub(crate) fn items(&self, transform: TransformId) -> impl Iterator<Item = Item<K>> {
         let node = &self.nodes[transform.index()];
         let keyed = node.keyed.iter().flat_map(|k| k.holds.items().chain(k.timers.items()));
         node.pending.iter().map(Item::Bundle).chain(keyed)
     }
-}
-
-#[inline]
-fn place(positions: &mut Vec<u32>, slot: Slot, position: u32) {
-    if slot.index() >= positions.len() {
-        positions.resize(slot.index() + 1, 0);
-    }
-    positions[slot.index()] = position;
 }

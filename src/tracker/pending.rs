@@ -3,6 +3,7 @@ use std::mem;
 
 use foldhash::fast::RandomState;
 
+use super::bundles::Directory;
 use super::min_tree::MinTree;
 use super::{BundleId, PendingBundle, Slot, is_sparse};
 use crate::sync::Arc;
@@ -162,14 +163,14 @@ impl Pending {
 
     /// Gives memory back if most of it is unused, and writes each slot's new position.
     #[inline]
-    pub(super) fn compact(&mut self, positions: &mut [u32]) {
+    pub(super) fn compact(&mut self, directory: &mut Directory) {
         if is_sparse(self.len(), self.entries.len()) {
-            self.rebuild(positions);
+            self.rebuild(directory);
         }
     }
 
     #[cold]
-    fn rebuild(&mut self, positions: &mut [u32]) {
+    fn rebuild(&mut self, directory: &mut Directory) {
         let old = mem::take(self);
         self.notes = old.notes;
         for (from, entry) in old.entries.into_iter().enumerate() {
@@ -177,7 +178,7 @@ impl Pending {
                 let (earliest, stamp) = (old.earliest.get(from), old.stamps.get(from));
                 let to = self.insert(entry.slot, entry.id, earliest, stamp, entry.since);
                 self.entries[to as usize].state = entry.state;
-                positions[entry.slot.index()] = to;
+                directory.file(entry.slot, to);
             }
         }
     }

@@ -37,7 +37,7 @@ impl<K: Key> Tracker<K> {
     ) {
         let timers = &mut self.touch(at.index()).keyed.get_or_insert_default().timers;
         if !fired {
-            timers.change(key, &[TimerChange::Set(timer)], false, since);
+            timers.change(key, &[TimerChange::Set(timer)], None, since);
         } else if timers.restore_fired(key.clone(), timer, since) {
             self.redeliver(at, key);
         }

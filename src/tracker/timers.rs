@@ -2,11 +2,18 @@ use smallvec::SmallVec;
 
 use super::key_table::KeyTable;
 use super::min_tree::MinTree;
-use super::{Item, Key, TimerChange, TimerState};
+use super::{Item, Key, Row, TimerChange, TimerState};
 use crate::time::{TimeDomain, Timer, TimerSet, Timestamp};
 
 /// The timers that one key is given at once.
 pub(crate) type TimerGroup = SmallVec<[Timer; 1]>;
+
+/// A delivery that has just been opened.
+pub(crate) struct Fired<K> {
+    pub(crate) key: Option<K>,
+    pub(crate) timers: TimerGroup,
+    pub(crate) row: Row,
+}
 
 /// The live timers of one transform: those that are armed, and those fired but not yet done.
 ///
@@ -76,6 +83,11 @@ impl<K: Key> Timers<K> {
         self.live.iter().sum()
     }
 
+    #[inline]
+    pub(super) fn warm(&self, key: &Option<K>) {
+        self.keys.warm(key);
+    }
+
     pub(super) fn has_event_timers(&self) -> bool {
         self.live[TimeDomain::Event as usize] > 0
     }
@@ -86,10 +98,11 @@ impl<K: Key> Timers<K> {
         &mut self,
         key: Option<K>,
         changes: &[TimerChange],
-        done: bool,
+        done: Option<Row>,
         now: Timestamp,
     ) {
-        let position = self.keys.find_or_insert(key, KeyTimers::default);
+        let guess = done.map(|row| row.0 as usize).filter(|&at| self.keys.is_at(at, &key));
+        let position = guess.unwrap_or_else(|| self.keys.find_or_insert(key, KeyTimers::default));
         let timers = &mut self.keys[position];
         for change in changes {
             let gone = match *change {
@@ -107,7 +120,9 @@ impl<K: Key> Timers<K> {
                 self.live[timer.domain() as usize] -= 1;
             }
         }
-        if done && let Some(open) = timers.open.take() {
+        if done.is_some()
+            && let Some(open) = timers.open.take()
+        {
             for (timer, _) in &open.timers {
                 self.live[timer.domain() as usize] -= 1;
             }
@@ -137,7 +152,7 @@ impl<K: Key> Timers<K> {
 
     /// Opens a delivery for the key with the earliest due timer, given the time in each domain.
     #[inline]
-    pub(super) fn fire(&mut self, now: [Timestamp; 3]) -> Option<(Option<K>, TimerGroup)> {
+    pub(super) fn fire(&mut self, now: [Timestamp; 3]) -> Option<Fired<K>> {
         let earliest = self.ranks.ready.iter_mut().zip(now);
         let due = earliest.filter_map(|(ready, now)| ready.least().filter(|(at, _)| *at < now));
         let (_, position) = due.min()?;
@@ -155,7 +170,7 @@ impl<K: Key> Timers<K> {
     }
 
     #[inline]
-    fn open(&mut self, position: usize, now: [Timestamp; 3]) -> (Option<K>, TimerGroup) {
+    fn open(&mut self, position: usize, now: [Timestamp; 3]) -> Fired<K> {
         let timers = &mut self.keys[position];
         let mut open = Box::<OpenDelivery>::default();
         let mut group = TimerGroup::new();
@@ -168,7 +183,7 @@ impl<K: Key> Timers<K> {
             self.ranks.ready[domain as usize].clear(position);
         }
         timers.open = Some(open);
-        (self.keys.key(position).clone(), group)
+        Fired { key: self.keys.key(position).clone(), timers: group, row: Row(position as u32) }
     }
 
     /// Notes whether the token for the delivery of `key` is lost, and returns its timers.

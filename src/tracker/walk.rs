@@ -20,6 +20,7 @@ impl<K: Key> Tracker<K> {
     /// Brings every watermark up to date, visiting each dirty transform once, producers first.
     pub(crate) fn walk(&mut self) {
         let previous = std::mem::replace(&mut self.walked_at, self.clock);
+        self.file_arrivals();
         self.visited.clear();
         self.changed.clear();
         while let Some(rank) = self.dirty.pop() {
@@ -92,7 +93,7 @@ impl<K: Key> Tracker<K> {
 
         let node = &mut self.nodes[index];
         let old = node.progress;
-        node.pending.compact(&mut self.positions);
+        node.pending.compact(&mut self.directory);
         let pending = node.pending.least_time();
         let (held, clock_timers, keys_done) = match &mut node.keyed {
             None => (Timestamp::MAX, Timestamp::MAX, true),
