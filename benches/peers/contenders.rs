@@ -47,10 +47,7 @@ fn race<S: Send, T: Send>(
 pub fn engine(load: Load<'_>) -> Outcome {
     let mut setup = Setup::start(load);
     let positions = std::mem::take(&mut setup.positions);
-    let work = |start| match load.batch {
-        1 => load.drive(&mut setup.singly(), start),
-        _ => load.drive(&mut setup.batched(), start),
-    };
+    let work = |start| setup.drive(load, start);
     let (seconds, _in_flight) = race(positions, work, || setup.engine.flush().unwrap());
     let (stats, snapshot) = (setup.engine.stats(), setup.engine.snapshot());
     assert_eq!(stats.commits as usize, load.total());

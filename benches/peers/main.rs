@@ -18,11 +18,14 @@ mod tracker;
 
 #[path = "../support/flow.rs"]
 mod flow;
+#[path = "../support/heap.rs"]
+mod heap;
 #[path = "../support/storm.rs"]
 mod storm;
 
 mod contenders;
 mod latency;
+mod memory;
 mod report;
 mod throughput;
 mod timers;
@@ -32,6 +35,7 @@ fn main() {
     if !flags.iter().any(|flag| flag == "--bench") {
         return println!("run this with `cargo bench --bench peers`");
     }
+    heap::set_counting(false);
     let mut report = report::Report::new(filters);
     throughput::against_rivals(&mut report);
     type Case = fn(&mut report::Report);
@@ -41,6 +45,7 @@ fn main() {
         ("wake_vs_park", latency::wake),
         ("timers_vs_btree", timers::against_btree),
         ("shuffled", |_| timers::shuffled()),
+        ("bytes_per_timer bytes_per_hold allocations_per_commit", memory::costs),
         ("latency", |_| latency::percentiles()),
         ("idle", |_| latency::idle()),
         ("committers", |_| throughput::by_threads()),

@@ -187,17 +187,19 @@ impl Setup {
         Self { engine: start(builder), transforms, collections, positions, _quiet }
     }
 
-    pub fn singly(&self) -> Singly<'_> {
-        Singly { committer: self.engine.committer(), collections: &self.collections }
-    }
-
-    pub fn batched(&self) -> Batched<'_> {
-        Batched { singly: self.singly(), commits: Vec::new() }
+    /// Does one thread's share of `load`, with a committer of its own.
+    pub fn drive(&self, load: Load<'_>, start: Vec<Bundle>) -> Vec<Bundle> {
+        let mut singly =
+            Singly { committer: self.engine.committer(), collections: &self.collections };
+        match load.batch {
+            1 => load.drive(&mut singly, start),
+            _ => load.drive(&mut Batched { singly, commits: Vec::new() }, start),
+        }
     }
 }
 
 /// Commits to the engine one at a time.
-pub struct Singly<'a> {
+struct Singly<'a> {
     committer: Committer<u64>,
     collections: &'a [CollectionId],
 }
@@ -233,7 +235,7 @@ impl Worker for Singly<'_> {
 }
 
 /// Commits to the engine in batches.
-pub struct Batched<'a> {
+struct Batched<'a> {
     singly: Singly<'a>,
     commits: Vec<Commit<u64>>,
 }

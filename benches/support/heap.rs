@@ -6,7 +6,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
 
 /// The bytes that have been allocated and not freed. Exact while no other thread allocates.
 pub fn live_bytes() -> isize {
@@ -23,7 +23,15 @@ pub fn thread_live_bytes() -> isize {
     THREAD_BYTES.get()
 }
 
-/// Threads count on cache lines of their own, so that counting does not slow a timed contender.
+/// Turns counting off, so that it slows no timed contender, or back on. Compare only counts that
+/// were taken while it stayed on.
+pub fn set_counting(on: bool) {
+    COUNTING.store(on, Relaxed);
+}
+
+static COUNTING: AtomicBool = AtomicBool::new(true);
+
+/// Threads count on cache lines of their own, so that they do not slow each other.
 #[repr(align(128))]
 struct Shard {
     bytes: AtomicIsize,
@@ -47,12 +55,15 @@ fn shard() -> &'static Shard {
 }
 
 fn count_bytes(change: isize) {
+    if !COUNTING.load(Relaxed) {
+        return;
+    }
     THREAD_BYTES.set(THREAD_BYTES.get().wrapping_add(change));
     shard().bytes.fetch_add(change, Relaxed);
 }
 
 fn counted(block: *mut u8, change: isize) -> *mut u8 {
-    if !block.is_null() {
+    if !block.is_null() && COUNTING.load(Relaxed) {
         count_bytes(change);
         shard().allocations.fetch_add(1, Relaxed);
     }

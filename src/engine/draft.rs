@@ -198,9 +198,8 @@ impl<'a, K: Key> Draft<'a, K> {
 
 impl<K: Key> Drop for Draft<'_, K> {
     fn drop(&mut self) {
-        for mut token in self.tokens.drain(self.first_token..) {
-            token.engine = NO_ENGINE;
-        }
+        self.tokens[self.first_token..].iter_mut().for_each(|token| token.engine = NO_ENGINE);
+        self.tokens.truncate(self.first_token);
         self.lane.take_back_slots();
         self.changes.clear();
     }
