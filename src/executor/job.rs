@@ -62,7 +62,7 @@ pub(super) struct Setup<'a> {
 impl Default for Job {
     fn default() -> Self {
         Self {
-            id: unique_id(),
+            id: unique_id().get(),
             graph: Graph::builder(),
             nodes: Vec::new(),
             edges: 0,
