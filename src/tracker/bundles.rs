@@ -105,10 +105,7 @@ impl<K: Key> Tracker<K> {
                     next_id += 1;
                     transform
                 }
-                Op::Bare { transform } => {
-                    self.touch(transform as usize);
-                    transform
-                }
+                Op::Bare { transform } => transform,
             };
             stamp = self.stamp(transform);
             commits += 1;

@@ -239,7 +239,7 @@ impl<K: Key> Tracker<K> {
     #[inline]
     fn apply_key(&mut self, transform: usize, mut change: KeyChange<K>) {
         let now = self.clock;
-        if self.nodes[transform].keyed.get_or_insert_default().ending {
+        if self.touch(transform).keyed.get_or_insert_default().ending {
             self.refuse_clock_timers(transform, &mut change);
         }
         let keyed = self.nodes[transform].keyed.get_or_insert_default();

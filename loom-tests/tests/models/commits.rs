@@ -57,13 +57,13 @@ fn a_slot_freed_by_one_committer_is_reused_by_another() {
             let mut batch = bundles.map(Commit::completing).collect();
             consumer.commit_batch(&mut batch, &mut Vec::new()).unwrap();
         });
-        let commit = Commit::completing(position).output(chain.lines, at(5));
-        let bundle = producer.commit(commit).unwrap().next().unwrap();
+        let commit = Commit::completing(position).output(chain.lines, at(5)).remainder(at(9));
+        let bundles = producer.commit(commit).unwrap();
         consumer.join().unwrap();
 
         engine.flush().unwrap();
         assert_eq!(chain.reached(&engine), at(5), "two bundles shared a slot");
-        complete(&mut producer, bundle);
+        bundles.for_each(|bundle| complete(&mut producer, bundle));
         engine.flush().unwrap();
         assert_eq!(chain.reached(&engine), Timestamp::MAX);
     });
