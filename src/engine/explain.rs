@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::graph::{Graph, TransformId};
 use crate::sync::Arc;
 use crate::time::{TimeDomain, Timer, Timestamp};
-use crate::tracker::{BundleId, Item, Key, TimerState, Tracker};
+use crate::tracker::{BundleId, Item, Key, TimerState, Tracker, Watermarks};
 
 /// Why a transform's output watermark is where it is, from [`Engine::explain`](super::Engine::explain).
 ///
@@ -77,7 +77,7 @@ pub struct Restraint<K> {
     transform: TransformId,
     item: Item<K>,
     now: Timestamp,
-    input: Timestamp,
+    marks: Watermarks,
 }
 
 /// What sort of thing a [`Restraint`] is.
@@ -107,8 +107,8 @@ impl fmt::Display for RestraintKind {
 
 impl<K: Key> Restraint<K> {
     fn new(tracker: &Tracker<K>, transform: TransformId, item: Item<K>) -> Self {
-        let (now, input) = (tracker.now(), tracker.watermarks(transform).input());
-        Self { graph: tracker.graph().clone(), transform, item, now, input }
+        let (now, marks) = (tracker.now(), tracker.watermarks(transform));
+        Self { graph: tracker.graph().clone(), transform, item, now, marks }
     }
 
     /// What sort of thing it is.
@@ -179,13 +179,16 @@ impl<K: Key> Restraint<K> {
     fn remark(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.item {
             _ if self.is_dropped() => f.write_str("; its token was dropped, so call `reclaim`"),
-            Item::Bundle(bundle) if bundle.note.idle => f.write_str("; the source is idle"),
+            Item::Bundle(bundle) if bundle.note.idle => f.write_str(match self.marks.is_idle() {
+                true => "; the source is idle",
+                false => "; it is idle, but another bundle of the source is not",
+            }),
             Item::Timer { state: TimerState::Fired, .. } => {
                 f.write_str("; it has been handed out, and not yet finished")
             }
             Item::Timer { timer, .. } => {
                 let (what, now) = match timer.domain() {
-                    TimeDomain::Event => ("the input watermark", Some(self.input)),
+                    TimeDomain::Event => ("the input watermark", Some(self.marks.input())),
                     TimeDomain::Processing => ("the clock", Some(self.now)),
                     TimeDomain::Synchronized => ("synchronized time", None),
                 };

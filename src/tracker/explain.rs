@@ -1,6 +1,6 @@
 //! Following the least restraint upstream.
 
-use super::{Item, Key, Tracker};
+use super::{Item, Key, TimerState, Tracker};
 use crate::graph::TransformId;
 use crate::time::Timestamp;
 
@@ -38,10 +38,20 @@ impl<K: Key> Tracker<K> {
                 }
                 _ => {
                     path.reverse();
-                    return Some((here?, path));
+                    return Some((self.as_users_see_it(index, here?), path));
                 }
             }
         }
+    }
+
+    /// A delivery that waits to be handed out again is in nobody's hands.
+    fn as_users_see_it(&self, index: usize, mut item: Item<K>) -> Item<K> {
+        if let Item::Timer { key, state: state @ TimerState::Fired, .. } = &mut item
+            && self.redeliveries.iter().any(|(at, queued)| *at as usize == index && queued == key)
+        {
+            *state = TimerState::Armed;
+        }
+        item
     }
 
     /// The producer that allows least, how much, and whether that is by the work on an idle path.

@@ -1,8 +1,10 @@
 //! What `explain` says, in values and in words.
 
-use waterline::{Explanation, RestraintKind};
+use std::time::Duration;
 
-use crate::support::{Job, ms};
+use waterline::{Commit, Engine, Explanation, RestraintKind, Timer};
+
+use crate::support::{Job, graph, ms};
 
 fn explain(job: &Job, name: &str) -> Explanation<&'static str> {
     job.engine.explain(job.id(name)).unwrap().unwrap()
@@ -24,4 +26,104 @@ fn a_late_bundle_on_an_idle_path_does_not_hide_the_hold_that_binds() {
     job.commit(job.at("window", "k").release_hold());
     let explanation = explain(&job, "join");
     assert_eq!((explanation.cause().bundle(), explanation.watermark()), (Some(late.id()), ms(100)));
+}
+
+#[test]
+fn why_stuck() {
+    let mut job = Job::new(&["source", "map: source", "aggregate: map", "sink: aggregate"]);
+    job.commit(job.at("aggregate", "k7").hold(ms(120)));
+    job.commit(job.at("aggregate", "k8").hold(ms(950)));
+    job.advance_with("source", 900, |commit| commit.partition("eu-3"));
+    job.set_clock(30_000);
+
+    let explanation = explain(&job, "sink");
+    let cause = explanation.cause();
+    assert_eq!((cause.transform(), cause.kind()), (job.id("aggregate"), RestraintKind::Hold));
+    assert_eq!((cause.key(), cause.at()), (Some(&"k7"), ms(120)));
+    assert_eq!((cause.age(), cause.is_dropped()), (Duration::from_secs(30), false));
+    assert_eq!(explanation.path(), [job.id("aggregate"), job.id("sink")]);
+    assert_eq!(
+        explanation.to_string(),
+        "`sink` is held at 1970-01-01T00:00:00.120Z by a hold for key \"k7\" in `aggregate` at \
+         1970-01-01T00:00:00.120Z, there for 30s (aggregate -> sink)"
+    );
+
+    job.commit(job.at("aggregate", "k7").release_hold());
+    let explanation = explain(&job, "sink");
+    let cause = explanation.cause();
+    assert_eq!((cause.transform(), cause.kind()), (job.id("source"), RestraintKind::Partition));
+    assert_eq!((cause.partition(), cause.at()), (Some("eu-3"), ms(900)));
+    assert_eq!(explanation.path(), job.engine.graph().transforms());
+}
+
+#[test]
+fn age_runs_from_when_a_thing_got_to_its_time() {
+    type Place = fn(&mut Job, i64);
+    let ways: [Place; 3] = [
+        |job, at| job.advance("source", at),
+        |job, at| drop(job.commit(job.at("sink", "k").hold(ms(at)))),
+        |job, at| job.set("sink", "k", Timer::event(ms(5000)).with_output(ms(at))),
+    ];
+    for (way, place) in ways.into_iter().enumerate() {
+        let mut job = Job::new(&["source", "sink: source"]);
+        let age = |job: &Job| explain(job, "sink").cause().age().as_millis();
+        job.set_clock(1000);
+        place(&mut job, 10);
+        if way > 0 {
+            job.advance("source", 900);
+        }
+        job.set_clock(3000);
+        place(&mut job, 10);
+        assert_eq!(age(&job), 2000, "way {way}: saying it again is not progress");
+        place(&mut job, 20);
+        job.set_clock(3500);
+        assert_eq!(age(&job), 500, "way {way}");
+    }
+}
+
+#[test]
+fn a_timer_says_what_it_waits_for() {
+    let mut job = Job::new(&["source", "sink: source"]);
+    let says = |job: &Job, words: &str| {
+        let sentence = explain(job, "sink").to_string();
+        assert!(sentence.contains("a timer in event time for key \"k\" in `sink`"), "{sentence}");
+        assert!(sentence.contains(words), "{sentence}");
+    };
+    job.set("sink", "k", Timer::event(ms(100)).with_output(ms(10)));
+    job.advance("source", 50);
+    says(&job, "waits for the input watermark, at 1970-01-01T00:00:00.050Z");
+    job.advance("source", 200);
+    says(&job, "it is due, and not yet taken");
+    let [delivery] = job.take();
+    says(&job, "handed out, and not yet finished");
+    drop(delivery);
+    says(&job, "its token was dropped, so call `reclaim`");
+    assert!(job.engine.reclaim().unwrap().is_empty());
+    says(&job, "it is due, and not yet taken");
+}
+
+#[test]
+fn a_source_is_called_idle_only_when_all_its_bundles_are() {
+    let graph = graph(&["source"]);
+    let source = graph.transforms()[0];
+    let mut builder = Engine::<()>::builder(graph);
+    let shards = [10, 20].map(|at| builder.initial_bundle(source, ms(at)).unwrap());
+    let (engine, _) = builder.inline().unwrap();
+    let remarks = ["idle, but another bundle of the source is not", "; the source is idle"];
+    let mut positions = Vec::new();
+    for (shard, remark) in shards.into_iter().zip(remarks) {
+        let at = shard.earliest();
+        let commit = Commit::completing(shard).remainder(at).idle();
+        positions.extend(engine.committer().commit(commit).unwrap());
+        let sentence = engine.explain(source).unwrap().unwrap().to_string();
+        assert!(sentence.ends_with(remark), "{sentence}");
+    }
+}
+
+#[test]
+fn there_is_nothing_to_explain_at_the_end_of_time() {
+    let mut job = Job::new(&["source", "sink: source"]);
+    assert!(explain(&job, "sink").to_string().contains("held at the start of time"));
+    job.close("source");
+    assert!(job.engine.explain(job.id("sink")).unwrap().is_none());
 }
