@@ -1,7 +1,16 @@
 //! The engine, through its public API.
 
+mod cases;
 mod explaining;
+mod faults;
+mod graphs;
+#[path = "../../benches/support/heap.rs"]
+mod heap;
+mod misuse;
 mod model;
+mod observing;
 mod properties;
+mod quirks;
 mod run;
 mod support;
+mod waiting;

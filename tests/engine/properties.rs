@@ -251,13 +251,11 @@ fn large_run(seed: u64, mix: Mix) -> BTreeSet<&'static str> {
     let mut run = Run::new(seed, 3, false);
     for _ in 0..2 {
         let growing = Mix { outputs: 4, changes: 4, adding: 95, ..mix };
-        for _ in 0..14 {
+        while run.model.nodes.iter().all(|node| node.live_timers().count() < 2500) {
             let work = (0..400).map(|_| run.random_commit(growing)).collect();
             run.commit(work);
             run.random_step(growing, 200);
         }
-        let timers = run.model.nodes.iter().map(|node| node.live_timers().count()).max();
-        assert!(timers > Some(1024), "only {timers:?} timers");
         let later = run.time_near(run.model.now, Mix { late: 0, ..mix });
         run.set_clock(later);
         (0..20).for_each(|_| run.random_step(Mix { outputs: 0, adding: 5, ..mix }, 600));
