@@ -42,14 +42,22 @@ impl<K, V> SharedMap<K, V> {
     }
 
     /// The first entry that is not `before`, which must hold for a prefix of the keys.
+    #[inline(always)]
     pub(super) fn first_not(&self, before: &impl Fn(&K) -> bool) -> Option<&(K, V)> {
         match self {
-            Self::Leaf(entries) => entries.get(entries.partition_point(|(key, _)| before(key))),
-            Self::Branch(children) => {
-                let from = children[1..].partition_point(|(least, _)| before(least));
-                children[from..].iter().find_map(|(_, child)| child.first_not(before))
-            }
+            Self::Leaf(entries) => entries.iter().find(|(key, _)| !before(key)),
+            Self::Branch(children) => Self::first_not_among(children, before),
         }
+    }
+
+    /// Apart, so that the usual case of one leaf is not a recursive call.
+    #[inline(never)]
+    fn first_not_among<'a>(
+        children: &'a [(K, Arc<Self>)],
+        before: &impl Fn(&K) -> bool,
+    ) -> Option<&'a (K, V)> {
+        let from = children[1..].partition_point(|(least, _)| before(least));
+        children[from..].iter().find_map(|(_, child)| child.first_not(before))
     }
 
     /// The last entry that is `before`, which must hold for a prefix of the keys.
@@ -73,8 +81,9 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         loop {
             match node {
                 Self::Leaf(entries) => {
-                    let place = entries.binary_search_by(|(other, _)| other.cmp(key)).ok()?;
-                    return Some(&mut entries[place].1);
+                    // Events mostly join the newest window.
+                    let found = entries.iter_mut().rfind(|(other, _)| other == key);
+                    return found.map(|(_, value)| value);
                 }
                 Self::Branch(children) => {
                     let place = child_for(children, key);
@@ -125,7 +134,7 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
     fn remove_below(&mut self, key: &K) -> Option<V> {
         match self {
             Self::Leaf(entries) => {
-                let place = entries.binary_search_by(|(other, _)| other.cmp(key)).ok()?;
+                let place = entries.iter().position(|(other, _)| other == key)?;
                 Some(entries.remove(place).1)
             }
             Self::Branch(children) => {
