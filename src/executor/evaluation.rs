@@ -49,13 +49,13 @@ impl<X: Transform> Clone for Entry<X> {
 /// An event, where it lies in the bundle that brought it.
 pub(super) struct Deferred<T> {
     batch: Batch<T>,
-    index: usize,
+    index: u32,
     bundle: BundleId,
 }
 
 impl<T> Deferred<T> {
     pub(super) fn event(&self) -> &Event<T> {
-        &self.batch[self.index]
+        &self.batch[self.index as usize]
     }
 }
 
@@ -164,11 +164,11 @@ impl<'a, X: Transform> Evaluation<'a, X> {
         key: &X::Key,
         entry: &mut Entry<X>,
         (batch, bundle): (&Batch<X::Input>, BundleId),
-        indexes: impl Iterator<Item = usize>,
+        indexes: &[u32],
         ordered: bool,
     ) -> Result<(), JobError> {
-        for index in indexes {
-            let event = &batch[index];
+        for &index in indexes {
+            let event = &batch[index as usize];
             let place = || Deferred { batch: batch.clone(), index, bundle };
             // What an event carries says nothing of other senders, nor of what the key has deferred.
             let mut watermark = self.marks.input();

@@ -1,24 +1,21 @@
-//! A [`Transform`] as a stage: routing by key, keyed state, retries, and the commit of a bundle.
+//! A [`Transform`] as a stage: keyed state, retries, and the commit of a bundle.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry::Occupied;
-use std::hash::BuildHasher;
-use std::iter::successors;
 use std::mem;
 
 use dashmap::DashMap;
 use foldhash::quality::RandomState;
-use hashbrown::HashTable;
 
 use super::control::Control;
 use super::evaluation::{Change, Entry, Evaluation};
-use super::key::shard_of;
 use super::outbox::Outbox;
-use super::scheduler::{Payload, Work};
-use super::stream::{Batch, Outlet, Route, Stage, unpack};
+use super::router::{Part, Router};
+use super::scheduler::Work;
+use super::stream::{Outlet, Stage, unpack};
 use super::{AnyKey, Job, JobError, Stream, Transform};
-use crate::sync::{Arc, Counter, Mutex, OnceLock, lock};
-use crate::{Bundle, BundleId, Commit, Delivery, TimeDomain, Timestamp, TransformId};
+use crate::sync::{Arc, Counter, Mutex, lock};
+use crate::{Bundle, BundleId, Commit, Delivery, TimeDomain, TransformId};
 
 /// How many keys are freed between looks at whether the table has become too large.
 const REMOVALS_PER_SHRINK: u64 = 4096;
@@ -44,18 +41,18 @@ impl Job {
         input: &Stream<X::Input>,
         transform: X,
     ) -> Stream<X::Output> {
-        self.keyed(name, input, transform).0
+        self.keyed(name, input, transform, |_| {}).0
     }
 
-    /// Also returns the stream of what the transform drops.
+    /// Also returns the stream of what the transform drops. `tidy` sees each state before it is stored.
     pub(super) fn keyed<X: Transform>(
         &mut self,
         name: &str,
         input: &Stream<X::Input>,
         transform: X,
+        tidy: fn(&mut Option<X::State>),
     ) -> (Stream<X::Output>, Stream<X::Input>) {
-        let (hasher, shards) = (RandomState::default(), OnceLock::new());
-        let router = Arc::new(Router { transform, hasher, shards });
+        let router = Arc::new(Router::new(transform));
         let node = self.consumer(name, input, router.clone());
         let ((outputs, output), (drops, dropped)) =
             (self.port(node, false), self.port(node, false));
@@ -68,6 +65,7 @@ impl Job {
                 control: setup.control.clone(),
                 router,
                 ordered,
+                tidy,
                 retries: setup.retries,
                 outputs: outputs.outlet(),
                 dropped: drops.outlet(),
@@ -81,65 +79,13 @@ impl Job {
     }
 }
 
-struct Router<X> {
-    transform: X,
-    hasher: RandomState,
-    /// Known once the job starts.
-    shards: OnceLock<usize>,
-}
-
-/// One shard's part of a batch. The events stay where they are, chained key by key.
-struct Part<X: Transform> {
-    batch: Batch<X::Input>,
-    /// For each event, the index of its key's next, or zero.
-    next: Arc<Vec<usize>>,
-    groups: Vec<Group<X::Key>>,
-}
-
-struct Group<K> {
-    key: K,
-    hash: u64,
-    first: usize,
-    last: usize,
-    earliest: Timestamp,
-}
-
-impl<X: Transform> Route<X::Input> for Router<X> {
-    fn route(&self, batch: &Batch<X::Input>, send: &mut dyn FnMut(usize, Timestamp, Payload)) {
-        let mut groups = HashTable::<Group<X::Key>>::with_capacity(batch.len().min(64));
-        let mut next = vec![0; batch.len()];
-        for (index, event) in batch.iter().enumerate() {
-            let key = self.transform.key(event.value());
-            let (hash, earliest) = (self.hasher.hash_one(&key), event.watermark());
-            if let Some(group) = groups.find_mut(hash, |group| group.key == key) {
-                next[mem::replace(&mut group.last, index)] = index;
-                group.earliest = group.earliest.min(earliest);
-            } else {
-                let group = Group { key, hash, first: index, last: index, earliest };
-                groups.insert_unique(hash, group, |group| group.hash);
-            }
-        }
-
-        let (next, shards) = (Arc::new(next), self.shards.get().copied().unwrap_or(1));
-        let mut parts: Vec<Vec<_>> = (0..shards).map(|_| Vec::new()).collect();
-        for group in groups {
-            parts[shard_of(group.hash, shards)].push(group);
-        }
-        for (shard, groups) in parts.into_iter().enumerate() {
-            if let Some(earliest) = groups.iter().map(|group| group.earliest).min() {
-                let part = Part::<X> { batch: batch.clone(), next: next.clone(), groups };
-                send(shard, earliest, Box::new(part));
-            }
-        }
-    }
-}
-
 struct Keyed<X: Transform> {
     id: TransformId,
     name: Arc<str>,
     control: Arc<Control>,
     router: Arc<Router<X>>,
     ordered: bool,
+    tidy: fn(&mut Option<X::State>),
     retries: u32,
     outputs: Outlet<X::Output>,
     dropped: Outlet<X::Input>,
@@ -172,18 +118,13 @@ impl<X: Transform> Keyed<X> {
         part: Part<X>,
         outbox: &mut Outbox,
     ) -> Result<(), JobError> {
-        let (id, next) = (token.id(), &part.next[..]);
+        let id = token.id();
+        part.fetch();
         let mut evaluation = self.evaluate(|evaluation, last_attempt| {
-            part.groups.iter().try_for_each(|Group { key, hash, first, .. }| {
-                let indexes = successors(Some(*first), |&i| Some(next[i]).filter(|&i| i != 0));
-                evaluation.with_key(
-                    key,
-                    *hash,
-                    self.load(key, last_attempt),
-                    |evaluation, entry| {
-                        evaluation.events(key, entry, (&part.batch, id), indexes, self.ordered)
-                    },
-                )
+            part.keys().try_for_each(|(key, hash, indexes)| {
+                evaluation.with_key(key, hash, self.load(key, last_attempt), |evaluation, entry| {
+                    evaluation.events(key, entry, (&part.batch, id), indexes, self.ordered)
+                })
             })
         })?;
 
@@ -291,6 +232,7 @@ impl<X: Transform> Keyed<X> {
                 }
                 outbox.commits.push(hold.into_iter().fold(commit, Commit::hold));
             }
+            (self.tidy)(&mut entry.state);
             if entry.is_empty() {
                 removals += u64::from(self.entries.remove(&key).is_some());
             } else {

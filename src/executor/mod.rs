@@ -52,6 +52,7 @@ mod key;
 mod keyed;
 mod outbox;
 mod relay;
+mod router;
 mod rules;
 mod running;
 mod scheduler;

@@ -14,13 +14,15 @@ use super::outbox::Outbox;
 use super::scheduler::{Address, Task, Work};
 use super::stream::Stage;
 use super::{AnyKey, JobError};
-use crate::sync::Arc;
+use crate::sync::{Arc, Instant};
 use crate::{Abandoned, Engine, Shutdown, TimeDomain, Timestamp, TransformId, Wait};
 
 /// How many keys' timers are taken at a time.
 const TIMERS_PER_TAKE: usize = 1024;
 /// How often a job that waits only for synchronized time checks that it is still moving.
 const STUCK_POLL: Duration = Duration::from_millis(50);
+/// How long a failed job waits for a feeder that is blocked in its own code, holding its source.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// What a job's threads work with.
 pub(super) struct Crew {
@@ -69,6 +71,7 @@ impl Crew {
             sinks: self.sinks.iter().map(|&node| (node, Timestamp::MIN, None)).collect(),
             shutdown: None,
             abandoned: None,
+            draining_since: None,
         };
         if let Err(error) = guarded("the executor", || supervisor.run()) {
             control.fail(error);
@@ -89,6 +92,7 @@ struct Supervisor<'a> {
     sinks: Vec<(usize, Timestamp, Option<Wait>)>,
     shutdown: Option<Wait<Abandoned<AnyKey>>>,
     abandoned: Option<Abandoned<AnyKey>>,
+    draining_since: Option<Instant>,
 }
 
 enum Next {
@@ -134,6 +138,9 @@ impl Supervisor<'_> {
             }
         }
 
+        if draining && !sent {
+            sent = self.draining_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+        }
         // With no input to come and no task, only this thread can make more work.
         let closing = if draining { sent } else { ended && self.shutdown.is_some() };
         let settled = closing && control.scheduler.is_idle();

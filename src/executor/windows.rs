@@ -44,7 +44,10 @@ impl Job {
         S: Assigner<Window: Send + Sync> + Send + Sync + 'static,
         G: Aggregate<T, Accumulator: Send + Sync> + Send + Sync + 'static,
     {
-        self.keyed(name, input, Windows { key, windowing, input: PhantomData })
+        // Only at the end of a bundle, so that a key's next window reuses the room of its last.
+        let free =
+            |state: &mut Option<OpenWindows<_, _>>| drop(state.take_if(|open| open.is_empty()));
+        self.keyed(name, input, Windows { key, windowing, input: PhantomData }, free)
     }
 }
 
@@ -83,7 +86,7 @@ where
             (state.get_or_insert_default(), [cx.input_watermark(), event.watermark()]);
         let report = |effect: Effect<'_, _, _>| apply(effect, cx);
         match self.windowing.on_carried_event(open, event.value(), event.at(), watermarks, report) {
-            Placement::Joined => return Ok(()),
+            Placement::Joined => {}
             Placement::Unassigned => cx.count("unassigned", 1),
             Placement::Dropped => {
                 cx.count("dropped", 1);
@@ -92,7 +95,6 @@ where
                 }
             }
         }
-        state.take_if(|open| open.is_empty());
         Ok(())
     }
 
@@ -106,7 +108,6 @@ where
         if let Some(open) = state {
             self.windowing.on_timer(open, timer, |effect| apply(effect, cx));
         }
-        state.take_if(|open| open.is_empty());
         Ok(())
     }
 }
