@@ -1,4 +1,11 @@
 //! The executor, through its public API.
 
+mod contract;
+mod endings;
+mod enforcement;
 mod flights;
+mod flow;
+mod random;
+mod sources;
 mod support;
+mod timers;
