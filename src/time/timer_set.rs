@@ -62,8 +62,22 @@ impl<N: Copy> TimerSet<N> {
     }
 
     /// Arms `timer`, and returns the timer of the same identity that it replaces.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, timer: Timer, note: N) -> Option<(Timer, N)> {
+        match self {
+            Self::One(one) if one.0.name() == timer.name() => {
+                Some(mem::replace(one, (timer, note)))
+            }
+            Self::Few(few) if few.capacity() == 0 => {
+                // It owns nothing, and dropping it would be a call.
+                mem::forget(mem::replace(self, Self::One((timer, note))));
+                None
+            }
+            _ => self.set_among_others(timer, note),
+        }
+    }
+
+    fn set_among_others(&mut self, timer: Timer, note: N) -> Option<(Timer, N)> {
         let replaced = self.delete(timer.name());
         match self {
             Self::One(one) => {
@@ -71,7 +85,6 @@ impl<N: Copy> TimerSet<N> {
                 few.sort_unstable_by_key(|entry| entry.0);
                 *self = Self::Few(few);
             }
-            Self::Few(few) if few.capacity() == 0 => *self = Self::One((timer, note)),
             Self::Few(few) if few.len() < FEW => {
                 few.insert(few.partition_point(|entry| entry.0 < timer), (timer, note));
             }
@@ -92,14 +105,19 @@ impl<N: Copy> TimerSet<N> {
     }
 
     /// Disarms the timer called `name`, and returns it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn delete(&mut self, name: TimerName) -> Option<(Timer, N)> {
-        match self {
+        match *self {
             Self::One(one) if one.0.name() == name => {
-                let one = *one;
-                *self = Self::default();
+                mem::forget(mem::take(self));
                 Some(one)
             }
+            _ => self.delete_among_others(name),
+        }
+    }
+
+    fn delete_among_others(&mut self, name: TimerName) -> Option<(Timer, N)> {
+        match self {
             Self::One(_) => None,
             Self::Few(few) => {
                 let found = few.iter().position(|(timer, _)| timer.name() == name)?;
