@@ -94,7 +94,14 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
     }
 
     /// Adds a key that is not in the map.
+    #[inline]
     pub(super) fn insert(&mut self, key: K, value: V) {
+        if let Self::Leaf(entries) = self
+            && entries.len() < entries.capacity().min(WIDTH)
+            && entries.last().is_none_or(|(last, _)| *last < key)
+        {
+            return entries.push((key, value));
+        }
         if let Some((least, upper)) = self.insert_below(key, value) {
             let lower = std::mem::replace(self, Self::new());
             *self = Self::Branch(vec![(least.clone(), Arc::new(lower)), (least, Arc::new(upper))]);
@@ -121,7 +128,18 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         }
     }
 
+    #[inline]
     pub(super) fn remove(&mut self, key: &K) -> Option<V> {
+        if let Self::Leaf(entries) = self {
+            let place = entries.iter().position(|(other, _)| other == key)?;
+            // By swaps, since a call to move one or two entries costs more than they do.
+            (place + 1..entries.len()).for_each(|later| entries.swap(later - 1, later));
+            return entries.pop().map(|(_, value)| value);
+        }
+        self.remove_among(key)
+    }
+
+    fn remove_among(&mut self, key: &K) -> Option<V> {
         let value = self.remove_below(key);
         while let Self::Branch(children) = self
             && children.len() <= 1

@@ -167,7 +167,8 @@ impl<S: Assigner, G> Windowing<S, G> {
         if changed {
             self.catch_up(open, watermark, &mut report);
         }
-        open.watermark = open.watermark.max(watermark);
+        let watermark = open.watermark.max(watermark);
+        open.watermark = watermark;
 
         let mut placement = Placement::Unassigned;
         for mut window in self.assigner.assign(at) {
@@ -175,8 +176,7 @@ impl<S: Assigner, G> Windowing<S, G> {
             if self.assigner.merges() {
                 merged = self.absorb(open, &mut window, &mut report);
             }
-            let phase = self.lateness.phase(&window, open.watermark);
-            let judged = self.lateness.phase(&window, open.watermark.max(carried));
+            let judged = self.lateness.phase(&window, watermark.max(carried));
             if judged == Phase::Expired && merged.is_none() {
                 if placement == Placement::Unassigned {
                     placement = Placement::Dropped;
@@ -188,7 +188,7 @@ impl<S: Assigner, G> Windowing<S, G> {
             let mut join = |accumulator: &mut G::Accumulator| {
                 self.aggregate.add(accumulator, event);
                 report(Effect::Joined(&key.1));
-                if phase != Phase::Open {
+                if key.0 < watermark {
                     report(Effect::Fired { window: &key.1, accumulator, timing: Timing::Late });
                 }
             };
@@ -213,6 +213,7 @@ impl<S: Assigner, G> Windowing<S, G> {
 
     /// Fires and frees what was due at `timer`, which the watermark has passed, and asks for the
     /// next timer. That one may be due already.
+    #[inline]
     pub fn on_timer<A: Clone>(
         &self,
         open: &mut OpenWindows<S::Window, A>,
@@ -224,6 +225,7 @@ impl<S: Assigner, G> Windowing<S, G> {
         self.schedule(open, &mut report);
     }
 
+    #[inline]
     fn catch_up<A: Clone>(
         &self,
         open: &mut OpenWindows<S::Window, A>,
@@ -281,6 +283,7 @@ impl<S: Assigner, G> Windowing<S, G> {
     }
 
     /// at = min(first expiry, next firing); output = next firing
+    #[inline]
     fn schedule<A>(
         &self,
         open: &mut OpenWindows<S::Window, A>,
