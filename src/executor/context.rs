@@ -174,8 +174,10 @@ impl<X: Transform> Context<'_, X> {
     /// Fixes the output watermark for the rest of the call, before anything that it rests on changes.
     #[inline]
     fn settle(&mut self) {
-        self.timeline.output = self.output_watermark();
-        self.settled = true;
+        if !self.settled {
+            self.timeline.output = self.output_watermark();
+            self.settled = true;
+        }
     }
 }
 

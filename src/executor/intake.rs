@@ -179,16 +179,20 @@ impl<T, G: Generator<T>> Intake<T, G> {
         (value, at): (T, Timestamp),
         now: Timestamp,
     ) -> Result<Arrival, FeedError> {
-        let arrival = state.partitions.event(partition, &value, at, now)?;
+        let arrival = match self.interval {
+            Interval::Events(events) if state.unticked + 1 >= events => {
+                state.unticked = 0;
+                state.partitions.event_and_tick(partition, &value, at, now)?
+            }
+            _ => {
+                state.unticked += 1;
+                state.partitions.event(partition, &value, at, now)?
+            }
+        };
         state.events.push(Event::new(value, at, arrival.watermark()));
         state.late += u64::from(arrival.is_late());
         if let Some(outlier) = arrival.outlier() {
             self.report_outlier(state, partition, outlier);
-        }
-        state.unticked += 1;
-        if matches!(self.interval, Interval::Events(events) if state.unticked >= events) {
-            state.unticked = 0;
-            state.partitions.tick(now);
         }
         Ok(arrival)
     }

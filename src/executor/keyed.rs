@@ -71,6 +71,7 @@ impl Job {
                 dropped: drops.outlet(),
                 entries: DashMap::default(),
                 removals: Counter::default(),
+                last_outputs: Counter::default(),
                 timers: Default::default(),
                 remainders: Mutex::default(),
             })
@@ -91,6 +92,8 @@ struct Keyed<X: Transform> {
     dropped: Outlet<X::Input>,
     entries: DashMap<X::Key, Entry<X>, RandomState>,
     removals: Counter,
+    /// How many outputs the last bundle had, as a guess at the next one's.
+    last_outputs: Counter,
     /// By domain, how many timers the keys have.
     timers: [Counter; 3],
     /// For each bundle with deferred events, the token that stands for them, and how many are left.
@@ -121,12 +124,15 @@ impl<X: Transform> Keyed<X> {
         let id = token.id();
         part.fetch();
         let mut evaluation = self.evaluate(|evaluation, last_attempt| {
+            evaluation.effects.outputs.reserve(self.last_outputs.get() as usize);
             part.keys().try_for_each(|(key, hash, indexes)| {
                 evaluation.with_key(key, hash, self.load(key, last_attempt), |evaluation, entry| {
                     evaluation.events(key, entry, (&part.batch, id), indexes, self.ordered)
                 })
             })
         })?;
+
+        self.last_outputs.set(evaluation.effects.outputs.len() as u64);
 
         let resolved = evaluation.resolved.extract_if(.., |bundle| *bundle == id).count();
         let unprocessed = evaluation.deferred.len() - resolved;

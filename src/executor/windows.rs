@@ -84,8 +84,15 @@ where
     ) -> Result<(), BoxError> {
         let (open, watermarks) =
             (state.get_or_insert_default(), [cx.input_watermark(), event.watermark()]);
-        let report = |effect: Effect<'_, _, _>| apply(effect, cx);
-        match self.windowing.on_carried_event(open, event.value(), event.at(), watermarks, report) {
+        let placement = self.windowing.on_carried_event(
+            open,
+            event.value(),
+            event.at(),
+            watermarks,
+            #[inline(always)]
+            |effect| apply(effect, cx),
+        );
+        match placement {
             Placement::Joined => {}
             Placement::Unassigned => cx.count("unassigned", 1),
             Placement::Dropped => {
@@ -106,13 +113,18 @@ where
         cx: &mut Context<'_, Self>,
     ) -> Result<(), BoxError> {
         if let Some(open) = state {
-            self.windowing.on_timer(open, timer, |effect| apply(effect, cx));
+            self.windowing.on_timer(
+                open,
+                timer,
+                #[inline(always)]
+                |effect| apply(effect, cx),
+            );
         }
         Ok(())
     }
 }
 
-#[inline]
+#[inline(always)]
 fn apply<X, K, W, A>(effect: Effect<'_, W, A>, cx: &mut Context<'_, X>)
 where
     X: Transform<Key = K, Output = Pane<K, W, A>>,

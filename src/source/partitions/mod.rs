@@ -5,6 +5,8 @@
 //! every call ends in `settle`, which reads the source's state off their tops.
 
 mod combine;
+#[cfg(not(waterline_loom))]
+mod fused;
 mod inspect;
 mod member;
 #[cfg(feature = "serde")]

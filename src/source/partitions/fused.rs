@@ -1,0 +1,109 @@
+//! An event and a tick in one, for a reader that ticks after every event.
+
+use std::fmt::Debug;
+use std::hash::Hash;
+
+use super::{Arrival, Partition, Partitions};
+use crate::Timestamp;
+use crate::source::{Generator, Output, SourceError};
+
+impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, E> {
+    /// The same as [`event`](Self::event) and then [`tick`](Self::tick). Where no clock, guard or
+    /// other partition has a part in that, it comes down to the generator's two calls.
+    #[inline(always)]
+    pub(crate) fn event_and_tick(
+        &mut self,
+        partition: Partition,
+        event: &E,
+        at: Timestamp,
+        now: Timestamp,
+    ) -> Result<Arrival, SourceError> {
+        // A partition that follows the clock is always listed.
+        let plain = self.listed.is_empty() && self.idle_timeout.is_none() && self.guard.is_none();
+        let member = Self::member_mut(&mut self.slots, partition)?;
+        if !plain || member.idle || now > self.now {
+            return self.event_then_tick(partition, event, at, now);
+        }
+        let arrival =
+            Arrival { watermark: self.watermark, late: at < self.watermark, outlier: None };
+        let mut output = Output::new();
+        member.generator.on_event(event, at, None, &mut output);
+        self.heed(partition, output);
+        if let Ok(member) = Self::member_mut(&mut self.slots, partition) {
+            let mut output = Output::new();
+            member.generator.on_periodic(None, &mut output);
+            if output.watermark > Some(member.watermark) || output.idle.is_some() {
+                self.heed(partition, output);
+            }
+        }
+        Ok(arrival)
+    }
+
+    #[inline(never)]
+    fn event_then_tick(
+        &mut self,
+        partition: Partition,
+        event: &E,
+        at: Timestamp,
+        now: Timestamp,
+    ) -> Result<Arrival, SourceError> {
+        self.event(partition, event, at, now).inspect(|_| self.tick(now))
+    }
+
+    #[inline(always)]
+    fn heed(&mut self, partition: Partition, output: Output) {
+        if output != Output::new() {
+            self.apply(partition.slot, output);
+            self.settle();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Says something at random in both calls, now and then even that it is finished.
+    struct Fickle(fastrand::Rng, Timestamp);
+
+    impl Generator for Fickle {
+        fn on_event(&mut self, (): &(), at: Timestamp, now: Option<Timestamp>, out: &mut Output) {
+            self.1 = at;
+            self.on_periodic(now, out);
+        }
+
+        fn on_periodic(&mut self, _: Option<Timestamp>, out: &mut Output) {
+            match self.0.u32(..400) {
+                0 => out.emit(Timestamp::MAX),
+                1..40 => out.mark_idle(),
+                40..60 => out.mark_active(),
+                60..250 => out.emit(self.1 - Duration::from_millis(self.0.u64(..20))),
+                _ => {}
+            }
+        }
+    }
+
+    #[test]
+    fn agrees_with_the_two_calls() {
+        for seed in 0..50 {
+            let [fused, apart] = [true, false].map(|fused| {
+                let (mut random, now) = (fastrand::Rng::with_seed(seed), Timestamp::MIN);
+                let mut source = Partitions::new().with_max_drift(Duration::from_millis(10));
+                let all =
+                    [0, 1, 2].map(|id| source.add(id, Fickle(random.fork(), now), now).unwrap());
+                let step = |at| {
+                    let (one, at) = (all[random.usize(..3)], Timestamp::from_millis(at));
+                    let arrival = match fused {
+                        true => source.event_and_tick(one, &(), at, now),
+                        false => source.event_then_tick(one, &(), at, now),
+                    };
+                    (arrival, source.watermark(), source.is_idle(), all.map(|p| source.state(p)))
+                };
+                (0..300).map(step).collect::<Vec<_>>()
+            });
+            assert_eq!(fused, apart, "seed {seed}");
+        }
+    }
+}
