@@ -30,6 +30,8 @@ pub use tracker::{BundleId, Key, Shutdown, Watermarks};
 mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
+    #[doc = include_str!("../docs/executor.md")]
+    mod executor {}
     #[doc = include_str!("../docs/stuck-watermarks.md")]
     mod stuck_watermarks {}
     #[cfg(feature = "serde")]
