@@ -51,6 +51,20 @@ fn a_listed_partition_that_never_comes_is_named() {
 }
 
 #[test]
+fn a_partition_that_is_misspelt_once_is_named() {
+    let log = Folder::with_log("t,p\n2024-01-01,A\n2024-01-02,a\n2024-01-03,a\n");
+    let outcome = log.run("lateness log --time t --partition-by p").succeeds();
+    assert_has(&outcome.stderr, &["Partition `A` had no event after 2024-01-01T00:00:00Z"]);
+}
+
+#[test]
+fn partitions_are_limited() {
+    let rows: String = (0..=100_000).map(|n| format!("2024-01-01,{n}\n")).collect();
+    let log = Folder::with_log(format!("t,p\n{rows}"));
+    log.run("lateness log --time t --partition-by p --target 0").refuses(&["limit of 100000"]);
+}
+
+#[test]
 fn small_numbers_need_their_unit() {
     let log = Folder::with_log("t\n100\n");
     log.run("lateness log --time t").refuses(&["log:2", "\"100\"", "--epoch-unit"]);

@@ -80,7 +80,10 @@ impl<H> Roster<H> {
     }
 
     fn select(&mut self, name: &str, open: impl FnOnce(&str) -> Result<H>) -> Result<()> {
-        if self.members.get(self.current).is_some_and(|member| member.name == name) {
+        // Not `==`: `memcmp` of empty strings is very slow on some processors, and with no partitions
+        // it would run for every event.
+        if self.members.get(self.current).is_some_and(|member| member.name.bytes().eq(name.bytes()))
+        {
             return Ok(());
         }
         self.current = match self.places.get(name) {

@@ -45,7 +45,12 @@ pub fn lenient(bytes: &[u8]) -> Cow<'_, str> {
         .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
 }
 
-/// `text` with its accents composed: an `é` is one key however it was typed.
+/// `text` with its accents composed and its no-break spaces made plain, so that keys which differ
+/// only in how they were typed are one.
 pub fn composed(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
+    const NO_BREAK_SPACE: char = '\u{a0}';
+    if text.is_ascii() || is_nfc(text) && !text.contains(NO_BREAK_SPACE) {
+        return text.into();
+    }
+    text.nfc().map(|c| if c == NO_BREAK_SPACE { ' ' } else { c }).collect()
 }

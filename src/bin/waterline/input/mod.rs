@@ -207,7 +207,7 @@ impl Input {
                 Err(problem) => {
                     let mut message = problem.describe(&self.name, &self.lines);
                     if problem.skippable() {
-                        message += "\nTo count such rows and go on, add `--skip-bad-rows`.";
+                        message += " (`--skip-bad-rows` counts such rows and goes on)";
                     }
                     return Err(Failure::Usage(message));
                 }

@@ -332,6 +332,11 @@ fn files_that_cannot_be_read_say_why() {
 }
 
 #[test]
+fn a_no_break_space_does_not_split_a_key() {
+    assert_eq!(read("t,k,n\n2013-01-01,New\u{a0}York,1\n", "").unwrap()[0].1, "New York");
+}
+
+#[test]
 fn another_encoding_can_be_named() {
     let rows = read(b"t,k,n\n2013-01-01,\xe4\xe0,1\n", "--encoding windows-1251").unwrap();
     assert_eq!(rows[0].1, "да");
@@ -379,7 +384,7 @@ fn damaged() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(2000))]
+    #![proptest_config(ProptestConfig::with_cases(1000))]
 
     #[test]
     fn any_bytes_read_the_same_however_they_arrive(

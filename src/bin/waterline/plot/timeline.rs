@@ -155,9 +155,11 @@ fn panel(
     let area = &area.margin(0, 0, 120_u32.saturating_sub(up.label_width()), 0);
     let mut chart = chart(area, &Axis::arrivals(first, last), &up)?;
 
-    if let Some((first, last)) = shaded {
-        let corners = [(first, up.range.start), (last, up.range.end)];
-        chart.draw_series([Rectangle::new(corners, BLUE.mix(0.12).filled())])?;
+    if let Some((from, to)) = shaded {
+        // In a long log the stretch is thinner than a pixel.
+        let more = ((last - first) / 150 - (to - from)).max(0) / 2;
+        let corners = [(from - more, up.range.start), (to + more, up.range.end)];
+        chart.draw_series([Rectangle::new(corners, BLUE.mix(0.16).filled())])?;
     }
     for (fate, name, colour) in Fate::ALL {
         let name = counts.map(|counts| format!("{name} ({})", grouped(counts[fate as usize])));
