@@ -77,7 +77,8 @@ fn the_demo_needs_no_file_and_fits_one_screen() {
     assert!(demo.stdout.lines().count() <= 24, "{}", demo.stdout);
     assert!(demo.stdout.lines().all(|line| line.chars().count() <= 80), "{}", demo.stdout);
     assert_has(&folder.read("week.svg"), &["2013-01-04", "dropped as too late (571)"]);
-    assert_eq!(folder.run("demo --threads 8").stdout, demo.stdout);
+    assert_eq!(folder.run("demo --threads 8 --plot again.svg").stdout, demo.stdout);
+    assert!(folder.read("again.svg") == folder.read("week.svg"));
 }
 
 #[test]
