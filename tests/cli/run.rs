@@ -163,3 +163,18 @@ fn a_full_disk_fails_the_run() {
     assert_eq!(outcome.code, Some(1));
     assert_has(&outcome.stderr, &["cannot write /dev/full"]);
 }
+
+#[test]
+fn the_reader_does_not_outrun_the_windows_that_are_due() {
+    let lines: String = (0..120_000).map(|n| format!("{n},{n}\n")).collect();
+    let log = Folder::with_log(format!("t,k\n{lines}"));
+    assert_eq!(rows(&log, "--key k --threads 2 --trace trace").len(), 120_000);
+
+    // Each key sets one timer, so those set and not yet done are the windows in memory.
+    let (mut live, mut most) = (0_i64, 0);
+    for line in log.read("trace").lines() {
+        live += i64::from(line.contains("\"set\":[")) - i64::from(line.contains("\"done\":["));
+        most = most.max(live);
+    }
+    assert!((1000..=60_000).contains(&most), "{most} windows at once");
+}

@@ -2,6 +2,7 @@
 
 pub mod order;
 pub mod output;
+mod pace;
 pub mod pipeline;
 pub mod reading;
 pub mod record;

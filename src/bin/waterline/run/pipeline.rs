@@ -28,10 +28,10 @@ impl Pipeline {
     /// Streams `input` through the executor into `results`.
     pub fn run(self, input: Input, results: impl Results) -> Result<(Seen, Counts)> {
         let mut job = self.threads.map(usize::from).into_iter().fold(Job::new(), Job::threads);
-        let (reading, records) =
+        let (mut reading, records) =
             Reading::new(&mut job, &self.bound, &self.partitions, self.detail)?;
         let outcomes = windows::add(&mut job, &records, self.shape, self.allowed_lateness);
-        job.sink("print", &outcomes, InOrder::new(results));
+        job.sink("print", &outcomes, reading.paced_by(InOrder::new(results)));
 
         let mut recording = None;
         let running = job.start_with(|mut engine| {

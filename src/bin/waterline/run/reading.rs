@@ -10,6 +10,7 @@ use waterline::Timestamp;
 use waterline::executor::{Feed, Job, Source, SourceOptions, Stream};
 use waterline::source::{Adaptive, BoundedOutOfOrderness, Generator};
 
+use super::pace::{Pace, Pacing};
 use super::record::Record;
 use super::rows::needs_apostrophe;
 use crate::failure::{Failure, Result};
@@ -72,6 +73,7 @@ pub struct Reading {
     detail: Detail,
     turns_taken: u64,
     highest: Timestamp,
+    pace: Option<Pace>,
 }
 
 impl Reading {
@@ -88,9 +90,24 @@ impl Reading {
         let open = |name: &str| source.add(name, bound.generator()).map_err(Failure::run);
         let (roster, bound) = (Roster::new(partitions, open)?, bound.clone());
         Ok((
-            Self { source, roster, bound, detail, turns_taken: 0, highest: Timestamp::MIN },
+            Self {
+                source,
+                roster,
+                bound,
+                detail,
+                turns_taken: 0,
+                highest: Timestamp::MIN,
+                pace: None,
+            },
             records,
         ))
+    }
+
+    /// Keeps this from getting far ahead of `sink`. Only for a job that has no other source.
+    pub fn paced_by<S>(&mut self, sink: S) -> Pacing<S> {
+        let (pace, sink) = Pace::new(sink);
+        self.pace = Some(pace);
+        sink
     }
 
     /// Reads `input` into the job, which must have started. A failure reaches the caller as the
@@ -119,6 +136,7 @@ impl Reading {
             let feed = self.roster.join(&event, open)?;
             let arrival = feed.push(record, event.time).map_err(Failure::run)?;
             self.roster.arrived(&event, arrival);
+            self.pace.iter_mut().for_each(|pace| pace.step(arrival.watermark()));
             seen.events += 1;
             seen.behind += u64::from(arrival.is_late());
         }
