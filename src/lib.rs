@@ -32,6 +32,12 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/executor.md")]
     mod executor {}
+    #[doc = include_str!("../docs/embedding.md")]
+    mod embedding {}
+    #[doc = include_str!("../docs/sources.md")]
+    mod sources {}
+    #[doc = include_str!("../docs/windows.md")]
+    mod windows {}
     #[doc = include_str!("../docs/stuck-watermarks.md")]
     mod stuck_watermarks {}
     #[cfg(feature = "serde")]

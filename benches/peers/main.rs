@@ -24,6 +24,7 @@ mod heap;
 mod storm;
 
 mod contenders;
+mod flights;
 mod latency;
 mod memory;
 mod report;
@@ -45,6 +46,7 @@ fn main() {
         ("wake_vs_park", latency::wake),
         ("timers_vs_btree", timers::against_btree),
         ("shuffled", |_| timers::shuffled()),
+        ("flights_vs_loop", flights::against_loop),
         ("bytes_per_timer bytes_per_hold allocations_per_commit", memory::costs),
         ("latency", |_| latency::percentiles()),
         ("idle", |_| latency::idle()),

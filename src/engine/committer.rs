@@ -156,11 +156,13 @@ impl<K: Key> Committer<K> {
             lane.share_surplus(supplies);
         }
         let issue = |token: Unissued| token.issue(self.engine);
-        Ok(Bundles {
+        let bundles = Bundles {
             first: output.map(issue),
             others: Vec::new(),
             remainder: remainder.map(issue),
-        })
+        };
+        self.shared.mailbox.bell.ring_all();
+        Ok(bundles)
     }
 
     #[inline(never)]
@@ -216,11 +218,13 @@ impl<K: Key> Committer<K> {
             return Err(RefusedBatch::new(error, None));
         }
         draft.sent(commits);
+        shared.mailbox.bell.ring_all();
         Ok(())
     }
 }
 
-/// Puts a message in the channel and wakes the propagator, or gives the message's body back.
+/// Puts a message in the channel, or gives its body back. The caller rings the bell, once the tokens
+/// are in order: ringing can run a waker, which can panic.
 #[inline(always)]
 fn enqueue<K: Key>(
     shared: &Arc<Shared<K>>,
@@ -237,7 +241,6 @@ fn enqueue<K: Key>(
         match shared.commits.try_send(message) {
             Ok(()) => {
                 lane.sent += 1;
-                shared.mailbox.bell.ring_all();
                 return Ok(());
             }
             Err(TrySendError::Full(back) | TrySendError::Disconnected(back)) => message = back,
