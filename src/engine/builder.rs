@@ -105,8 +105,10 @@ impl<K: Key> EngineBuilder<K> {
 
     /// Gives `source` a bundle that stands for all it has yet to read, from `earliest` on.
     ///
-    /// A source may have several, one for each shard say. **A source with none is finished from the
-    /// start**, and its watermark is at the end of time.
+    /// **A source with none is finished from the start**, and its watermark is at the end of time.
+    /// One with several follows the earliest, and is [idle](super::Commit::idle) only when all are.
+    /// For shards that go idle one by one, keep one bundle and use
+    /// [`Partitions`](crate::source::Partitions).
     ///
     /// # Errors
     ///

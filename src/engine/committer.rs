@@ -173,7 +173,7 @@ impl<K: Key> Committer<K> {
     ) -> Result<Bundles, Refused<K>> {
         let mut tokens = mem::take(&mut self.tokens);
         let result = match self.send(slice::from_mut(&mut commit), &mut tokens, if_full) {
-            Err(refused) => Err(Refused::new(refused.into_error(), commit)),
+            Err(refused) => Err(Refused::new(refused.into(), commit)),
             Ok(()) => {
                 let remainder = commit.remainder.and_then(|_| tokens.pop());
                 let others = tokens.drain(tokens.len().min(1)..).rev().collect();

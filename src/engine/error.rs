@@ -157,6 +157,13 @@ impl<K: Key> fmt::Display for Refused<K> {
 
 impl<K: Key> std::error::Error for Refused<K> {}
 
+/// Drops the commit, and with it the token.
+impl<K: Key> From<Refused<K>> for Error {
+    fn from(refused: Refused<K>) -> Self {
+        refused.0.0
+    }
+}
+
 /// Why a batch was not accepted. Its commits are still in the caller's vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RefusedBatch(Box<(Error, Option<usize>)>);
@@ -176,9 +183,11 @@ impl RefusedBatch {
     pub fn index(&self) -> Option<usize> {
         self.0.1
     }
+}
 
-    pub(super) fn into_error(self) -> Error {
-        self.0.0
+impl From<RefusedBatch> for Error {
+    fn from(refused: RefusedBatch) -> Self {
+        refused.0.0
     }
 }
 

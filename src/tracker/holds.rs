@@ -28,8 +28,8 @@ impl<K: Key> Holds<K> {
     }
 
     #[inline]
-    pub(super) fn warm(&self, key: &Option<K>) {
-        self.keys.warm(key);
+    pub(super) fn warm(&self, key: &Option<K>) -> u32 {
+        self.keys.warm(key)
     }
 
     /// Replaces the hold of `key`. The end of time releases it.

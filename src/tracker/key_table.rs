@@ -3,7 +3,6 @@ use std::mem;
 use std::ops::{Index, IndexMut};
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use slab::Slab;
 
 use super::{Key, is_sparse};
@@ -11,12 +10,18 @@ use super::{Key, is_sparse};
 /// A map from keys to values at small, stable positions, by which a `MinTree` can index them.
 ///
 /// Commits without a key share the entry `None`.
+///
+/// With many keys the cost is all in cache misses, which is why this is not a `HashMap` beside a
+/// slab: a lookup here reads one line of the index, that line can be [fetched](Self::warm) ahead,
+/// and a removal does not touch the index at all.
 #[derive(Debug)]
 pub(super) struct KeyTable<K, V> {
     entries: Slab<Entry<K, V>>,
-    /// Removing a key leaves its pointer here, which saves a cache miss or two. So a pointer counts
-    /// only if the entry that it leads to agrees. Stale ones go when the index is next rebuilt.
-    index: HashTable<(Hash, u32)>,
+    /// Probed linearly. A removed key leaves its pointer here, so a pointer counts only if the
+    /// entry that it leads to agrees. Stale ones go when the index is next rebuilt.
+    index: Vec<Pointer>,
+    /// How many pointers the index has, stale ones included. Always fewer than its length.
+    pointers: usize,
     hasher: RandomState,
 }
 
@@ -24,23 +29,22 @@ pub(super) struct KeyTable<K, V> {
 struct Entry<K, V> {
     key: Option<K>,
     value: V,
-    hash: Hash,
+    hash: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Hash(u32);
-
-impl Hash {
-    /// The table takes its bucket from the low bits and its tag from the high ones.
-    #[inline]
-    fn wide(self) -> u64 {
-        u64::from(self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    }
+struct Pointer {
+    hash: u32,
+    position: u32,
 }
+
+const NOWHERE: Pointer = Pointer { hash: 0, position: u32::MAX };
+const SMALLEST_INDEX: usize = 8;
 
 impl<K, V> Default for KeyTable<K, V> {
     fn default() -> Self {
-        Self { entries: Slab::new(), index: HashTable::new(), hasher: RandomState::default() }
+        let index = vec![NOWHERE; SMALLEST_INDEX];
+        Self { entries: Slab::new(), index, pointers: 0, hasher: RandomState::default() }
     }
 }
 
@@ -49,10 +53,30 @@ impl<K: Key, V> KeyTable<K, V> {
         self.entries.len()
     }
 
+    /// Mixed once more, since linear probing suffers from any pattern that a fast hash lets through.
     #[inline]
-    fn hash(&self, key: &Option<K>) -> Hash {
+    fn hash(&self, key: &Option<K>) -> u32 {
         let hash = self.hasher.hash_one(key);
-        Hash((hash ^ hash >> 32) as u32)
+        ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+    }
+
+    /// Where the search for `hash` starts. It rises with the hash, so growing copies in order.
+    #[inline]
+    fn home(&self, hash: u32) -> usize {
+        ((u64::from(hash) * self.index.len() as u64) >> 32) as usize
+    }
+
+    /// The first place, from the home of `hash`, that is empty or has a pointer which is `wanted`.
+    #[inline]
+    fn probe(&self, hash: u32, wanted: impl Fn(usize) -> bool) -> usize {
+        let mut place = self.home(hash);
+        loop {
+            let pointer = self.index[place];
+            if pointer == NOWHERE || pointer.hash == hash && wanted(pointer.position as usize) {
+                return place;
+            }
+            place = (place + 1) & (self.index.len() - 1);
+        }
     }
 
     #[inline]
@@ -66,17 +90,16 @@ impl<K: Key, V> KeyTable<K, V> {
     }
 
     #[inline]
-    fn find_hashed(&self, hash: Hash, key: &Option<K>) -> Option<usize> {
-        let found = |&(h, at): &(Hash, u32)| h == hash && self.is_at(at as usize, key);
-        self.index.find(hash.wide(), found).map(|&(_, at)| at as usize)
+    fn find_hashed(&self, hash: u32, key: &Option<K>) -> Option<usize> {
+        let pointer = self.index[self.probe(hash, |position| self.is_at(position, key))];
+        (pointer != NOWHERE).then_some(pointer.position as usize)
     }
 
-    /// Brings the entry for `key` into the cache, if the table is too big to be there already.
+    /// Reads the line of the index that `key` is on, if it is too big to be in the cache already.
+    /// The number means nothing, but must be used or the read is optimized away.
     #[inline]
-    pub(super) fn warm(&self, key: &Option<K>) {
-        if self.len() > 16_384 {
-            std::hint::black_box(self.find(key));
-        }
+    pub(super) fn warm(&self, key: &Option<K>) -> u32 {
+        if self.index.len() > 16_384 { self.index[self.home(self.hash(key))].hash } else { 0 }
     }
 
     #[inline]
@@ -85,17 +108,20 @@ impl<K: Key, V> KeyTable<K, V> {
         if let Some(position) = self.find_hashed(hash, &key) {
             return position;
         }
-        if self.index.len() == self.index.capacity() {
+        if self.pointers >= self.index.len() / 4 * 3 {
             self.reindex();
         }
         // A key that comes and goes takes its old pointer back, or they would pile up in one place.
-        let entries = &self.entries;
-        let is_stale = |&(h, at): &(Hash, u32)| {
-            h == hash && entries.get(at as usize).is_none_or(|entry| entry.hash != hash)
-        };
-        let pointer = (hash, entries.vacant_key() as u32);
-        self.index.entry(hash.wide(), is_stale, |(hash, _)| hash.wide()).insert(pointer);
-        self.entries.insert(Entry { key, value: value(), hash })
+        let is_stale = |position| self.entries.get(position).is_none_or(|entry| entry.hash != hash);
+        let place = self.probe(hash, is_stale);
+        let position = self.entries.insert(Entry { key, value: value(), hash });
+        self.point(place, Pointer { hash, position: position as u32 });
+        position
+    }
+
+    #[inline]
+    fn point(&mut self, place: usize, pointer: Pointer) {
+        self.pointers += usize::from(mem::replace(&mut self.index[place], pointer) == NOWHERE);
     }
 
     #[inline]
@@ -103,13 +129,20 @@ impl<K: Key, V> KeyTable<K, V> {
         self.entries.remove(position);
     }
 
-    /// Builds the index anew, with no stale pointer and room for half as many keys again.
+    /// Builds the index anew, with no stale pointer and at most half full.
     #[cold]
     fn reindex(&mut self) {
-        self.index =
-            HashTable::with_capacity((self.len() * 3 / 2).max(self.entries.capacity()).max(8));
-        for (position, &Entry { hash, .. }) in &self.entries {
-            self.index.insert_unique(hash.wide(), (hash, position as u32), |(hash, _)| hash.wide());
+        let length = (2 * self.len()).max(self.entries.capacity()).max(SMALLEST_INDEX);
+        let mut pointers = mem::replace(&mut self.index, vec![NOWHERE; length.next_power_of_two()]);
+        if mem::take(&mut self.pointers) != self.len() {
+            let pointer = |(position, entry): (usize, &Entry<K, V>)| Pointer {
+                hash: entry.hash,
+                position: position as u32,
+            };
+            pointers = self.entries.iter().map(pointer).collect();
+        }
+        for pointer in pointers.into_iter().filter(|pointer| *pointer != NOWHERE) {
+            self.point(self.probe(pointer.hash, |_| false), pointer);
         }
     }
 
@@ -123,16 +156,24 @@ impl<K: Key, V> KeyTable<K, V> {
 
     /// Gives memory back if most of it is unused, and says whether it did: positions then run from
     /// zero, in their old order.
+    #[inline]
     pub(super) fn compact(&mut self) -> bool {
-        if !is_sparse(self.len(), self.entries.capacity()) {
-            return false;
+        let sparse = is_sparse(self.len(), self.entries.capacity());
+        if sparse {
+            self.close_gaps();
         }
+        sparse
+    }
+
+    #[cold]
+    fn close_gaps(&mut self) {
         let dense = Slab::with_capacity(self.len());
         for (_, entry) in mem::replace(&mut self.entries, dense) {
             self.entries.insert(entry);
         }
+        // Every pointer is stale now.
+        self.pointers = usize::MAX;
         self.reindex();
-        true
     }
 }
 
@@ -149,5 +190,49 @@ impl<K, V> IndexMut<usize> for KeyTable<K, V> {
     #[inline]
     fn index_mut(&mut self, position: usize) -> &mut V {
         &mut self.entries[position].value
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+    use std::hash::{Hash, Hasher};
+
+    use super::*;
+
+    /// Every `clash` keys in a row share a hash.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    struct Clashing {
+        key: u32,
+        clash: u32,
+    }
+
+    impl Hash for Clashing {
+        fn hash<H: Hasher>(&self, hasher: &mut H) {
+            hasher.write_u32(self.key / self.clash);
+        }
+    }
+
+    #[test]
+    fn agrees_with_a_hash_map_through_growth_churn_and_collisions() {
+        for (keys, clash) in [(3, 1), (40, 40), (6000, 1), (6000, 5)] {
+            let mut rng = fastrand::Rng::with_seed(u64::from(keys + clash));
+            let (mut table, mut plain) = (KeyTable::default(), HashMap::new());
+            for step in 0..80_000 {
+                let key = Some(Clashing { key: rng.u32(..keys), clash });
+                let found = table.find(&key);
+                assert_eq!(found.map(|position| table[position]), plain.get(&key).copied());
+                if rng.u8(..100) < [80, 2][step / 20_000 % 2] {
+                    let position = table.find_or_insert(key.clone(), || step);
+                    assert_eq!(table[position], *plain.entry(key).or_insert(step));
+                } else if let Some(position) = found {
+                    table.remove(position);
+                    table.compact();
+                    plain.remove(&key);
+                }
+                assert_eq!(table.len(), plain.len());
+                assert!(table.index.len() <= 4096.max(32 * table.len()));
+            }
+        }
     }
 }

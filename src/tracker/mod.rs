@@ -224,16 +224,18 @@ impl<K: Key> Tracker<K> {
     /// Looks up every key of a batch before any is changed. In a big table each lookup misses the
     /// cache, and this way the misses overlap.
     fn warm_keys(&self, changes: &Changes<K>) {
+        let mut read = 0;
         for change in &changes.keys {
             if let Some(keyed) = &self.nodes[changes.ops[change.op as usize].transform()].keyed {
                 if change.hold.is_some() {
-                    keyed.holds.warm(&change.key);
+                    read ^= keyed.holds.warm(&change.key);
                 }
                 if !change.done && !change.timers.is_empty() {
-                    keyed.timers.warm(&change.key);
+                    read ^= keyed.timers.warm(&change.key);
                 }
             }
         }
+        std::hint::black_box(read);
     }
 
     #[inline]

@@ -84,8 +84,8 @@ impl<K: Key> Timers<K> {
     }
 
     #[inline]
-    pub(super) fn warm(&self, key: &Option<K>) {
-        self.keys.warm(key);
+    pub(super) fn warm(&self, key: &Option<K>) -> u32 {
+        self.keys.warm(key)
     }
 
     pub(super) fn has_event_timers(&self) -> bool {
