@@ -226,6 +226,10 @@ impl<K: Key> Committer<K> {
 /// Puts a message in the channel, or gives its body back. The caller rings the bell, once the tokens
 /// are in order: ringing can run a waker, which can panic.
 #[inline(always)]
+#[expect(
+    clippy::result_large_err,
+    reason = "it is inlined, and a box would cost each refusal more"
+)]
 fn enqueue<K: Key>(
     shared: &Arc<Shared<K>>,
     lane: &mut Lane,

@@ -49,13 +49,19 @@ impl Timestamp {
     /// ```
     #[inline]
     pub const fn from_millis(millis: i64) -> Self {
-        if millis < -LIMIT {
-            Self::MIN
-        } else if millis > LIMIT {
-            Self::MAX
-        } else {
+        // A branch that is never taken, where two conditional moves would lengthen every chain of
+        // arithmetic on timestamps.
+        if millis.unsigned_abs() <= LIMIT.unsigned_abs() {
             Self(millis)
+        } else {
+            Self::bound(millis)
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    const fn bound(beyond: i64) -> Self {
+        if beyond < 0 { Self::MIN } else { Self::MAX }
     }
 
     /// Milliseconds since the epoch.
