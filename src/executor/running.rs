@@ -86,7 +86,6 @@ impl Running {
             // All that one can still panic in is the `Drop` of a transform or sink.
             drop(thread.join());
         }
-        self.handle.0.scheduler.clear();
     }
 }
 

@@ -83,6 +83,14 @@ impl Crew {
     }
 }
 
+/// With the last thread, and not only at `join`: others may be waiting for the tasks' receipts.
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.control.scheduler.close();
+        self.control.scheduler.clear();
+    }
+}
+
 struct Supervisor<'a> {
     crew: &'a Crew,
     engine: &'a Engine<AnyKey>,
