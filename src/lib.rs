@@ -9,6 +9,8 @@ mod graph;
 pub mod source;
 mod sync;
 mod time;
+#[cfg(feature = "timely")]
+pub mod timely;
 #[cfg(feature = "trace")]
 pub mod trace;
 mod tracker;

@@ -34,6 +34,7 @@ impl Control {
     pub(super) fn fail_input(&self, error: JobError) {
         lock(&self.failure).get_or_insert(error);
         self.refusing.store(true, Ordering::Release);
+        self.scheduler.ignore_gates();
         self.alignment.raise();
         self.supervisor.raise();
     }

@@ -46,6 +46,8 @@ mod error;
 mod evaluation;
 mod event;
 mod feed;
+#[cfg(feature = "timely")]
+mod gate;
 mod intake;
 mod job;
 mod key;
@@ -69,6 +71,8 @@ pub use enforcement::{Enforcement, Outcome, Step};
 pub use error::{BoxError, FeedError, JobError};
 pub use event::Event;
 pub use feed::Feed;
+#[cfg(feature = "timely")]
+pub(crate) use gate::Gate;
 pub use job::Job;
 pub use key::AnyKey;
 pub use relay::Relay;

@@ -5,7 +5,8 @@
 //! key on one worker, and its events in order.
 //!
 //! Queueing never blocks. Instead, a transform is not given a worker while one of its consumers has
-//! a full queue, and a source waits. A sink has no consumers, so something can always run.
+//! a full queue, and a source waits. A sink has no consumers, so something can always run,
+//! unless its gate is shut: it then waits for something outside the job, and on no worker.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -65,6 +66,8 @@ struct Queues {
     awaits_idle: bool,
     /// The supervisor is to be told when it may take timers again.
     awaits_deliveries: bool,
+    /// The job has failed, and its end must not wait for anything outside it.
+    ignores_gates: bool,
     closed: bool,
 }
 
@@ -72,6 +75,7 @@ struct Node {
     shards: Vec<Shard>,
     full_shards: usize,
     consumers: Vec<usize>,
+    shut: bool,
 }
 
 #[derive(Default)]
@@ -88,7 +92,8 @@ impl Queues {
     }
 
     fn runnable(&self) -> Option<usize> {
-        self.ready.iter().position(|address| self.has_room(address.node))
+        let is_open = |node: usize| !self.nodes[node].shut || self.ignores_gates;
+        self.ready.iter().position(|address| is_open(address.node) && self.has_room(address.node))
     }
 
     fn push(&mut self, task: Task) {
@@ -140,7 +145,22 @@ impl Scheduler {
             shards: (0..shards).map(|_| Shard::default()).collect(),
             full_shards: 0,
             consumers,
+            shut: false,
         }));
+    }
+
+    /// Keeps workers from `node`, or lets them back.
+    #[cfg(feature = "timely")]
+    pub(super) fn set_shut(&self, node: usize, shut: bool) {
+        let mut queues = lock(&self.queues);
+        queues.nodes.get_mut(node).into_iter().for_each(|node| node.shut = shut);
+        self.wake_worker(queues);
+    }
+
+    pub(super) fn ignore_gates(&self) {
+        let mut queues = lock(&self.queues);
+        queues.ignores_gates = true;
+        self.wake_worker(queues);
     }
 
     /// Sends workers and feeders away. Queued tasks stay until [`clear`](Self::clear).
