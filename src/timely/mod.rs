@@ -5,7 +5,7 @@
 //! stream, and its watermark into the worker's capability. [`Inbound`] turns a timely stream into a
 //! source, and its frontier into that source's watermark. Timely's times are milliseconds, as `i64`.
 //!
-//! Here two workers each read some clicks, and count those of their own users:
+//! Here two workers each read some clicks, and keep those of their own users:
 //!
 //! ```
 //! use std::sync::mpsc;

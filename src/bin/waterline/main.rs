@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod cluster;
 mod decimal;
 mod demo;
 mod failure;
@@ -44,7 +45,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Demo(demo::Args),
-    Run(run::Args),
+    Run(Box<run::Args>),
     Lateness(lateness::Args),
     Replay(replay::Args),
 }
@@ -61,7 +62,7 @@ fn main() -> ExitCode {
 fn dispatch(command: Command) -> failure::Result<()> {
     match command {
         Command::Demo(args) => demo::main(args),
-        Command::Run(args) => run::main(args),
+        Command::Run(args) => run::main(*args),
         Command::Lateness(args) => lateness::main(args),
         Command::Replay(args) => replay::main(args),
     }

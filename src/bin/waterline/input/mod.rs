@@ -147,13 +147,19 @@ impl Input {
         let (stream, utf8) = bytes::decode(stream, syntax.encoding)
             .map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
         let mut lines = Lines::new(stream);
-        let format = Self::format(&mut lines, &columns, syntax)
-            .map_err(|problem| Failure::usage(problem.describe(name, &lines)))?;
+        let (unread, format) = match Self::format(&mut lines, &columns, syntax) {
+            Ok(format) => (matches!(format, Format::Json(_)), format),
+            // JSON Lines have no header, so nothing at all is a log of that kind.
+            Err(Problem::Empty) if syntax.may_be_empty => {
+                (false, Format::Json(Json::new(&columns)))
+            }
+            Err(problem) => return Err(Failure::usage(problem.describe(name, &lines))),
+        };
         let semicolons = matches!(&format, Format::Table(table) if table.delimiter() == b';');
         Ok(Self {
             name: name.to_owned(),
             lines,
-            unread: matches!(format, Format::Json(_)),
+            unread,
             format,
             columns,
             values: Values::new(syntax, semicolons),

@@ -2,13 +2,13 @@
 
 pub mod order;
 pub mod output;
-mod pace;
+pub mod pace;
 pub mod pipeline;
 pub mod reading;
 pub mod record;
 mod rows;
 pub mod shape;
-mod windows;
+pub mod windows;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -22,6 +22,7 @@ use self::reading::{Bound, Detail, Seen, Turns};
 use self::rows::RowStyle;
 use self::shape::Shape;
 use self::windows::Counts;
+use crate::cluster::{self, ClusterOptions, Link};
 use crate::failure::{Failure, Result, note};
 use crate::files::Files;
 use crate::flags::{self, Share};
@@ -96,6 +97,9 @@ pub struct Args {
     source: PartitionOptions,
 
     #[command(flatten)]
+    cluster: ClusterOptions,
+
+    #[command(flatten)]
     syntax: Syntax,
 }
 
@@ -114,15 +118,37 @@ impl Args {
 
     fn detail(&self) -> Detail {
         let turns = match (&self.plot, &self.late) {
+            _ if self.cluster.is_given() => Turns::None,
             (Some(_), _) => Turns::All,
             (None, None) if self.allowed_lateness.is_zero() => Turns::None,
             (None, _) => Turns::Stragglers,
         };
         Detail { turns, dropped_text: self.late.is_some() }
     }
+
+    /// The flags that every process of a cluster must share.
+    fn terms(&self) -> Vec<(&'static str, Option<String>)> {
+        vec![
+            ("--window", Some(self.window.to_string())),
+            ("--allowed-lateness", Some(text::duration(self.allowed_lateness))),
+            ("--key", self.key.as_deref().map(str::to_lowercase)),
+            ("--sum", self.sum.as_deref().map(str::to_lowercase)),
+        ]
+    }
 }
 
 pub fn main(args: Args) -> Result<()> {
+    let (seen, counts) = match args.cluster.plan()? {
+        Some(plan) => cluster::run(&plan, args.terms(), |link| run(args, Some(link)))?,
+        None => run(args, None)?,
+    };
+    summary(seen, counts).into_iter().for_each(note);
+    Ok(())
+}
+
+fn run(mut args: Args, cluster: Option<Link>) -> Result<(Seen, Counts)> {
+    // A process's share of the input may be nothing.
+    args.syntax.may_be_empty = cluster.is_some();
     let (bound, bound_name) = args.bound()?;
     let mut files = Files::reading(args.input.path())?;
     let progress = Progress::new();
@@ -148,7 +174,6 @@ pub fn main(args: Args) -> Result<()> {
         summed: args.sum.is_some(),
         terminal: io::stdout().is_terminal(),
     };
-    let output = Output::new(style, &progress, late, plot)?;
 
     let pipeline = Pipeline {
         bound,
@@ -159,10 +184,10 @@ pub fn main(args: Args) -> Result<()> {
         threads: args.threads,
         trace,
     };
-    let (seen, counts) = pipeline.run(input, output)?;
-    drop(progress);
-    summary(seen, counts).into_iter().for_each(note);
-    Ok(())
+    match cluster {
+        Some(link) => link.run(pipeline, input, Output::new(style, &progress, None, None)?, late),
+        None => pipeline.run(input, Output::new(style, &progress, late, plot)?),
+    }
 }
 
 /// Counts are plain digits here, for whoever searches a job's log for them.

@@ -33,8 +33,8 @@ pub trait Results: Send + 'static {
 pub struct InOrder<R> {
     results: R,
     watermark: Timestamp,
-    /// By last timestamp, key and start.
-    rows: BTreeMap<(Timestamp, CompactString, Timestamp), Row>,
+    /// By last timestamp, key, start and count. Only in a cluster is a window here twice.
+    rows: BTreeMap<(Timestamp, CompactString, Timestamp, u64), Row>,
     /// By turn, from the one after `turns_done`.
     verdicts: VecDeque<Option<Verdict>>,
     turns_done: u64,
@@ -77,8 +77,8 @@ impl<R: Results> Sink<Outcome> for InOrder<R> {
         for event in events {
             match event.value() {
                 Outcome::Fired(row) => {
-                    self.rows
-                        .insert((row.last(), row.key.clone(), row.window.start()), row.clone());
+                    let place = (row.last(), row.key.clone(), row.window.start(), row.count);
+                    self.rows.insert(place, row.clone());
                 }
                 Outcome::Judged(verdict @ Verdict { turn: Some(turn), .. }) => {
                     let place = (turn.get() - 1 - self.turns_done) as usize;

@@ -3,7 +3,7 @@
 //! The executor holds a source back for queued events, but not for timers that are due. Where most
 //! keys are seen once, firing is slower than reading, and the backlog would grow with the log. So the
 //! reader waits until the sink has reached the watermark of some way back. That needs no more input,
-//! so long as the reader is the job's only source.
+//! so long as the reader is the job's only source. In a cluster, the slowest reader needs none.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -14,12 +14,22 @@ use waterline::executor::{BoxError, Event, Sink};
 /// The reader may be this many strides ahead, which is more than fills the executor's queues.
 const STRIDES_AHEAD: usize = 6;
 const EVENTS_PER_STRIDE: u64 = 8192;
+/// No less than the bridges to timely let one process be ahead of another.
+const STRIDES_AHEAD_IN_CLUSTER: usize = 32;
+
+/// Whether other readers hold the sink's watermark too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Company {
+    Alone,
+    Cluster,
+}
 
 /// The sink's watermark.
 type Reached = Arc<(Mutex<Timestamp>, Condvar)>;
 
 /// The reader's end.
 pub struct Pace {
+    company: Company,
     reached: Reached,
     events: u64,
     /// The source's watermark at the end of each recent stride.
@@ -33,10 +43,10 @@ pub struct Pacing<S> {
 }
 
 impl Pace {
-    pub fn new<S>(sink: S) -> (Self, Pacing<S>) {
+    pub fn new<S>(sink: S, company: Company) -> (Self, Pacing<S>) {
         let reached = Arc::new((Mutex::new(Timestamp::MIN), Condvar::new()));
         (
-            Self { reached: reached.clone(), events: 0, strides: VecDeque::new() },
+            Self { company, reached: reached.clone(), events: 0, strides: VecDeque::new() },
             Pacing { sink, reached },
         )
     }
@@ -47,8 +57,11 @@ impl Pace {
         if self.events.is_multiple_of(EVENTS_PER_STRIDE) {
             self.strides.push_back(watermark);
         }
-        if self.strides.len() > STRIDES_AHEAD
+        let alone = self.company == Company::Alone;
+        if self.strides.len() > if alone { STRIDES_AHEAD } else { STRIDES_AHEAD_IN_CLUSTER }
             && let Some(due) = self.strides.pop_front()
+            // A watermark that stands still makes nothing due, and is no reason to wait for others.
+            && (alone || due < watermark)
         {
             let (reached, risen) = &*self.reached;
             let reached = reached.lock().unwrap_or_else(PoisonError::into_inner);

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use waterline::Shutdown;
-use waterline::executor::Job;
+use waterline::executor::{Job, JobError, Report, Stream};
 
 use super::order::{InOrder, Results};
+use super::pace::Company;
 use super::reading::{Bound, Detail, Reading, Seen};
+use super::record::Record;
 use super::shape::Shape;
 use super::windows::{self, Counts};
 use crate::failure::{Failure, Result};
@@ -27,21 +29,41 @@ pub struct Pipeline {
 impl Pipeline {
     /// Streams `input` through the executor into `results`.
     pub fn run(self, input: Input, results: impl Results) -> Result<(Seen, Counts)> {
-        let mut job = self.threads.map(usize::from).into_iter().fold(Job::new(), Job::threads);
-        let (mut reading, records) =
-            Reading::new(&mut job, &self.bound, &self.partitions, self.detail)?;
+        let (mut job, mut reading, records) = self.begin()?;
         let outcomes = windows::add(&mut job, &records, self.shape, self.allowed_lateness);
-        job.sink("print", &outcomes, reading.paced_by(InOrder::new(results)));
+        job.sink("print", &outcomes, reading.paced_by(InOrder::new(results), Company::Alone));
+        let (seen, report) = self.complete(job, reading, input, || {}, Failure::from)?;
+        Ok((seen, Counts::of(&report)))
+    }
 
+    /// A job that has its source, and no more.
+    pub fn begin(&self) -> Result<(Job, Reading, Stream<Record>)> {
+        let mut job = self.threads.map(usize::from).into_iter().fold(Job::new(), Job::threads);
+        let (reading, records) =
+            Reading::new(&mut job, &self.bound, &self.partitions, self.detail)?;
+        Ok((job, reading, records))
+    }
+
+    /// Starts `job`, calls `started`, and reads `input` into it until it ends. `blame` words the
+    /// failure of a job that has started.
+    pub fn complete(
+        self,
+        job: Job,
+        reading: Reading,
+        input: Input,
+        started: impl FnOnce(),
+        blame: fn(JobError) -> Failure,
+    ) -> Result<(Seen, Report)> {
         let mut recording = None;
         let running = job.start_with(|mut engine| {
             recording = self.trace.map(|file| engine.record(file)).transpose()?;
             Ok(engine)
         })?;
+        started();
         let reader = reading.spawn(input)?;
-        let report = running.join(Shutdown::Wait)?;
+        let report = running.join(Shutdown::Wait).map_err(blame)?;
         let seen = reader.join().ok().flatten().ok_or_else(|| Failure::run("the reader failed"))?;
         recording.map_or(Ok(()), |recording| recording.result()).map_err(Failure::run)?;
-        Ok((seen, Counts::of(&report)))
+        Ok((seen, report))
     }
 }

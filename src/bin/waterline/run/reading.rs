@@ -10,7 +10,7 @@ use waterline::Timestamp;
 use waterline::executor::{Feed, Job, Source, SourceOptions, Stream};
 use waterline::source::{Adaptive, BoundedOutOfOrderness, Generator};
 
-use super::pace::{Pace, Pacing};
+use super::pace::{Company, Pace, Pacing};
 use super::record::Record;
 use super::rows::needs_apostrophe;
 use crate::failure::{Failure, Result};
@@ -103,9 +103,9 @@ impl Reading {
         ))
     }
 
-    /// Keeps this from getting far ahead of `sink`. Only for a job that has no other source.
-    pub fn paced_by<S>(&mut self, sink: S) -> Pacing<S> {
-        let (pace, sink) = Pace::new(sink);
+    /// Keeps this from getting far ahead of `sink`.
+    pub fn paced_by<S>(&mut self, sink: S, company: Company) -> Pacing<S> {
+        let (pace, sink) = Pace::new(sink, company);
         self.pace = Some(pace);
         sink
     }

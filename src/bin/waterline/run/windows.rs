@@ -63,12 +63,12 @@ impl Counts {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Total {
-    count: u64,
-    sum: Option<Decimal>,
+pub struct Total {
+    pub count: u64,
+    pub sum: Option<Decimal>,
 }
 
-struct CountAndSum;
+pub struct CountAndSum;
 
 impl Aggregate<Record> for CountAndSum {
     type Accumulator = Total;

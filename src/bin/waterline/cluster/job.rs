@@ -1,0 +1,211 @@
+//! One process's job:
+//!
+//! ```text
+//! read → send ⇒ by key ⇒ receive → window → rows → print
+//!                                    └→ dropped → send back ⇒ to its reader ⇒ receive back → late
+//! ```
+//!
+//! A dropped row goes back to the process that read it, whose header and count it belongs under.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use compact_str::CompactString;
+use timely::dataflow::operators::Exchange;
+use timely::dataflow::operators::vec::Map;
+use timely::dataflow::{Scope, StreamVec};
+use waterline::executor::{BoxError, Event, Job, JobError, Pane, Sink, Stream};
+use waterline::timely::{Inbound, Outbound};
+use waterline::window::{Aggregate, Assigner, IntervalWindow, Timing, Windowing};
+
+use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
+use crate::input::Input;
+use crate::run::order::{InOrder, Results};
+use crate::run::pace::Company;
+use crate::run::pipeline::Pipeline;
+use crate::run::reading::Seen;
+use crate::run::record::{Outcome, Record, Row};
+use crate::run::shape::Kind;
+use crate::run::windows::{CountAndSum, Counts, Total};
+
+const BRIDGES: [&str; 4] = ["send", "receive", "send back", "receive back"];
+const WINDOW: &str = "window";
+
+/// Builds the dataflow between the job's bridges.
+pub type Dataflow = Box<dyn FnOnce(Scope<'_, i64>) + Send>;
+
+/// Something, after the process that read it.
+type Signed<T> = (u8, T);
+type Text = Option<Box<[u8]>>;
+
+/// What a job that was stopped through its bridges fails with. The roll knows more.
+pub fn peer_failed() -> Failure {
+    Failure::run("another process failed, and its own message says why")
+}
+
+/// The job's way to the timely worker.
+pub struct Link {
+    own: u8,
+    dataflow: Sender<Dataflow>,
+    worker: Thread,
+}
+
+impl Link {
+    /// For the worker's thread to call.
+    pub(super) fn new(own: usize) -> (Self, Receiver<Dataflow>) {
+        let (dataflow, receiver) = mpsc::channel();
+        (Self { own: own as u8, dataflow, worker: thread::current() }, receiver)
+    }
+
+    /// As [`Pipeline::run`], with the windows of this process's keys going to `results`.
+    pub fn run(
+        self,
+        pipeline: Pipeline,
+        input: Input,
+        results: impl Results,
+        late: Option<OutputFile>,
+    ) -> Result<(Seen, Counts)> {
+        let ([send, receive, send_back, receive_back], own) = (BRIDGES, self.own);
+        let (mut job, mut reading, records) = pipeline.begin()?;
+        let send = Outbound::new(&mut job, send, &records);
+        let (receive, records) = Inbound::new(&mut job, receive);
+        let lateness = pipeline.allowed_lateness;
+        let (panes, dropped) = match pipeline.shape.assigner {
+            Kind::Tumbling(assigner) => windows(&mut job, &records, assigner, lateness),
+            Kind::Sliding(assigner) => windows(&mut job, &records, assigner, lateness),
+            Kind::Sessions(assigner) => windows(&mut job, &records, assigner, lateness),
+        };
+
+        let tally = Arc::new(Tally::default());
+        let counting = tally.clone();
+        let rows = job.map("rows", &panes, move |pane| Outcome::Fired(counting.row(pane)));
+        job.sink("print", &rows, InOrder::new(results));
+
+        let dropped = job.map("dropped", &dropped, |(from, record)| (*from, record.text.clone()));
+        let send_back = Outbound::new(&mut job, send_back, &dropped);
+        let (receive_back, dropped) = Inbound::new(&mut job, receive_back);
+        // This sink's watermark is that of the process which is slowest to fire its windows.
+        let late = reading.paced_by(Late { file: late, tally: tally.clone() }, Company::Cluster);
+        job.sink("late", &dropped, late);
+
+        let dataflow: Dataflow = Box::new(move |scope| {
+            send.connect(scope, |records| by_key(records, own), receive);
+            send_back.connect(
+                scope,
+                |rows| rows.exchange(|row| row.value().0.into()),
+                receive_back,
+            );
+        });
+        let started = move || {
+            // If the worker has given up, the bridges are dropped here, which fails the job.
+            drop(self.dataflow.send(dataflow));
+            self.worker.unpark();
+        };
+        let (seen, report) = pipeline.complete(job, reading, input, started, blame)?;
+        let counts = Counts {
+            on_time_rows: tally.on_time_rows.load(Ordering::Relaxed),
+            late_rows: tally.late_rows.load(Ordering::Relaxed),
+            dropped: tally.dropped.load(Ordering::Relaxed),
+            unassigned: report.counter(WINDOW, "unassigned"),
+        };
+        Ok((seen, counts))
+    }
+}
+
+fn blame(error: JobError) -> Failure {
+    match &error {
+        JobError::Failed { transform, .. } | JobError::Unclosed { transform, .. }
+            if BRIDGES.contains(&transform.as_str()) =>
+        {
+            peer_failed()
+        }
+        _ => error.into(),
+    }
+}
+
+/// Sends each record to the process that owns its key. CRC-32 is the same on every machine.
+fn by_key(
+    records: StreamVec<'_, i64, Event<Record>>,
+    own: u8,
+) -> StreamVec<'_, i64, Event<Signed<Record>>> {
+    let signed = records.map(move |event| {
+        let (at, watermark) = (event.at(), event.watermark());
+        Event::new((own, event.into_value()), at, watermark)
+    });
+    let mut crc = flate2::Crc::new();
+    signed.exchange(move |event| {
+        crc.reset();
+        crc.update(event.value().1.key.as_bytes());
+        crc.sum().into()
+    })
+}
+
+type Firing = Pane<CompactString, IntervalWindow, Total>;
+
+fn windows<S: Assigner<Window = IntervalWindow> + Send + Sync + 'static>(
+    job: &mut Job,
+    records: &Stream<Signed<Record>>,
+    assigner: S,
+    lateness: Duration,
+) -> (Stream<Firing>, Stream<Signed<Record>>) {
+    let windowing = Windowing::new(assigner, FromAnyone).with_allowed_lateness(lateness);
+    job.window(WINDOW, records, |(_, record)| record.key.clone(), windowing)
+}
+
+/// Counts and sums records, whoever read them.
+struct FromAnyone;
+
+impl Aggregate<Signed<Record>> for FromAnyone {
+    type Accumulator = Total;
+
+    fn empty(&self) -> Total {
+        CountAndSum.empty()
+    }
+
+    fn add(&self, total: &mut Total, (_, record): &Signed<Record>) {
+        CountAndSum.add(total, record);
+    }
+
+    fn merge(&self, total: &mut Total, later: Total) {
+        CountAndSum.merge(total, later);
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    on_time_rows: AtomicU64,
+    late_rows: AtomicU64,
+    dropped: AtomicU64,
+}
+
+impl Tally {
+    fn row(&self, pane: &Firing) -> Row {
+        let Firing { window, accumulator: Total { count, sum }, timing, .. } = *pane;
+        let rows = if timing == Timing::Late { &self.late_rows } else { &self.on_time_rows };
+        rows.fetch_add(1, Ordering::Relaxed);
+        Row { key: pane.key.clone(), window, count, sum, timing }
+    }
+}
+
+/// Takes this process's own rows that were dropped, wherever that was.
+struct Late {
+    file: Option<OutputFile>,
+    tally: Arc<Tally>,
+}
+
+impl Sink<Signed<Text>> for Late {
+    fn write(&mut self, rows: &[Event<Signed<Text>>]) -> Result<(), BoxError> {
+        self.tally.dropped.fetch_add(rows.len() as u64, Ordering::Relaxed);
+        let Some(file) = &mut self.file else { return Ok(()) };
+        rows.iter().flat_map(|row| &row.value().1).try_for_each(|text| file.write_line(text))?;
+        Ok(file.save()?)
+    }
+
+    fn finish(&mut self) -> Result<(), BoxError> {
+        Ok(self.file.iter_mut().try_for_each(OutputFile::save)?)
+    }
+}
