@@ -49,6 +49,8 @@ pub(crate) use arc_swap::ArcSwap as GlobalArcSwap;
 /// For spare buffers, which are empty and so carry nothing from one thread to another.
 pub(crate) use crossbeam_queue::ArrayQueue as Pool;
 pub(crate) use crossbeam_utils::CachePadded;
+/// For the executor's keyed state and counters. Each of its shards has a lock.
+pub(crate) use dashmap::DashMap;
 pub(crate) use modelled::*;
 
 /// A number that orders nothing else: a statistic, or a supply of distinct ids.

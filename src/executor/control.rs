@@ -1,15 +1,17 @@
 //! What a job's threads and handles share.
 
+use std::collections::BTreeMap;
 use std::sync::PoisonError;
 use std::task::Wake;
 use std::time::Duration;
 
-use dashmap::DashMap;
-
 use super::scheduler::Scheduler;
 use super::{AnyKey, FeedError, JobError};
-use crate::sync::{Arc, AtomicBool, Condvar, Mutex, OnceLock, Ordering, lock};
+use crate::sync::{Arc, AtomicBool, Condvar, DashMap, Mutex, OnceLock, Ordering, lock};
 use crate::{Engine, Shutdown, TransformId};
+
+/// One transform's counters, by name.
+pub(super) type Counters = BTreeMap<&'static str, u64>;
 
 #[derive(Default)]
 pub(super) struct Control {
@@ -20,7 +22,7 @@ pub(super) struct Control {
     pub(super) supervisor: Arc<Signal>,
     /// Wakes feeders that alignment has paused.
     pub(super) alignment: Signal,
-    pub(super) counters: DashMap<(TransformId, &'static str), u64>,
+    pub(super) counters: DashMap<TransformId, Counters>,
     /// How the caller wants the job to end, once they have said.
     pub(super) shutdown: OnceLock<Shutdown>,
     failure: Mutex<Option<JobError>>,

@@ -14,6 +14,9 @@ use crate::sync::{Arc, Mutex, lock, thread, unique_id};
 use crate::{CollectionId, Engine, EngineBuilder, Graph, GraphBuilder, Timestamp, TransformId};
 
 const MOST_THREADS: usize = 1024;
+/// The engine's queue has room for this many results, and one for each worker. Each can have a
+/// commit for every event of a bundle, so the engine's own default would hold gigabytes.
+const QUEUED_RESULTS: usize = 16;
 
 type Configure<'a> =
     dyn FnOnce(EngineBuilder<AnyKey>) -> Result<EngineBuilder<AnyKey>, BoxError> + 'a;
@@ -154,7 +157,8 @@ impl Job {
         let ids: Vec<_> = (self.nodes.iter())
             .map(|node| self.graph.transform(&*node.name, &node.inputs, &node.outputs))
             .collect();
-        let mut builder = configure(Engine::builder(self.graph.build()?))
+        let builder = Engine::builder(self.graph.build()?);
+        let mut builder = configure(builder.queue_capacity(QUEUED_RESULTS + self.threads))
             .map_err(|error| JobError::Setup(format!("could not set up the engine: {error}")))?;
         let positions = (self.sources.iter())
             .map(|(node, _)| builder.initial_bundle(ids[*node], Timestamp::MIN))

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry::Occupied;
 use std::mem;
 
-use dashmap::DashMap;
 use foldhash::quality::RandomState;
 
 use super::control::Control;
@@ -14,7 +13,7 @@ use super::router::{Part, Router};
 use super::scheduler::Work;
 use super::stream::{Outlet, Stage, unpack};
 use super::{AnyKey, Job, JobError, Stream, Transform};
-use crate::sync::{Arc, Counter, Mutex, lock};
+use crate::sync::{Arc, Counter, DashMap, Mutex, lock};
 use crate::{Bundle, BundleId, Commit, Delivery, TimeDomain, TransformId};
 
 /// How many keys are freed between looks at whether the table has become too large.
@@ -133,6 +132,9 @@ impl<X: Transform> Keyed<X> {
         })?;
 
         self.last_outputs.set(evaluation.effects.outputs.len() as u64);
+        let count = |side: fn(&Change<X>) -> usize| evaluation.changes.iter().map(side).sum();
+        outbox.added_timers =
+            usize::saturating_sub(count(|key| key.set.len()), count(|key| key.deleted.len()));
 
         let resolved = evaluation.resolved.extract_if(.., |bundle| *bundle == id).count();
         let unprocessed = evaluation.deferred.len() - resolved;
@@ -215,7 +217,8 @@ impl<X: Transform> Keyed<X> {
         self.store(changes, outbox);
         // Before the commit, so that whoever sees the watermark pass also sees these.
         for (name, amount) in effects.counters {
-            let mut total = self.control.counters.entry((self.id, name)).or_default();
+            let mut counters = self.control.counters.entry(self.id).or_default();
+            let total = counters.entry(name).or_default();
             *total = total.saturating_add(amount);
         }
         self.control.started().count_late(self.id, late)?;

@@ -21,6 +21,8 @@ pub(super) struct Outbox {
     pub(super) receipt: Option<Arc<Receipt>>,
     /// Whether the consumers had room for more when outputs were last queued.
     pub(super) has_room: bool,
+    /// How many more timers the engine has because of events, for the scheduler's debt.
+    pub(super) added_timers: usize,
     committer: Committer<AnyKey>,
     tokens: Vec<Bundle>,
     tasks: Vec<Task>,
@@ -33,6 +35,7 @@ impl Outbox {
             commits: Vec::new(),
             receipt: None,
             has_room: true,
+            added_timers: 0,
             committer,
             tokens: Vec::new(),
             tasks: Vec::new(),
@@ -45,6 +48,8 @@ impl Outbox {
         transform: TransformId,
         control: &Control,
     ) -> Result<Option<Bundle>, JobError> {
+        // First, so that it is not kept if the commit is refused.
+        let receipt = self.receipt.take();
         if !self.parcels.is_empty() {
             let output = |commit: Commit<_>, p: &Parcel| commit.output(p.collection, p.earliest);
             self.commits.push(self.parcels.iter().fold(Commit::at(transform), output));
@@ -56,8 +61,7 @@ impl Outbox {
                 error => JobError::failed(name, error),
             });
         }
-        let (has_remainder, receipt) =
-            (self.tokens.len() > self.parcels.len(), self.receipt.take());
+        let has_remainder = self.tokens.len() > self.parcels.len();
         let mut tokens = self.tokens.drain(..);
         let remainder = if has_remainder { tokens.next() } else { None };
         self.tasks.extend(self.parcels.drain(..).zip(tokens).map(|(parcel, token)| Task {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::control::Control;
+use super::control::{Control, Counters};
 use super::supervisor::Crew;
 use super::{AnyKey, JobError};
 use crate::sync::{Arc, OnceLock, thread};
@@ -72,12 +72,9 @@ impl Running {
             return Err(failure);
         }
         let graph = control.started().graph();
-        let mut counters = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for counter in &control.counters {
-            let (transform, name) = *counter.key();
-            let transform = graph.transform_name(transform).unwrap_or_default();
-            counters.entry(transform.into()).or_default().insert(name, *counter.value());
-        }
+        let name = |id| graph.transform_name(id).unwrap_or_default().to_owned();
+        let counters = control.counters.iter().map(|of| (name(*of.key()), of.value().clone()));
+        let counters = counters.collect();
         Ok(Report { counters, abandoned: self.abandoned.get().cloned().flatten() })
     }
 
@@ -135,9 +132,9 @@ impl Handle {
 
     /// What the committed bundles of `transform` have [counted](super::Context::count) under `name`,
     /// which is zero if they have not. It locks a shard of a map.
-    pub fn counter(&self, transform: &str, name: &'static str) -> u64 {
+    pub fn counter(&self, transform: &str, name: &str) -> u64 {
         let transform = self.engine().graph().transform(transform);
-        transform.and_then(|id| self.0.counters.get(&(id, name))).map_or(0, |total| *total)
+        transform.and_then(|id| self.0.counters.get(&id)?.get(name).copied()).unwrap_or(0)
     }
 
     /// Stops the job where it is, without waiting. No window fires because of it.
@@ -157,7 +154,7 @@ impl fmt::Debug for Handle {
 /// What a finished job counted, and what its [`Shutdown`] gave up.
 #[derive(Clone, Debug)]
 pub struct Report {
-    counters: BTreeMap<String, BTreeMap<&'static str, u64>>,
+    counters: BTreeMap<String, Counters>,
     abandoned: Option<Abandoned<AnyKey>>,
 }
 

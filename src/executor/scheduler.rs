@@ -7,6 +7,12 @@
 //! Queueing never blocks. Instead, a transform is not given a worker while one of its consumers has
 //! a full queue, and a source waits. A sink has no consumers, so something can always run,
 //! unless its gate is shut: it then waits for something outside the job, and on no worker.
+//!
+//! Timers that are due wait in the engine, where no queue counts them. So each timer that events add
+//! is a *debt*, which the supervisor pays by taking timers: all of it if the engine has no more that
+//! are due, and otherwise one for every two that it takes. While the debt is too high, transforms
+//! that have added to it run only their timers, and their queues fill as usual. That never waits for
+//! a watermark to move, and timers that are due for ever only slow the events down.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -19,6 +25,8 @@ use crate::{Bundle, Delivery};
 
 /// How many deliveries may be queued before no more timers are taken.
 const MOST_DELIVERIES: usize = 4096;
+/// The debt at which events wait. The supervisor is called at half of it, so that most never do.
+const MOST_DEBT: usize = 16_384;
 
 pub(super) type Payload = Box<dyn Any + Send>;
 
@@ -60,6 +68,7 @@ struct Queues {
     /// Tasks that are queued or running.
     tasks: usize,
     deliveries: usize,
+    debt: usize,
     parked_workers: usize,
     parked_feeders: usize,
     /// The supervisor is to be told when there are no tasks.
@@ -74,6 +83,8 @@ struct Queues {
 struct Node {
     shards: Vec<Shard>,
     full_shards: usize,
+    deliveries: usize,
+    adds_timers: bool,
     consumers: Vec<usize>,
     shut: bool,
 }
@@ -91,9 +102,24 @@ impl Queues {
         self.nodes[node].consumers.iter().all(|&consumer| self.nodes[consumer].full_shards == 0)
     }
 
-    fn runnable(&self) -> Option<usize> {
-        let is_open = |node: usize| !self.nodes[node].shut || self.ignores_gates;
-        self.ready.iter().position(|address| is_open(address.node) && self.has_room(address.node))
+    fn events_wait(&self, node: &Node) -> bool {
+        // With others' deliveries in the supervisor's way, the wait could be for this node itself.
+        let can_be_paid = self.deliveries < MOST_DELIVERIES || node.deliveries > 0;
+        self.debt >= MOST_DEBT && node.adds_timers && can_be_paid
+    }
+
+    /// The next task to run: its shard's place in `ready`, and its own in that shard's queue.
+    fn runnable(&self) -> Option<(usize, usize)> {
+        self.ready.iter().enumerate().find_map(|(place, to)| {
+            let node = &self.nodes[to.node];
+            if (node.shut && !self.ignores_gates) || !self.has_room(to.node) {
+                return None;
+            }
+            // Timers may overtake events, whose bundles hold the watermark that the timers run by.
+            let may_run =
+                |task: &Task| !(matches!(task.work, Work::Events(..)) && self.events_wait(node));
+            Some((place, node.shards[to.shard].tasks.iter().position(may_run)?))
+        })
     }
 
     fn push(&mut self, task: Task) {
@@ -104,7 +130,10 @@ impl Queues {
                 shard.bundles += 1;
                 node.full_shards += usize::from(shard.bundles == self.capacity);
             }
-            Work::Timers(deliveries) => self.deliveries += deliveries.len(),
+            Work::Timers(deliveries) => {
+                self.deliveries += deliveries.len();
+                node.deliveries += deliveries.len();
+            }
             Work::Advance
                 if matches!(shard.tasks.back(), Some(Task { work: Work::Advance, .. })) =>
             {
@@ -120,16 +149,20 @@ impl Queues {
     }
 
     fn pop(&mut self) -> Option<Task> {
-        let to = self.ready.remove(self.runnable()?)?;
+        let (place, turn) = self.runnable()?;
+        let to = self.ready.remove(place)?;
         let node = &mut self.nodes[to.node];
         let shard = &mut node.shards[to.shard];
-        let task = shard.tasks.pop_front()?;
+        let task = shard.tasks.remove(turn)?;
         match &task.work {
             Work::Events(..) => {
                 node.full_shards -= usize::from(shard.bundles == self.capacity);
                 shard.bundles -= 1;
             }
-            Work::Timers(deliveries) => self.deliveries -= deliveries.len(),
+            Work::Timers(deliveries) => {
+                self.deliveries -= deliveries.len();
+                node.deliveries -= deliveries.len();
+            }
             Work::Advance | Work::Finish => {}
         }
         Some(task)
@@ -144,6 +177,8 @@ impl Scheduler {
         queues.nodes.extend(nodes.map(|(shards, consumers)| Node {
             shards: (0..shards).map(|_| Shard::default()).collect(),
             full_shards: 0,
+            deliveries: 0,
+            adds_timers: false,
             consumers,
             shut: false,
         }));
@@ -219,11 +254,14 @@ impl Scheduler {
         None
     }
 
-    /// Lets go of a shard, and says whether the supervisor is to be told. The caller goes on to
-    /// [`take`](Self::take), so no other worker needs waking.
-    pub(super) fn release(&self, address: Address) -> bool {
+    /// Lets go of a shard whose events have added `timers`, and says whether the supervisor is to be
+    /// told. The caller goes on to [`take`](Self::take), so no other worker needs waking.
+    pub(super) fn release(&self, address: Address, timers: usize) -> bool {
         let queues = &mut *lock(&self.queues);
-        let shard = &mut queues.nodes[address.node].shards[address.shard];
+        let node = &mut queues.nodes[address.node];
+        node.adds_timers |= timers > 0;
+        queues.debt += timers;
+        let shard = &mut node.shards[address.shard];
         shard.claimed = !shard.tasks.is_empty();
         if shard.claimed {
             queues.ready.push_back(address);
@@ -231,6 +269,19 @@ impl Scheduler {
         queues.tasks -= 1;
         (queues.tasks == 0 && std::mem::take(&mut queues.awaits_idle))
             | (queues.deliveries < MOST_DELIVERIES && std::mem::take(&mut queues.awaits_deliveries))
+            | (timers > 0 && queues.debt >= MOST_DEBT / 2)
+    }
+
+    /// The debt, and whether it calls for a take even if no timer is known to be due.
+    pub(super) fn debt(&self) -> (usize, bool) {
+        let debt = lock(&self.queues).debt;
+        (debt, debt >= MOST_DEBT / 2)
+    }
+
+    pub(super) fn pay(&self, amount: usize) {
+        let mut queues = lock(&self.queues);
+        queues.debt = queues.debt.saturating_sub(amount);
+        self.wake_worker(queues);
     }
 
     /// Blocks until the consumers of `source` have room, or the scheduler is closed.

@@ -2,6 +2,7 @@
 //! lingered, hands out timers, tells sinks of their watermarks and sees when the job is over.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::pin::Pin;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
@@ -54,7 +55,7 @@ impl Crew {
             if let Err(error) = outcome {
                 return control.fail(error);
             }
-            if control.scheduler.release(to) {
+            if control.scheduler.release(to, mem::take(&mut outbox.added_timers)) {
                 control.supervisor.raise();
             }
         }
@@ -170,9 +171,15 @@ impl Supervisor<'_> {
     fn hand_out_timers(&mut self, anyway: bool) -> Result<bool, JobError> {
         let scheduler = &self.crew.control.scheduler;
         let mut tasks = BTreeMap::<_, Vec<_>>::new();
-        let mut due = anyway || is_ready(&mut self.timers, &self.waker);
+        let (mut debt, pressing) = scheduler.debt();
+        let mut due = anyway || pressing || is_ready(&mut self.timers, &self.waker);
         while due && tasks.is_empty() && !self.engine.is_done() && scheduler.accepts_timers() {
-            for delivery in self.engine.take_timers(TIMERS_PER_TAKE)? {
+            // A take flushes, so it sees every timer of the debt that was read before it.
+            let deliveries = self.engine.take_timers(TIMERS_PER_TAKE)?;
+            let all = deliveries.len() < TIMERS_PER_TAKE;
+            let timers: usize = deliveries.iter().map(|delivery| delivery.timers().len()).sum();
+            scheduler.pay(if all { mem::take(&mut debt) } else { timers / 2 });
+            for delivery in deliveries {
                 let node = delivery.transform().index();
                 let hash = delivery.key().map_or(0, AnyKey::routing_hash);
                 let shard = shard_of(hash, self.crew.posts[node].shards);

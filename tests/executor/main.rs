@@ -1,5 +1,6 @@
 //! The executor, through its public API.
 
+mod backlog;
 mod contract;
 mod endings;
 mod enforcement;
