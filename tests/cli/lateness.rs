@@ -76,6 +76,7 @@ fn logs_with_no_disorder_or_no_events_are_drawn_too() {
         let log = Folder::with_log(format!("t\n{rows}"));
         let outcome = log.run("lateness log --time t --target 0% --plot p.svg").succeeds();
         assert_has(&outcome.stdout, &[advice]);
+        assert_eq!(outcome.stdout.contains("<- recommended"), !rows.is_empty());
         assert_has(&log.read("p.svg"), &["share behind the watermark", "</svg>"]);
     }
 }

@@ -81,8 +81,11 @@ impl fmt::Display for Utc {
         match jiff::Timestamp::from_millisecond(millis) {
             Ok(time) if millis % 1000 == 0 => write!(f, "{time}"),
             Ok(time) => write!(f, "{time:.3}"),
-            // Beyond the year 9999. The bounds of time display with their names, which we leave out.
-            Err(_) => f.write_str(self.0.to_string().split(' ').next().unwrap_or_default()),
+            // From the last day of 9999 on. The bounds of time display with their names, which we leave out.
+            Err(_) => {
+                let named = self.0.to_string().replace(".000Z", "Z");
+                f.write_str(named.split(' ').next().unwrap_or_default())
+            }
         }
     }
 }
@@ -98,6 +101,8 @@ mod tests {
         assert_eq!([0.0, 0.5, 0.000_003_1].map(percent), ["0.00%", "50.00%", "0.00031%"]);
         assert_eq!(duration(Duration::from_millis(90_060_005)), "1d1h1m5ms");
         assert_eq!(Utc(Timestamp::from_millis(-1)).to_string(), "1969-12-31T23:59:59.999Z");
+        let last_second = Timestamp::from_millis(253_402_300_799_000);
+        assert_eq!(Utc(last_second).to_string(), "9999-12-31T23:59:59Z");
         assert_eq!(Utc(Timestamp::MAX).to_string(), "294247-01-10T04:00:54.775Z");
     }
 }

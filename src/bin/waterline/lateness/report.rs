@@ -38,6 +38,7 @@ impl Report {
             }
         }
         let recommended = bounds.iter().copied().filter(|&bound| bound >= smallest).min();
+        let recommended = recommended.filter(|_| histogram.events() > 0);
         Self { histogram, bounds, target, smallest, recommended, adaptive }
     }
 
