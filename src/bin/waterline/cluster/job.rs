@@ -25,7 +25,6 @@ use crate::failure::{Failure, Result};
 use crate::files::OutputFile;
 use crate::input::Input;
 use crate::run::order::{InOrder, Results};
-use crate::run::pace::Company;
 use crate::run::pipeline::Pipeline;
 use crate::run::reading::Seen;
 use crate::run::record::{Outcome, Record, Row};
@@ -70,7 +69,7 @@ impl Link {
         late: Option<OutputFile>,
     ) -> Result<(Seen, Counts)> {
         let ([send, receive, send_back, receive_back], own) = (BRIDGES, self.own);
-        let (mut job, mut reading, records) = pipeline.begin()?;
+        let (mut job, reading, records) = pipeline.begin()?;
         let send = Outbound::new(&mut job, send, &records);
         let (receive, records) = Inbound::new(&mut job, receive);
         let lateness = pipeline.allowed_lateness;
@@ -88,9 +87,7 @@ impl Link {
         let dropped = job.map("dropped", &dropped, |(from, record)| (*from, record.text.clone()));
         let send_back = Outbound::new(&mut job, send_back, &dropped);
         let (receive_back, dropped) = Inbound::new(&mut job, receive_back);
-        // This sink's watermark is that of the process which is slowest to fire its windows.
-        let late = reading.paced_by(Late { file: late, tally: tally.clone() }, Company::Cluster);
-        job.sink("late", &dropped, late);
+        job.sink("late", &dropped, Late { file: late, tally: tally.clone() });
 
         let dataflow: Dataflow = Box::new(move |scope| {
             send.connect(scope, |records| by_key(records, own), receive);

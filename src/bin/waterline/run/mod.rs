@@ -2,7 +2,6 @@
 
 pub mod order;
 pub mod output;
-pub mod pace;
 pub mod pipeline;
 pub mod reading;
 pub mod record;

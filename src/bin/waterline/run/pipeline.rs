@@ -6,7 +6,6 @@ use waterline::Shutdown;
 use waterline::executor::{Job, JobError, Report, Stream};
 
 use super::order::{InOrder, Results};
-use super::pace::Company;
 use super::reading::{Bound, Detail, Reading, Seen};
 use super::record::Record;
 use super::shape::Shape;
@@ -29,9 +28,9 @@ pub struct Pipeline {
 impl Pipeline {
     /// Streams `input` through the executor into `results`.
     pub fn run(self, input: Input, results: impl Results) -> Result<(Seen, Counts)> {
-        let (mut job, mut reading, records) = self.begin()?;
+        let (mut job, reading, records) = self.begin()?;
         let outcomes = windows::add(&mut job, &records, self.shape, self.allowed_lateness);
-        job.sink("print", &outcomes, reading.paced_by(InOrder::new(results), Company::Alone));
+        job.sink("print", &outcomes, InOrder::new(results));
         let (seen, report) = self.complete(job, reading, input, || {}, Failure::from)?;
         Ok((seen, Counts::of(&report)))
     }

@@ -10,7 +10,6 @@ use waterline::Timestamp;
 use waterline::executor::{Feed, Job, Source, SourceOptions, Stream};
 use waterline::source::{Adaptive, BoundedOutOfOrderness, Generator};
 
-use super::pace::{Company, Pace, Pacing};
 use super::record::Record;
 use super::rows::needs_apostrophe;
 use crate::failure::{Failure, Result};
@@ -73,7 +72,6 @@ pub struct Reading {
     detail: Detail,
     turns_taken: u64,
     highest: Timestamp,
-    pace: Option<Pace>,
 }
 
 impl Reading {
@@ -90,24 +88,9 @@ impl Reading {
         let open = |name: &str| source.add(name, bound.generator()).map_err(Failure::run);
         let (roster, bound) = (Roster::new(partitions, open)?, bound.clone());
         Ok((
-            Self {
-                source,
-                roster,
-                bound,
-                detail,
-                turns_taken: 0,
-                highest: Timestamp::MIN,
-                pace: None,
-            },
+            Self { source, roster, bound, detail, turns_taken: 0, highest: Timestamp::MIN },
             records,
         ))
-    }
-
-    /// Keeps this from getting far ahead of `sink`.
-    pub fn paced_by<S>(&mut self, sink: S, company: Company) -> Pacing<S> {
-        let (pace, sink) = Pace::new(sink, company);
-        self.pace = Some(pace);
-        sink
     }
 
     /// Reads `input` into the job, which must have started. A failure reaches the caller as the
@@ -136,7 +119,6 @@ impl Reading {
             let feed = self.roster.join(&event, open)?;
             let arrival = feed.push(record, event.time).map_err(Failure::run)?;
             self.roster.arrived(&event, arrival);
-            self.pace.iter_mut().for_each(|pace| pace.step(arrival.watermark()));
             seen.events += 1;
             seen.behind += u64::from(arrival.is_late());
         }
