@@ -21,13 +21,11 @@ use super::shared::Shared;
 use super::state::State;
 use super::waiters::Waiters;
 use super::{Abandoned, Stopped};
-use crate::sync::{Instant, Receiver, thread};
+use crate::sync::{Instant, Receiver};
 use crate::tracker::{Key, Shutdown, Tracker};
 
 /// How many commits are applied between looks at the time and at those who wait for room.
 const COMMITS_PER_CHECK: usize = 256;
-/// A round with this many commits counts as busy.
-const BUSY: usize = 16;
 
 /// Those who wait come first, so that they are told even if dropping a key panics.
 pub(super) struct Rounds<K: Key> {
@@ -251,12 +249,10 @@ impl<K: Key> Rounds<K> {
 
     /// Sleeps until there is something to do.
     fn rest(&mut self, shared: &Shared<K>, commits: usize) {
-        // After a busy round more is probably coming, from a committer that may be waiting for this
-        // very core. Letting it run is much cheaper than parking and having it wake us.
-        if commits >= BUSY && !self.has_work(shared) {
-            thread::yield_now();
-        }
-        if !self.has_work(shared) {
+        let mut pace = self.pace;
+        let has_work = self.has_work(shared) || pace.linger(commits, || self.has_work(shared));
+        self.pace = pace;
+        if !has_work {
             let nap = self.nap(shared);
             shared.mailbox.bell.sleep(nap, || self.has_work(shared));
         }
