@@ -17,11 +17,14 @@ pub(super) struct MinTree {
     levels: Vec<Vec<i64>>,
     /// No (time, position) is less. It is the answer if its position still holds its time.
     bound: (i64, usize),
+    /// No leaf outside the block of `bound` is less. While times are taken in the order in which they
+    /// were set, the next is usually in the same block, and this proves it without a climb.
+    elsewhere: i64,
 }
 
 impl Default for MinTree {
     fn default() -> Self {
-        Self { leaves: Vec::new(), levels: Vec::new(), bound: (VACANT, 0) }
+        Self { leaves: Vec::new(), levels: Vec::new(), bound: (VACANT, 0), elsewhere: VACANT }
     }
 }
 
@@ -49,8 +52,13 @@ impl MinTree {
                 self.leaves[position] = time;
             }
         }
-        if time <= self.bound.0 {
-            self.bound = self.bound.min((time, position));
+        if time <= self.elsewhere.max(self.bound.0) {
+            let (least, other) =
+                (self.bound.min((time, position)), self.bound.max((time, position)));
+            if least.1 / WIDTH != other.1 / WIDTH {
+                self.elsewhere = self.elsewhere.min(other.0);
+            }
+            self.bound = least;
         }
         let mut index = position;
         for level in &mut self.levels {
@@ -78,6 +86,26 @@ impl MinTree {
     }
 
     fn repair(&mut self) {
+        let neighbour = scan(&self.leaves, self.bound.1 / WIDTH);
+        if neighbour.0 < self.elsewhere || self.levels.is_empty() {
+            self.bound = neighbour;
+            return;
+        }
+        self.climb();
+
+        let mut index = self.bound.1;
+        self.elsewhere = VACANT;
+        for level in &self.levels {
+            index /= WIDTH;
+            let siblings = level[index / WIDTH * WIDTH..][..WIDTH].iter().zip(0..);
+            let others =
+                siblings.map(|(&time, lane)| if lane == index % WIDTH { VACANT } else { time });
+            self.elsewhere = others.fold(self.elsewhere, i64::min);
+        }
+    }
+
+    /// Finds the least leaf, starting from the one that was.
+    fn climb(&mut self) {
         let mut block = self.bound.1 / WIDTH;
         loop {
             // Make the bounds above this block of leaves as tight as their children allow.
