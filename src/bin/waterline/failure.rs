@@ -68,5 +68,6 @@ impl From<JobError> for Failure {
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr().lock(), "{line}");
+    // In one write, since the processes of a cluster may share a terminal.
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
