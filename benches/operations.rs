@@ -66,7 +66,7 @@ fn propagate(criterion: &mut Criterion) {
                 let old = position.take().unwrap();
                 let next = Timestamp::from_millis(old.earliest().as_millis() + 1);
                 position =
-                    committer.commit(Commit::completing(old).remainder(next)).unwrap().next();
+                    committer.commit(Commit::completing(old).remainder(next)).unwrap().remainder();
                 propagator.step()
             });
         });

@@ -104,11 +104,12 @@ impl Journal {
         committer: &mut Committer<u32>,
         mut commits: Vec<Commit<u32>>,
         effect: impl FnOnce(&[Bundle]) -> Effect,
-    ) -> Result<Vec<Bundle>> {
-        let (mut notes, mut made) = (self.0.lock().unwrap(), Vec::new());
-        committer.commit_batch(&mut commits, &mut made)?;
-        notes.push((committer.last_commit(), effect(&made)));
-        Ok(made)
+    ) -> Result<(Vec<Bundle>, Option<Bundle>)> {
+        let (mut outputs, mut remainders) = (Vec::new(), Vec::new());
+        let mut notes = self.0.lock().unwrap();
+        committer.commit_batch(&mut commits, &mut outputs, &mut remainders)?;
+        notes.push((committer.last_commit(), effect(&outputs)));
+        Ok((outputs, remainders.pop()))
     }
 }
 
@@ -180,9 +181,9 @@ impl Job {
                 bundle: made[0].id(),
                 events: events.clone(),
             })?;
-            let mut made = made.into_iter();
-            queue.send((made.next().ok_or("no output")?, events))?;
-            let Some(remainder) = made.next() else { break };
+            let (mut outputs, remainder) = made;
+            queue.send((outputs.pop().ok_or("no output")?, events))?;
+            let Some(remainder) = remainder else { break };
             position = remainder;
         }
         Ok(())

@@ -8,18 +8,17 @@ use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use waterline::{Bundle, Bundles, Commit, Engine, Error, Graph, Timestamp};
+use waterline::{Bundle, Bundles, Commit, Committer, Engine, Error, Graph, Timestamp};
 
 /// As `Committer::commit`, but waits for room in the queue without blocking.
-async fn commit(engine: &Engine<()>, mut commit: Commit<()>) -> Result<Bundles, Error> {
-    let mut committer = engine.committer();
+async fn commit(committer: &mut Committer<()>, mut commit: Commit<()>) -> Result<Bundles, Error> {
     loop {
         match committer.try_commit(commit) {
             Ok(bundles) => return Ok(bundles),
             Err(refused) if *refused.error() == Error::Full => commit = refused.into_commit(),
             Err(refused) => return Err(refused.error().clone()),
         }
-        engine.when_room().await?;
+        committer.when_room().await?;
     }
 }
 
@@ -31,27 +30,27 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let store = graph.transform("store", &[events], &[]);
     let mut engine = Engine::builder(graph.build()?).queue_capacity(4);
     let mut position = engine.initial_bundle(read, Timestamp::MIN)?;
-    let engine = Arc::new(engine.start()?);
+    let engine = engine.start()?;
     let (sender, mut receiver) = mpsc::unbounded_channel::<(Bundle, i64)>();
     let stored = Arc::new(Mutex::new(Vec::new()));
 
-    let theirs = engine.clone();
+    let mut committer = engine.committer();
     let reading = tokio::spawn(async move {
         for event in 0..1000 {
             let time = Timestamp::from_millis(event);
             let step = Commit::completing(position).output(events, time).remainder(time);
-            let mut bundles = commit(&theirs, step).await?;
+            let mut bundles = commit(&mut committer, step).await?;
             position = bundles.remainder().expect("the commit left one");
             bundles.for_each(|bundle| sender.send((bundle, event)).expect("the store is running"));
         }
-        commit(&theirs, Commit::completing(position)).await.map(drop)
+        commit(&mut committer, Commit::completing(position)).await.map(drop)
     });
 
-    let (theirs, table) = (engine.clone(), stored.clone());
+    let (mut committer, table) = (engine.committer(), stored.clone());
     let storing = tokio::spawn(async move {
         while let Some((bundle, event)) = receiver.recv().await {
             table.lock().unwrap().push(event);
-            commit(&theirs, Commit::completing(bundle)).await?;
+            commit(&mut committer, Commit::completing(bundle)).await?;
         }
         Ok::<(), Error>(())
     });

@@ -104,7 +104,12 @@ impl Worker for Locked<'_> {
     }
 
     #[inline]
-    fn commit(&mut self, batch: impl Iterator<Item = Step<Token>>, tokens: &mut Vec<Token>) {
+    fn commit(
+        &mut self,
+        batch: impl Iterator<Item = Step<Token>>,
+        outputs: &mut Vec<Token>,
+        remainders: &mut Vec<Token>,
+    ) {
         for Step { token, output, remainder } in batch {
             let (transform, slot, time) = (token.transform, Slot(token.slot), token.time);
             self.ops.push(match remainder.map(Timestamp::from_millis) {
@@ -115,12 +120,12 @@ impl Worker for Locked<'_> {
                 let slot = remainder.map_or(slot, |_| Slot(self.free.pop().unwrap()));
                 let earliest = Timestamp::from_millis(time);
                 self.ops.push(Op::Output { consumer, collection, slot, earliest });
-                tokens.push(Token { transform: consumer, slot: slot.0, time });
+                outputs.push(Token { transform: consumer, slot: slot.0, time });
             } else {
                 self.free.push(slot.0);
             }
             if let Some(time) = remainder {
-                tokens.push(Token { time, ..token });
+                remainders.push(Token { time, ..token });
             }
         }
         let mut shared = self.shared.lock().unwrap();
@@ -204,21 +209,22 @@ impl Worker for Timely<'_> {
     fn commit(
         &mut self,
         batch: impl Iterator<Item = Step<Self::Token>>,
-        tokens: &mut Vec<Self::Token>,
+        outputs: &mut Vec<Self::Token>,
+        remainders: &mut Vec<Self::Token>,
     ) {
         let mut commits = 0;
         for Step { token: (transform, time), output, remainder } in batch {
             commits += 1;
             if let Some((_, consumer)) = output {
                 self.targets.push((Target::new(consumer as usize + 1, 0), time as u64, 1));
-                tokens.push((consumer as usize, time));
+                outputs.push((consumer as usize, time));
             }
             match remainder {
                 None => self.targets.push((Target::new(transform + 1, 0), time as u64, -1)),
                 Some(rest) => {
                     let source = Source::new(transform + 1, 0);
                     self.sources.extend([(source, rest as u64, 1), (source, time as u64, -1)]);
-                    tokens.push((transform, rest));
+                    remainders.push((transform, rest));
                 }
             }
         }

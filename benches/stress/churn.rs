@@ -47,11 +47,11 @@ pub fn keys(count: u64) {
         }));
         let next = Timestamp::from_millis(first + LIVE);
         batch.push(Commit::completing(position.remove(0)).remainder(next));
-        committer.commit_batch(&mut batch, &mut position).unwrap();
+        committer.commit_batch(&mut batch, &mut Vec::new(), &mut position).unwrap();
         let due = engine.take_timers(usize::MAX).unwrap();
         assert!(due.iter().map(|delivery| *delivery.key().unwrap()).eq(first..first + LIVE));
         batch.extend(due.into_iter().map(|delivery| Commit::finishing(delivery).release_hold()));
-        committer.commit_batch(&mut batch, &mut position).unwrap();
+        committer.commit_batch(&mut batch, &mut Vec::new(), &mut position).unwrap();
     });
     let marks = engine.watermarks(keyed).unwrap();
     assert_eq!(marks.output(), position[0].earliest());
@@ -64,14 +64,12 @@ pub fn straggler(count: u64) {
     let (mut committer, zero) = (engine.committer(), Timestamp::from_millis(0));
     let _stuck =
         committer.commit(Commit::completing(b).output(from_b, zero).remainder(zero)).unwrap();
-    let (source, mut batch, mut tokens) = (a.transform(), Vec::new(), vec![a]);
+    let (mut batch, mut outputs, mut position) = (Vec::new(), Vec::new(), vec![a]);
     measure("advances past a straggler", count, &engine, |first| {
         for at in (first..first + LIVE).map(Timestamp::from_millis) {
-            batch.extend(tokens.drain(..).map(|token| match token.transform() == source {
-                true => Commit::completing(token).output(from_a, at).remainder(at),
-                false => Commit::completing(token),
-            }));
-            committer.commit_batch(&mut batch, &mut tokens).unwrap();
+            batch.extend(outputs.drain(..).map(Commit::completing));
+            batch.push(Commit::completing(position.remove(0)).output(from_a, at).remainder(at));
+            committer.commit_batch(&mut batch, &mut outputs, &mut position).unwrap();
         }
     });
     let join = engine.graph().transform("join").unwrap();

@@ -19,16 +19,18 @@ struct Worker<'a> {
     rng: &'a mut Rng,
     committer: Committer<Key>,
     commits: Vec<Commit<Key>>,
-    /// One for each token that `commits` will give.
+    /// One for each output that `commits` will give, and one for each remainder.
     promises: Vec<Promise>,
+    remainder_promises: Vec<Promise>,
     /// The keys whose deliveries `commits` finishes.
     finished: Vec<Key>,
 }
 
 pub fn work(job: &Job, rng: &mut Rng) {
-    let (commits, promises, finished) = Default::default();
+    let (commits, promises, remainder_promises, finished) = Default::default();
     let committer = job.engine.committer();
-    let mut worker = Worker { job, rng, committer, commits, promises, finished };
+    let mut worker =
+        Worker { job, rng, committer, commits, promises, remainder_promises, finished };
     while !job.engine.is_done() {
         worker.turn();
     }
@@ -98,7 +100,7 @@ impl Worker<'_> {
             }
             if self.one_in(50) {
                 commit = commit.remainder(earliest);
-                self.promises.push(promise);
+                self.remainder_promises.push(promise);
             }
         }
         self.commits.push(commit);
@@ -153,7 +155,7 @@ impl Worker<'_> {
                 if node.sleepy && self.one_in(20) { Promise::Idle } else { Promise::OnTime }
             }
         };
-        self.promises.push(next);
+        self.remainder_promises.push(next);
         if next == Promise::Idle { commit.idle() } else { commit }.remainder(position)
     }
 
@@ -220,22 +222,29 @@ impl Worker<'_> {
     }
 
     fn send(&mut self, completed: usize) {
-        let (job, count, mut made) = (self.job, self.commits.len(), Vec::new());
+        let (job, count) = (self.job, self.commits.len());
+        let (mut made, mut rest) = (Vec::new(), Vec::new());
         match self.rng.u8(..8) {
             0 => {
                 for commit in self.commits.drain(..) {
-                    made.extend(self.committer.commit(commit).unwrap());
+                    let mut bundles = self.committer.commit(commit).unwrap();
+                    rest.extend(bundles.remainder());
+                    made.extend(bundles);
                 }
             }
             1 => {
-                while let Err(no) = self.committer.try_commit_batch(&mut self.commits, &mut made) {
+                while let Err(no) =
+                    self.committer.try_commit_batch(&mut self.commits, &mut made, &mut rest)
+                {
                     assert_eq!(no.error(), &Error::Full);
-                    job.engine.when_room().wait().unwrap();
+                    self.committer.when_room().wait().unwrap();
                 }
             }
-            _ => self.committer.commit_batch(&mut self.commits, &mut made).unwrap(),
+            _ => self.committer.commit_batch(&mut self.commits, &mut made, &mut rest).unwrap(),
         }
-        assert_eq!(made.len(), self.promises.len());
+        assert_eq!((made.len(), rest.len()), (self.promises.len(), self.remainder_promises.len()));
+        made.append(&mut rest);
+        self.promises.append(&mut self.remainder_promises);
         job.commits.fetch_add(count as u64, Relaxed);
         job.timers.fetch_add(self.finished.len() as u64, Relaxed);
         job.in_flight.fetch_add(made.len() as i64 - completed as i64, Relaxed);

@@ -108,7 +108,7 @@ impl Load<'_> {
             let output = routes[transform].as_ref().map(|ways| ways[coin as usize]);
             Step { token, output, remainder: (transform < sources).then_some(time + stride) }
         };
-        let (mut now, mut next) = (start, Vec::new());
+        let (mut now, mut next, mut remainders) = (start, Vec::new(), Vec::new());
         let mut left = self.commits / self.threads;
         while left > 0 {
             if now.len() < self.batch {
@@ -116,7 +116,10 @@ impl Load<'_> {
                 std::mem::swap(&mut now, &mut next);
             }
             let batch = self.batch.min(now.len()).min(left);
-            worker.commit(now.drain(now.len() - batch..).map(step), &mut next);
+            worker.commit(now.drain(now.len() - batch..).map(step), &mut next, &mut remainders);
+            if !remainders.is_empty() {
+                next.append(&mut remainders);
+            }
             left -= batch;
         }
         now.append(&mut next);
@@ -139,11 +142,12 @@ pub trait Worker {
     /// A token's transform and time.
     fn place(token: &Self::Token) -> (usize, i64);
 
-    /// Commits one batch, and appends each step's output and then its remainder to `tokens`.
+    /// Commits one batch, and appends the tokens that it makes to `outputs` and `remainders`.
     fn commit(
         &mut self,
         batch: impl Iterator<Item = Step<Self::Token>>,
-        tokens: &mut Vec<Self::Token>,
+        outputs: &mut Vec<Self::Token>,
+        remainders: &mut Vec<Self::Token>,
     );
 }
 
@@ -225,10 +229,19 @@ impl Worker for Singly<'_> {
     }
 
     #[inline]
-    fn commit(&mut self, batch: impl Iterator<Item = Step<Bundle>>, tokens: &mut Vec<Bundle>) {
+    fn commit(
+        &mut self,
+        batch: impl Iterator<Item = Step<Bundle>>,
+        outputs: &mut Vec<Bundle>,
+        remainders: &mut Vec<Bundle>,
+    ) {
         for step in batch {
-            for token in self.committer.commit(commit_for(step, self.collections)).unwrap() {
-                tokens.push(token);
+            let mut bundles = self.committer.commit(commit_for(step, self.collections)).unwrap();
+            if let Some(remainder) = bundles.remainder() {
+                remainders.push(remainder);
+            }
+            for output in bundles {
+                outputs.push(output);
             }
         }
     }
@@ -248,9 +261,14 @@ impl Worker for Batched<'_> {
     }
 
     #[inline]
-    fn commit(&mut self, batch: impl Iterator<Item = Step<Bundle>>, tokens: &mut Vec<Bundle>) {
+    fn commit(
+        &mut self,
+        batch: impl Iterator<Item = Step<Bundle>>,
+        outputs: &mut Vec<Bundle>,
+        remainders: &mut Vec<Bundle>,
+    ) {
         let collections = self.singly.collections;
         self.commits.extend(batch.map(|step| commit_for(step, collections)));
-        self.singly.committer.commit_batch(&mut self.commits, tokens).unwrap();
+        self.singly.committer.commit_batch(&mut self.commits, outputs, remainders).unwrap();
     }
 }

@@ -30,10 +30,12 @@ impl Storm {
         for commit in commits {
             self.commits.push(commit);
             if self.commits.len() == BATCH {
-                self.committer.commit_batch(&mut self.commits, &mut Vec::new()).unwrap();
+                self.committer
+                    .commit_batch(&mut self.commits, &mut Vec::new(), &mut Vec::new())
+                    .unwrap();
             }
         }
-        self.committer.commit_batch(&mut self.commits, &mut Vec::new()).unwrap();
+        self.committer.commit_batch(&mut self.commits, &mut Vec::new(), &mut Vec::new()).unwrap();
     }
 
     /// Key `k` gets what `change` makes of `times[k]`.

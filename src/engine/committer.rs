@@ -6,7 +6,7 @@ use super::message::{Body, Message};
 use super::plain::{Encoded, Plain, Unissued};
 use super::shared::Shared;
 use super::token::NO_ENGINE;
-use super::{Bundle, Bundles, Commit, Error, Refused, RefusedBatch};
+use super::{Bundle, Bundles, Commit, Error, Refused, RefusedBatch, Wait};
 use crate::sync::{Arc, TrySendError};
 use crate::tracker::{BundleId, Changes, Key};
 
@@ -35,7 +35,7 @@ use crate::tracker::{BundleId, Changes, Key};
 /// let outputs = committer.commit(Commit::completing(position).output(lines, early).output(lines, late))?;
 ///
 /// let mut batch: Vec<_> = outputs.map(Commit::completing).collect();
-/// committer.commit_batch(&mut batch, &mut Vec::new())?;
+/// committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new())?;
 /// engine.flush()?;
 /// assert!(engine.watermarks(print)?.is_done());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -46,7 +46,8 @@ pub struct Committer<K: Key> {
     pub(super) lane: Lane,
     changes: Box<Changes<K>>,
     /// Scratch space for the tokens of a single commit.
-    tokens: Vec<Bundle>,
+    outputs: Vec<Bundle>,
+    remainders: Vec<Bundle>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +64,8 @@ impl<K: Key> Committer<K> {
             shared,
             lane,
             changes: Box::default(),
-            tokens: Vec::new(),
+            outputs: Vec::new(),
+            remainders: Vec::new(),
         }
     }
 
@@ -90,18 +92,20 @@ impl<K: Key> Committer<K> {
     /// Sends all of `commits` as one, waiting for room if the queue is full. Readers see the whole
     /// batch or none of it, and it costs much less than sending them singly.
     ///
-    /// It empties `commits`, and appends the new bundles to `bundles`: commit by commit, each in
-    /// the order of [`Bundles`]. Use both vectors again, and nothing is allocated.
+    /// It empties `commits`. Commit by commit, it appends the bundles for their outputs to
+    /// `outputs`, in the order of [`Bundles`], and those for their remainders to `remainders`. Use
+    /// the vectors again, and nothing is allocated.
     ///
     /// # Errors
     ///
-    /// If any commit is not valid or the engine has stopped. Both vectors are then unchanged.
+    /// If any commit is not valid or the engine has stopped. The vectors are then unchanged.
     pub fn commit_batch(
         &mut self,
         commits: &mut Vec<Commit<K>>,
-        bundles: &mut Vec<Bundle>,
+        outputs: &mut Vec<Bundle>,
+        remainders: &mut Vec<Bundle>,
     ) -> Result<(), RefusedBatch> {
-        self.send_many(commits, bundles, IfFull::Wait)
+        self.send_many(commits, outputs, remainders, IfFull::Wait)
     }
 
     /// As [`commit_batch`](Self::commit_batch), but never waits for room.
@@ -112,9 +116,32 @@ impl<K: Key> Committer<K> {
     pub fn try_commit_batch(
         &mut self,
         commits: &mut Vec<Commit<K>>,
-        bundles: &mut Vec<Bundle>,
+        outputs: &mut Vec<Bundle>,
+        remainders: &mut Vec<Bundle>,
     ) -> Result<(), RefusedBatch> {
-        self.send_many(commits, bundles, IfFull::Refuse)
+        self.send_many(commits, outputs, remainders, IfFull::Refuse)
+    }
+
+    /// Ready once the queue has had room for a [`try_commit`](Self::try_commit). Another thread may
+    /// take the room first.
+    ///
+    /// This is how async code commits. The commit stays with you meanwhile, so the wait can be
+    /// cancelled without losing its token.
+    ///
+    /// ```
+    /// # use waterline::{Bundles, Commit, Committer, Error};
+    /// async fn send(committer: &mut Committer<u64>, mut commit: Commit<u64>) -> Result<Bundles, Error> {
+    ///     loop {
+    ///         match committer.try_commit(commit) {
+    ///             Err(refused) if *refused.error() == Error::Full => commit = refused.into_commit(),
+    ///             result => return Ok(result?),
+    ///         }
+    ///         committer.when_room().await?;
+    ///     }
+    /// }
+    /// ```
+    pub fn when_room(&self) -> Wait {
+        self.shared.when_room()
     }
 
     #[inline]
@@ -171,41 +198,44 @@ impl<K: Key> Committer<K> {
         mut commit: Commit<K>,
         if_full: IfFull,
     ) -> Result<Bundles, Refused<K>> {
-        let mut tokens = mem::take(&mut self.tokens);
-        let result = match self.send(slice::from_mut(&mut commit), &mut tokens, if_full) {
+        let (mut outputs, mut remainders) =
+            (mem::take(&mut self.outputs), mem::take(&mut self.remainders));
+        let sent = self.send(slice::from_mut(&mut commit), &mut outputs, &mut remainders, if_full);
+        let result = match sent {
             Err(refused) => Err(Refused::new(refused.into(), commit)),
             Ok(()) => {
-                let remainder = commit.remainder.and_then(|_| tokens.pop());
-                let others = tokens.drain(tokens.len().min(1)..).rev().collect();
-                Ok(Bundles { first: tokens.pop(), others, remainder })
+                let others = outputs.drain(outputs.len().min(1)..).rev().collect();
+                Ok(Bundles { first: outputs.pop(), others, remainder: remainders.pop() })
             }
         };
-        self.tokens = tokens;
+        (self.outputs, self.remainders) = (outputs, remainders);
         result
     }
 
     fn send_many(
         &mut self,
         commits: &mut Vec<Commit<K>>,
-        bundles: &mut Vec<Bundle>,
+        outputs: &mut Vec<Bundle>,
+        remainders: &mut Vec<Bundle>,
         if_full: IfFull,
     ) -> Result<(), RefusedBatch> {
         if !commits.is_empty() {
-            self.send(commits, bundles, if_full)?;
+            self.send(commits, outputs, remainders, if_full)?;
             commits.clear();
         }
         Ok(())
     }
 
-    /// On success the tokens in `commits` are spent, and the new ones have been added to `tokens`.
+    /// On success the tokens in `commits` are spent, and the new ones are in the vectors.
     fn send(
         &mut self,
         commits: &mut [Commit<K>],
-        tokens: &mut Vec<Bundle>,
+        outputs: &mut Vec<Bundle>,
+        remainders: &mut Vec<Bundle>,
         if_full: IfFull,
     ) -> Result<(), RefusedBatch> {
         let shared = &self.shared;
-        let mut draft = Draft::new(shared, &mut self.lane, &mut self.changes, tokens);
+        let mut draft = Draft::new(shared, &mut self.lane, &mut self.changes, outputs, remainders);
         draft.add_all(commits)?;
         let first_id = draft.settle_ids();
         let full = mem::replace(draft.changes, shared.buffers.pop().unwrap_or_default());

@@ -21,10 +21,40 @@ pub(super) struct Draft<'a, K: Key> {
     supplies: &'a Supplies,
     pub(super) lane: &'a mut Lane,
     pub(super) changes: &'a mut Box<Changes<K>>,
-    /// The caller's vector, in which ours start at `first_token`.
-    tokens: &'a mut Vec<Bundle>,
-    first_token: usize,
+    outputs: Provisional<'a>,
+    remainders: Provisional<'a>,
     next_id: BundleId,
+}
+
+/// The tokens that a draft has added to a vector of the caller's. Dropping this takes them back.
+struct Provisional<'a> {
+    tokens: &'a mut Vec<Bundle>,
+    first: usize,
+}
+
+impl<'a> Provisional<'a> {
+    #[inline]
+    fn new(tokens: &'a mut Vec<Bundle>) -> Self {
+        Self { first: tokens.len(), tokens }
+    }
+
+    #[inline]
+    fn added(&mut self) -> &mut [Bundle] {
+        &mut self.tokens[self.first..]
+    }
+
+    #[inline]
+    fn keep(&mut self) {
+        self.first = self.tokens.len();
+    }
+}
+
+impl Drop for Provisional<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.added().iter_mut().for_each(|token| token.engine = NO_ENGINE);
+        self.tokens.truncate(self.first);
+    }
 }
 
 impl<'a, K: Key> Draft<'a, K> {
@@ -33,11 +63,13 @@ impl<'a, K: Key> Draft<'a, K> {
         shared: &'a Shared<K>,
         lane: &'a mut Lane,
         changes: &'a mut Box<Changes<K>>,
-        tokens: &'a mut Vec<Bundle>,
+        outputs: &'a mut Vec<Bundle>,
+        remainders: &'a mut Vec<Bundle>,
     ) -> Self {
         let (engine, graph, supplies) = (shared.mailbox.engine, &shared.graph, &shared.supplies);
-        let (first_token, next_id) = (tokens.len(), lane.next_id());
-        Self { engine, graph, supplies, lane, changes, tokens, first_token, next_id }
+        let (outputs, remainders) = (Provisional::new(outputs), Provisional::new(remainders));
+        let next_id = lane.next_id();
+        Self { engine, graph, supplies, lane, changes, outputs, remainders, next_id }
     }
 
     pub(super) fn add_all(&mut self, commits: &[Commit<K>]) -> Result<(), RefusedBatch> {
@@ -51,14 +83,18 @@ impl<'a, K: Key> Draft<'a, K> {
                 continue;
             };
             match plain.encode(&mut ids, || self.lane.lend_slot(self.supplies)) {
-                Encoded::Passes(op, token) | Encoded::Remains(op, token) => {
+                Encoded::Passes(op, output) => {
                     self.changes.ops.push(op);
-                    self.tokens.push(token.issue(engine));
+                    self.outputs.tokens.push(output.issue(engine));
+                }
+                Encoded::Remains(op, remainder) => {
+                    self.changes.ops.push(op);
+                    self.remainders.tokens.push(remainder.issue(engine));
                 }
                 Encoded::Emits(ops, [output, remainder]) => {
                     self.changes.ops.extend(ops);
-                    self.tokens.push(output.issue(engine));
-                    self.tokens.push(remainder.issue(engine));
+                    self.outputs.tokens.push(output.issue(engine));
+                    self.remainders.tokens.push(remainder.issue(engine));
                 }
                 Encoded::Ends(op) => {
                     self.changes.ops.push(op);
@@ -86,10 +122,10 @@ impl<'a, K: Key> Draft<'a, K> {
                 let slot = self.lane.lend_slot(self.supplies);
                 let token = Unissued::new(&mut self.next_id, slot, consumer, earliest);
                 self.changes.ops.push(token.output_on(collection));
-                self.tokens.push(token.issue(self.engine));
+                self.outputs.tokens.push(token.issue(self.engine));
             }
         }
-        self.tokens.extend(remainder.map(|token| token.issue(self.engine)));
+        self.remainders.tokens.extend(remainder.map(|token| token.issue(self.engine)));
         if let Op::Complete { slot, .. } = head {
             self.lane.free_once_sent(slot);
         }
@@ -158,17 +194,21 @@ impl<'a, K: Key> Draft<'a, K> {
     /// Reserves the new tokens' ids, and returns the first. They were numbered in the hope that the
     /// lane had enough left, which it nearly always has.
     pub(super) fn settle_ids(&mut self) -> BundleId {
-        let (hoped, tokens) = (self.lane.next_id(), &mut self.tokens[self.first_token..]);
-        let first = self.lane.take_ids(tokens.len(), self.supplies);
+        let (outputs, remainders) = (self.outputs.added(), self.remainders.added());
+        let hoped = self.lane.next_id();
+        let first = self.lane.take_ids(outputs.len() + remainders.len(), self.supplies);
         if first != hoped {
-            tokens.iter_mut().for_each(|token| token.id.0 = token.id.0 - hoped.0 + first.0);
+            for token in outputs.iter_mut().chain(remainders) {
+                token.id.0 = token.id.0 - hoped.0 + first.0;
+            }
         }
         first
     }
 
     /// Spends the tokens in `commits`, which are now in the channel, and lets the new ones stand.
     pub(super) fn sent(mut self, commits: &mut [Commit<K>]) {
-        self.first_token = self.tokens.len();
+        self.outputs.keep();
+        self.remainders.keep();
         for commit in commits {
             commit.bundle.engine = NO_ENGINE;
             if let Some(delivery) = commit.more.as_mut().and_then(|more| more.delivery.as_mut()) {
@@ -198,8 +238,6 @@ impl<'a, K: Key> Draft<'a, K> {
 
 impl<K: Key> Drop for Draft<'_, K> {
     fn drop(&mut self) {
-        self.tokens[self.first_token..].iter_mut().for_each(|token| token.engine = NO_ENGINE);
-        self.tokens.truncate(self.first_token);
         self.lane.take_back_slots();
         self.changes.clear();
     }

@@ -196,12 +196,6 @@ impl<K: Key> Engine<K> {
         self.shared.when(Goal::TimersDue)
     }
 
-    /// Ready once the queue has had room for a [`try_commit`](Committer::try_commit). Another thread
-    /// may take the room first.
-    pub fn when_room(&self) -> Wait {
-        self.shared.when_room()
-    }
-
     /// Ready once every commit that has returned so far is visible to readers.
     pub fn when_flushed(&self) -> Wait {
         self.shared.call(|_| ())

@@ -99,9 +99,39 @@ impl fmt::Debug for Bundle {
 
 /// The bundles that one commit made.
 ///
-/// It yields one for each output and each consumer of that output's collection, in the order of
-/// the outputs and then of [`Graph::consumers`](crate::Graph::consumers). The remainder comes last,
-/// unless [`remainder`](Self::remainder) has taken it.
+/// It yields the outputs: one for each consumer of each output's collection, in the order of the
+/// outputs and then of [`Graph::consumers`](crate::Graph::consumers). It never yields the
+/// remainder, since completing that by mistake would end a source. Take the
+/// [`remainder`](Self::remainder) first. Whatever is not taken is dropped, and holds its watermark
+/// until it is [reclaimed](super::Engine::reclaim).
+///
+/// ```
+/// # use waterline::{Commit, Engine, Graph, Timestamp};
+/// # let mut graph = Graph::builder();
+/// # let lines = graph.collection("lines");
+/// # let read = graph.transform("read", &[], &[lines]);
+/// # let print = graph.transform("print", &[lines], &[]);
+/// # let mut engine = Engine::<()>::builder(graph.build()?);
+/// # let position = engine.initial_bundle(read, Timestamp::MIN)?;
+/// # let engine = engine.start()?;
+/// # let mut committer = engine.committer();
+/// let mut times = [10, 20, 30].map(Timestamp::from_millis).into_iter();
+/// let mut next = Some(position);
+/// while let Some(position) = next {
+///     let mut bundles = committer.commit(match times.next() {
+///         Some(time) => Commit::completing(position).output(lines, time).remainder(time),
+///         None => Commit::completing(position),
+///     })?;
+///     next = bundles.remainder();
+///     for line in bundles {
+///         assert_eq!(line.transform(), print);
+///         committer.commit(Commit::completing(line))?;
+///     }
+/// }
+/// engine.flush()?;
+/// assert!(engine.is_done());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Bundles {
     pub(super) first: Option<Bundle>,
@@ -111,7 +141,7 @@ pub struct Bundles {
 }
 
 impl Bundles {
-    /// Takes the bundle for the commit's [`remainder`](super::Commit::remainder).
+    /// Takes the bundle for the commit's [`remainder`](super::Commit::remainder), if it left one.
     #[inline]
     pub fn remainder(&mut self) -> Option<Bundle> {
         self.remainder.take()
@@ -123,12 +153,12 @@ impl Iterator for Bundles {
 
     #[inline]
     fn next(&mut self) -> Option<Bundle> {
-        self.first.take().or_else(|| self.others.pop()).or_else(|| self.remainder.take())
+        self.first.take().or_else(|| self.others.pop())
     }
 
     #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.first.iter().len() + self.others.len() + self.remainder.iter().len();
+        let len = self.first.iter().len() + self.others.len();
         (len, Some(len))
     }
 }

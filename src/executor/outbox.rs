@@ -24,7 +24,8 @@ pub(super) struct Outbox {
     /// How many more timers the engine has because of events, for the scheduler's debt.
     pub(super) added_timers: usize,
     committer: Committer<AnyKey>,
-    tokens: Vec<Bundle>,
+    outputs: Vec<Bundle>,
+    remainders: Vec<Bundle>,
     tasks: Vec<Task>,
 }
 
@@ -37,7 +38,8 @@ impl Outbox {
             has_room: true,
             added_timers: 0,
             committer,
-            tokens: Vec::new(),
+            outputs: Vec::new(),
+            remainders: Vec::new(),
             tasks: Vec::new(),
         }
     }
@@ -54,16 +56,15 @@ impl Outbox {
             let output = |commit: Commit<_>, p: &Parcel| commit.output(p.collection, p.earliest);
             self.commits.push(self.parcels.iter().fold(Commit::at(transform), output));
         }
-        if let Err(refused) = self.committer.commit_batch(&mut self.commits, &mut self.tokens) {
+        let (outputs, remainders) = (&mut self.outputs, &mut self.remainders);
+        if let Err(refused) = self.committer.commit_batch(&mut self.commits, outputs, remainders) {
             let name = control.started().graph().transform_name(transform).unwrap_or_default();
             return Err(match refused.error().clone() {
                 error @ Error::Stopped(_) => error.into(),
                 error => JobError::failed(name, error),
             });
         }
-        let has_remainder = self.tokens.len() > self.parcels.len();
-        let mut tokens = self.tokens.drain(..);
-        let remainder = if has_remainder { tokens.next() } else { None };
+        let tokens = outputs.drain(..);
         self.tasks.extend(self.parcels.drain(..).zip(tokens).map(|(parcel, token)| Task {
             to: parcel.to,
             work: Work::Events(token, parcel.payload),
@@ -72,6 +73,6 @@ impl Outbox {
         if !self.tasks.is_empty() {
             self.has_room = control.scheduler.submit(transform.index(), &mut self.tasks);
         }
-        Ok(remainder)
+        Ok(self.remainders.pop())
     }
 }

@@ -177,8 +177,8 @@ impl Player {
         batch.push(self.describe(commit, &line)?);
         batch.extend(delivery);
 
-        let mut tokens = Vec::new();
-        let sent = self.committer.commit_batch(&mut batch, &mut tokens);
+        let (mut tokens, mut remainder) = (Vec::new(), Vec::new());
+        let sent = self.committer.commit_batch(&mut batch, &mut tokens, &mut remainder);
         sent.map_err(|refused| refused.error().clone())?;
         self.stale = true;
 
@@ -187,7 +187,7 @@ impl Player {
             self.work.add_bundle(output.id, output.key.clone(), tokens.by_ref().take(copies))?;
         }
         if let Some(rest) = &line.unprocessed {
-            self.work.add_bundle(rest.id, bundle_key, tokens)?;
+            self.work.add_bundle(rest.id, bundle_key, remainder)?;
         }
         line.outputs.iter().try_for_each(|output| {
             self.compare(|| format!("`sync` of bundle {}", output.id), output.sync, Some(stamp))

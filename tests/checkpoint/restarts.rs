@@ -40,12 +40,12 @@ fn restart() {
     for at in [499, 900, 1500] {
         committer.commit(Commit::at(count).key(at).set_timer(Timer::event(ms(at.into())))).unwrap();
     }
-    let position = committer.commit(Commit::completing(position).remainder(ms(1000))).unwrap();
+    let mut made = committer.commit(Commit::completing(position).remainder(ms(1000))).unwrap();
     let [done, _open] = engine.take_timers(9).unwrap().try_into().unwrap();
     committer.commit(Commit::finishing(done)).unwrap();
     let checkpoint = through_json(&engine);
-    let ids: Vec<_> = position.map(|bundle| bundle.id()).collect();
-    assert!(checkpoint.bundles().eq(ids.clone()));
+    let ids = [made.remainder().unwrap().id()];
+    assert!(checkpoint.bundles().eq(ids));
     drop(engine);
 
     let (graph, _, count) = chain();

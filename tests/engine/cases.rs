@@ -32,7 +32,7 @@ fn storm() {
     for thousand in 0..1000 {
         let keys = (1..=1000).map(|key| key * 1000 - thousand);
         batch.extend(keys.map(|key| Commit::at(work).key(key).set_timer(Timer::event(ms(key)))));
-        job.committer.commit_batch(&mut batch, &mut Vec::new()).unwrap();
+        job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
     }
     job.advance("source", 2_000_000);
 
@@ -150,14 +150,14 @@ fn churn() {
             let mut batch: Vec<_> = (round * 100..(round + 1) * 100)
                 .map(|key| Commit::at(keyed).key(key).hold(ms(key)).set_timer(timer(key)))
                 .collect();
-            job.committer.commit_batch(&mut batch, &mut Vec::new()).unwrap();
+            job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
             let a = job.collection("a");
             let outputs =
                 job.advance_with("a", (round + 1) * 100, |c| c.output(a, ms(round * 100)));
             outputs.for_each(|bundle| drop(job.commit(Commit::completing(bundle))));
             let due = job.take::<100>().into_iter();
             batch.extend(due.map(|delivery| Commit::finishing(delivery).release_hold()));
-            job.committer.commit_batch(&mut batch, &mut Vec::new()).unwrap();
+            job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
         }
         thread_live_bytes()
     };
@@ -173,7 +173,7 @@ fn memory_is_given_back_after_a_burst() {
         for first in (0..50_000).step_by(100) {
             let keys = first..first + 100;
             let mut batch = keys.map(|key| change(Commit::at(work).key(key), key)).collect();
-            job.committer.commit_batch(&mut batch, &mut Vec::new()).unwrap();
+            job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
             job.engine.flush().unwrap();
         }
         thread_live_bytes() - before

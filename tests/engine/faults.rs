@@ -83,7 +83,7 @@ fn a_panicking_hash_gives_everyone_its_message() {
                 Some(refused.error().clone()),
                 shutdown.wait().err(),
                 job.engine.flush().err(),
-                job.engine.when_room().wait().err(),
+                job.committer.when_room().wait().err(),
                 job.engine.take_timers(1).err(),
                 job.engine.reclaim().err(),
                 job.engine.explain(job.id("work")).err(),
@@ -113,7 +113,10 @@ fn a_dropped_engine_gives_everyone_an_error() {
             job.thread.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
             assert_eq!(reader.get().output(), ms(7), "what was committed is published");
             let mut batch = vec![Commit::completing(position)];
-            let refused = job.committer.commit_batch(&mut batch, &mut Vec::new()).unwrap_err();
+            let refused = job
+                .committer
+                .commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new())
+                .unwrap_err();
             assert_eq!((refused.error(), batch.len()), (&Stopped::Dropped.into(), 1));
         }
     });
@@ -148,7 +151,7 @@ fn reading_dropping_and_trying_never_wait_for_a_stalled_propagator() {
         drop(bundle);
         assert_eq!(job.engine.snapshot().watermarks(work), job.engine.watermarks(work));
         assert_eq!((job.engine.stats().queue_depth, job.counts("work")), (1, [1, 0, 0]));
-        let mut room = job.engine.when_room();
+        let mut room = job.committer.when_room();
         assert_eq!(room.wait_timeout(std::time::Duration::ZERO), Err(Error::TimedOut));
 
         gate.wait();

@@ -23,8 +23,10 @@ fn state(job: &Job) -> String {
 #[track_caller]
 fn refuse(job: &mut Job, mut bad: Commit<&'static str>, words: &str) -> Commit<&'static str> {
     let (good, work) = ([job.emit("source", 1), job.emit("source", 2)], job.collection("work"));
-    let mut batch = Vec::from(good.map(|bundle| Commit::completing(bundle).output(work, ms(3))));
-    let mut bundles = vec![job.emit("work", 4)];
+    let mut batch = Vec::from(
+        good.map(|bundle| Commit::completing(bundle).output(work, ms(3)).remainder(ms(3))),
+    );
+    let (mut bundles, mut rest) = (vec![job.emit("work", 4)], vec![job.emit("source", 4)]);
     let before = state(job);
     for waits in [true, false] {
         let committer = &mut job.committer;
@@ -35,17 +37,17 @@ fn refuse(job: &mut Job, mut bad: Commit<&'static str>, words: &str) -> Commit<&
 
         batch.insert(1, refused.into_commit());
         let refused = match waits {
-            true => committer.commit_batch(&mut batch, &mut bundles).unwrap_err(),
-            false => committer.try_commit_batch(&mut batch, &mut bundles).unwrap_err(),
+            true => committer.commit_batch(&mut batch, &mut bundles, &mut rest).unwrap_err(),
+            false => committer.try_commit_batch(&mut batch, &mut bundles, &mut rest).unwrap_err(),
         };
         assert_eq!((refused.error(), refused.index()), (&error, Some(1)));
-        assert_eq!((batch.len(), bundles.len()), (3, 1));
+        assert_eq!((batch.len(), bundles.len(), rest.len()), (3, 1, 1));
         bad = batch.remove(1);
         assert_eq!(state(job), before);
     }
-    job.committer.commit_batch(&mut batch, &mut bundles).unwrap();
-    assert_eq!(bundles.len(), 3);
-    bundles.into_iter().for_each(|bundle| drop(job.commit(Commit::completing(bundle))));
+    job.committer.commit_batch(&mut batch, &mut bundles, &mut rest).unwrap();
+    assert_eq!((bundles.len(), rest.len()), (3, 3));
+    bundles.into_iter().chain(rest).for_each(|bundle| drop(job.commit(Commit::completing(bundle))));
     bad
 }
 
@@ -174,11 +176,12 @@ fn a_full_queue_hands_the_commit_back_or_waits() {
     assert_eq!((refused.error(), job.engine.stats().queue_depth), (&Error::Full, 2));
 
     let (mut batch, mut bundles) = (vec![refused.into_commit()], Vec::new());
-    let refused = job.committer.try_commit_batch(&mut batch, &mut bundles).unwrap_err();
+    let refused =
+        job.committer.try_commit_batch(&mut batch, &mut bundles, &mut Vec::new()).unwrap_err();
     assert_eq!((refused.error(), refused.index()), (&Error::Full, None));
     assert_eq!((batch.len(), bundles.len()), (1, 0));
 
-    job.committer.commit_batch(&mut batch, &mut bundles).unwrap();
+    job.committer.commit_batch(&mut batch, &mut bundles, &mut Vec::new()).unwrap();
     let [output] = bundles.try_into().unwrap();
     job.commit(Commit::completing(output));
     assert_ends(job);

@@ -204,19 +204,21 @@ impl Run {
             plans.push((plan, completed));
         }
         let committer = &mut self.committers[self.rng.usize(..2)];
-        let mut made = Vec::new();
+        let (mut outputs, mut remainders) = (Vec::new(), Vec::new());
         if commits.len() == 1 && self.rng.bool() {
-            made.extend(committer.commit(commits.remove(0)).unwrap());
+            let mut made = committer.commit(commits.remove(0)).unwrap();
+            outputs.extend(made.by_ref());
+            remainders.extend(made.remainder());
         } else {
-            committer.commit_batch(&mut commits, &mut made).unwrap();
+            committer.commit_batch(&mut commits, &mut outputs, &mut remainders).unwrap();
         }
         self.commits += plans.len() as u64;
         self.unwalked += plans.len();
-        let mut made = made.into_iter();
+        let (mut outputs, mut remainders) = (outputs.into_iter(), remainders.into_iter());
         for (plan, completed) in plans {
-            self.apply(plan, completed, &mut made);
+            self.apply(plan, completed, &mut outputs, &mut remainders);
         }
-        assert_eq!(made.len(), 0, "tokens for nothing");
+        assert_eq!((outputs.len(), remainders.len()), (0, 0), "tokens for nothing");
         if self.propagator.is_none() || self.unwalked > MOST_UNWALKED {
             self.walk();
         }
@@ -245,21 +247,23 @@ impl Run {
         &mut self,
         plan: Plan,
         completed: Option<Pending>,
-        made: &mut impl Iterator<Item = Bundle>,
+        outputs: &mut impl Iterator<Item = Bundle>,
+        remainders: &mut impl Iterator<Item = Bundle>,
     ) {
         let stamp = self.model.nodes[plan.node].marks.sync_output;
         let mut expected = Vec::new();
         for &(collection, earliest) in &plan.outputs {
             for &consumer in self.engine.graph().consumers(collection) {
-                expected.push((self.node_of(consumer), pending(earliest, stamp)));
+                expected.push((outputs.next(), self.node_of(consumer), pending(earliest, stamp)));
             }
         }
         if let Some(earliest) = plan.remainder {
             let (idle, partition) = (plan.idle, plan.partition);
-            expected.push((plan.node, Pending { earliest, idle, partition, ..completed.unwrap() }));
+            let pending = Pending { earliest, idle, partition, ..completed.unwrap() };
+            expected.push((remainders.next(), plan.node, pending));
         }
-        for (index, pending) in expected {
-            let token = made.next().expect("a token for each output and remainder");
+        for (token, index, pending) in expected {
+            let token = token.expect("a token for each output and remainder");
             assert_eq!((token.transform(), token.earliest()), (self.ids[index], pending.earliest));
             self.meet("late bundle", pending.earliest < self.model.nodes[index].marks.input);
             let earlier = self.model.nodes[index].bundles.insert(token.id(), pending);

@@ -78,7 +78,9 @@ impl Worker {
                 for _ in 0..self.rng.u8(1..4) {
                     batch.push(self.commit(engine.graph(), clock.now().as_millis()));
                 }
-                self.committer.commit_batch(&mut batch, &mut self.bundles).unwrap();
+                let mut rest = Vec::new();
+                self.committer.commit_batch(&mut batch, &mut self.bundles, &mut rest).unwrap();
+                self.bundles.append(&mut rest);
             }
         }
     }

@@ -55,15 +55,16 @@ fn a_slot_freed_by_one_committer_is_reused_by_another() {
         // Freeing two slots at once puts one in the common stock, where the producer looks first.
         let consumer = spawn(move || {
             let mut batch = bundles.map(Commit::completing).collect();
-            consumer.commit_batch(&mut batch, &mut Vec::new()).unwrap();
+            consumer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
         });
         let commit = Commit::completing(position).output(chain.lines, at(5)).remainder(at(9));
-        let bundles = producer.commit(commit).unwrap();
+        let mut bundles = producer.commit(commit).unwrap();
+        let position = bundles.remainder();
         consumer.join().unwrap();
 
         engine.flush().unwrap();
         assert_eq!(chain.reached(&engine), at(5), "two bundles shared a slot");
-        bundles.for_each(|bundle| complete(&mut producer, bundle));
+        bundles.chain(position).for_each(|bundle| complete(&mut producer, bundle));
         engine.flush().unwrap();
         assert_eq!(chain.reached(&engine), Timestamp::MAX);
     });

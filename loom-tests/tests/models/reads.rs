@@ -24,7 +24,7 @@ fn a_commit_is_seen_whole_or_not_at_all() {
         });
         let mut batch = positions.map(|bundle| Commit::completing(bundle).remainder(at(10))).into();
         let mut positions = Vec::new();
-        engine.committer().commit_batch(&mut batch, &mut positions).unwrap();
+        engine.committer().commit_batch(&mut batch, &mut Vec::new(), &mut positions).unwrap();
         stepper.join().unwrap();
         reader.join().unwrap();
         finish();

@@ -20,7 +20,7 @@ fn a_timer_is_delivered_once_and_after_its_watermark() {
             Commit::at(chain.sink).key(1).set_timer(Timer::event(at(5))),
             Commit::completing(position),
         ];
-        engine.committer().commit_batch(&mut batch, &mut Vec::new()).unwrap();
+        engine.committer().commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
         let taken = [take(&chain, &engine), other.join().unwrap()];
         assert_eq!(taken.iter().flatten().count(), 1, "the timer was not delivered exactly once");
         finish();

@@ -51,8 +51,8 @@ fn a_cancelled_wait_for_room_does_not_take_anothers_turn() {
         complete(&mut committer, first);
         if let Err(refused) = committer.try_commit(Commit::completing(second)) {
             assert_eq!(refused.error(), &Error::Full);
-            drop(engine.when_room());
-            engine.when_room().wait().unwrap();
+            drop(committer.when_room());
+            committer.when_room().wait().unwrap();
             committer.try_commit(refused.into_commit()).expect("there was no room after all");
         }
         finish();
