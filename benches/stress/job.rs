@@ -125,7 +125,8 @@ impl Job {
     }
 
     pub fn explanations(&self) -> String {
-        let found = self.nodes.iter().filter_map(|node| self.engine.explain(node.id).unwrap());
+        let found =
+            self.nodes.iter().filter_map(|node| self.engine.explain(node.id).wait().unwrap());
         found.take(3).map(|explanation| format!("\n{explanation}")).collect()
     }
 

@@ -38,7 +38,7 @@ impl<K: Key> Explanation<K> {
         }
     }
 
-    /// What must go, or move on, before the watermark can.
+    /// What must go, or move on, before the watermark can, or before the transform is done.
     pub fn cause(&self) -> &Restraint<K> {
         &self.cause
     }
@@ -59,7 +59,13 @@ impl<K: Key> fmt::Display for Explanation<K> {
         const ENDS_SHOWN: usize = 8;
         let mut names: Vec<_> = self.path.iter().map(|&id| self.cause.graph.label(id)).collect();
         let asked = names.last().copied().unwrap_or_default();
-        write!(f, "`{asked}` is held at {} by {}", Moment(self.watermark), self.cause)?;
+        match self.watermark {
+            Timestamp::MAX => {
+                write!(f, "`{asked}` is at the end of time, and kept from being done")?
+            }
+            watermark => write!(f, "`{asked}` is held at {}", Moment(watermark))?,
+        }
+        write!(f, " by {}", self.cause)?;
         if names.len() > 2 * ENDS_SHOWN + 1 {
             names.splice(ENDS_SHOWN..names.len() - ENDS_SHOWN, ["..."]);
         }

@@ -209,18 +209,32 @@ impl<K: Key> Engine<K> {
 
 /// Observing.
 impl<K: Key> Engine<K> {
-    /// Finds what holds the output watermark of `transform` back, there or upstream. There is
-    /// nothing to find once it is at the end of time.
+    /// Finds what holds the output watermark of `transform` back, there or upstream. Once that is at
+    /// the end of time, it finds what keeps the transform from being [done](Watermarks::is_done),
+    /// and after that there is nothing to find.
     ///
-    /// It [flushes](Self::flush) first. The search costs as much as the path, however many keys and
-    /// bundles there are.
+    /// It [flushes](Self::flush) first. While the watermark is short of the end of time, the search
+    /// costs as much as the path, however many keys and bundles there are. Waiting for it fails if
+    /// `transform` is of another graph, or the engine has stopped.
     ///
-    /// # Errors
-    ///
-    /// If `transform` is of another graph, or the engine has stopped.
-    pub fn explain(&self, transform: TransformId) -> Result<Option<Explanation<K>>, Error> {
-        check(self.graph(), transform)?;
-        self.shared.call(move |state| Explanation::find(&mut state.tracker, transform)).wait()
+    /// ```
+    /// # use waterline::{Engine, Graph, Timestamp};
+    /// # let mut graph = Graph::builder();
+    /// # let read = graph.transform("read", &[], &[]);
+    /// # let mut engine = Engine::<()>::builder(graph.build()?);
+    /// let position = engine.initial_bundle(read, Timestamp::MIN)?;
+    /// let engine = engine.start()?;
+    /// let why = engine.explain(read).wait()?.expect("the source has not ended");
+    /// assert_eq!(why.cause().bundle(), Some(position.id()));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn explain(&self, transform: TransformId) -> Wait<Option<Explanation<K>>> {
+        match check(self.graph(), transform) {
+            Ok(()) => {
+                self.shared.call(move |state| Explanation::find(&mut state.tracker, transform))
+            }
+            Err(error) => Wait::ready(Err(error)),
+        }
     }
 
     /// Counts for the whole engine, read without a lock.

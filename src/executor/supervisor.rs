@@ -244,7 +244,7 @@ impl Supervisor<'_> {
             return Ok(next);
         }
         let held = snapshot.iter().filter(|(_, marks)| marks.output() < Timestamp::MAX).last();
-        let why = held.map(|(id, _)| self.engine.explain(id)).transpose()?.flatten();
+        let why = held.map(|(id, _)| self.engine.explain(id).wait()).transpose()?.flatten();
         Err(JobError::Stuck(why.map(Box::new)))
     }
 

@@ -92,7 +92,7 @@ impl Replay {
     ///
     /// If `transform` is not of [this graph](Self::graph).
     pub fn explain(&self, transform: TransformId) -> Result<Option<Explanation<String>>, Error> {
-        let mut found = self.0.engine.explain(transform)?;
+        let mut found = self.0.engine.explain(transform).wait()?;
         if let Some(found) = &mut found
             && let Some(id) = found.cause().bundle().and_then(|id| self.0.work.id_in_trace(id))
         {
@@ -102,7 +102,7 @@ impl Replay {
     }
 
     /// [`explain`](Self::explain) as one JSON object, with names and times as the trace has them.
-    /// Its `cause` is null if the output watermark is at the end of time.
+    /// Its `cause` is null if the transform is done.
     ///
     /// # Errors
     ///

@@ -6,7 +6,8 @@ use crate::time::Timestamp;
 
 impl<K: Key> Tracker<K> {
     /// What holds the output of `transform` back, and the path from where that is to `transform`.
-    /// Call it after a walk. There is no answer once the output is at the end of time.
+    /// Call it after a walk. Once the output is at the end of time, it is what keeps the transform
+    /// from being done, and after that there is no answer.
     ///
     /// This retraces the equations in `walk`.
     pub(crate) fn explain(
@@ -15,7 +16,7 @@ impl<K: Key> Tracker<K> {
     ) -> Option<(Item<K>, Vec<TransformId>)> {
         let mut index = transform.index();
         if self.nodes[index].progress.output == Timestamp::MAX {
-            return None;
+            return self.explain_unfinished(index);
         }
         let mut path = Vec::new();
         // Set while following an idle transform's barrier, in which sources' positions play no part.
@@ -42,6 +43,20 @@ impl<K: Key> Tracker<K> {
                 }
             }
         }
+    }
+
+    /// Names something at the first transform on the way that is not done, since synchronized timers
+    /// further down may be waiting for just that.
+    fn explain_unfinished(&self, index: usize) -> Option<(Item<K>, Vec<TransformId>)> {
+        let unfinished_producer = |&index: &usize| {
+            let producers = self.neighbours(&self.nodes[index].producers).iter();
+            producers.map(|&producer| producer as usize).find(|&it| !self.nodes[it].progress.done)
+        };
+        let upwards = std::iter::successors(Some(index), unfinished_producer);
+        let mut path: Vec<_> = upwards.map(|index| self.graph.transform_at(index)).collect();
+        path.reverse();
+        let item = self.items(path[0]).next()?;
+        Some((self.as_users_see_it(path[0].index(), item), path))
     }
 
     /// A delivery that waits to be handed out again is in nobody's hands.

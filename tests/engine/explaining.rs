@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use waterline::{Commit, Engine, Explanation, RestraintKind, Timer};
 
-use crate::support::{Job, graph, ms};
+use crate::support::{Job, MAX, graph, ms};
 
 fn explain(job: &Job, name: &str) -> Explanation<&'static str> {
-    job.engine.explain(job.id(name)).unwrap().unwrap()
+    job.engine.explain(job.id(name)).wait().unwrap().unwrap()
 }
 
 #[test]
@@ -115,15 +115,36 @@ fn a_source_is_called_idle_only_when_all_its_bundles_are() {
         let at = shard.earliest();
         let commit = Commit::completing(shard).remainder(at).idle();
         positions.extend(engine.committer().commit(commit).unwrap().remainder());
-        let sentence = engine.explain(source).unwrap().unwrap().to_string();
+        let sentence = engine.explain(source).wait().unwrap().unwrap().to_string();
         assert!(sentence.ends_with(remark), "{sentence}");
     }
 }
 
 #[test]
-fn there_is_nothing_to_explain_at_the_end_of_time() {
+fn there_is_nothing_to_explain_once_done() {
     let mut job = Job::new(&["source", "sink: source"]);
     assert!(explain(&job, "sink").to_string().contains("held at the start of time"));
     job.close("source");
-    assert!(job.engine.explain(job.id("sink")).unwrap().is_none());
+    assert!(job.engine.explain(job.id("sink")).wait().unwrap().is_none());
+}
+
+#[test]
+fn what_outlives_the_watermark_is_named_from_upstream_down() {
+    let mut job = Job::new(&["source", "work: source", "sink: work"]);
+    let timer = Timer::processing(ms(50));
+    job.set("work", "k", timer);
+    let empty = job.emit("work", MAX.as_millis());
+    job.close("source");
+
+    let why = explain(&job, "sink");
+    assert_eq!((why.watermark(), why.cause().timer()), (MAX, Some(timer)));
+    assert_eq!(why.path(), [job.id("work"), job.id("sink")]);
+    let words = "`sink` is at the end of time, and kept from being done by a timer in processing";
+    assert!(why.to_string().starts_with(words), "{why}");
+
+    job.set_clock(51);
+    assert_eq!(job.fire(), [timer]);
+    assert_eq!(explain(&job, "sink").cause().bundle(), Some(empty.id()));
+    job.commit(Commit::completing(empty));
+    assert!(job.engine.explain(job.id("sink")).wait().unwrap().is_none());
 }

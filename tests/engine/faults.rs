@@ -86,7 +86,7 @@ fn a_panicking_hash_gives_everyone_its_message() {
                 job.committer.when_room().wait().err(),
                 job.engine.take_timers(1).err(),
                 job.engine.reclaim().err(),
-                job.engine.explain(job.id("work")).err(),
+                job.engine.explain(job.id("work")).wait().err(),
             ];
             let error = Error::from(why);
             assert_eq!(errors.to_vec(), vec![Some(error.clone()); 7]);

@@ -103,7 +103,7 @@ fn a_chain_of_a_hundred_thousand_declared_backwards_works() {
 
     let mut committer = engine.committer();
     let mut rest = committer.commit(Commit::completing(position).remainder(ms(7))).unwrap();
-    let explanation = engine.explain(sink).unwrap().unwrap();
+    let explanation = engine.explain(sink).wait().unwrap().unwrap();
     assert_eq!((explanation.watermark(), explanation.path().len()), (ms(7), LENGTH));
     assert!(explanation.to_string().len() < 500, "{explanation}");
 

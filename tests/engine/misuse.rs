@@ -139,7 +139,7 @@ fn an_id_of_another_graph_is_refused_everywhere() {
         engine.collection_watermark(other.collection("work")).err(),
         engine.reader(id).err(),
         engine.snapshot().watermarks(id).err(),
-        engine.explain(id).err(),
+        engine.explain(id).wait().err(),
         engine.transform_stats(id).err(),
         engine.count_late(id, 1).err(),
         engine.count_outliers(id, 1).err(),
@@ -197,7 +197,7 @@ fn a_dropped_bundle_holds_the_watermark_until_it_is_reclaimed() {
     assert_eq!(job.engine.stats().queue_depth, 1, "the drop neither waited for room nor stepped");
 
     job.close("source");
-    let explanation = job.engine.explain(job.id("sink")).unwrap().unwrap();
+    let explanation = job.engine.explain(job.id("sink")).wait().unwrap().unwrap();
     assert_eq!((explanation.watermark(), explanation.cause().is_dropped()), (ms(10), true));
     let [bundle]: [Bundle; 1] = job.engine.reclaim().unwrap().try_into().unwrap();
     assert_eq!((bundle.id(), bundle.earliest()), (id, ms(10)));

@@ -103,7 +103,7 @@ fn a_stall_is_reported_once_with_its_explanation() {
     let heard = warnings(&job, 10_000);
     let fields = ["transform", "cause.kind", "cause.transform"];
     assert_eq!(pick(&heard, fields), [["sink", "hold", "work"]]);
-    let explanation = job.engine.explain(job.id("sink")).unwrap().unwrap();
+    let explanation = job.engine.explain(job.id("sink")).wait().unwrap().unwrap();
     assert!(heard[0]["message"].ends_with(&explanation.to_string()));
     assert!(warnings(&job, 15_000).is_empty());
 

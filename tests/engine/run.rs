@@ -376,10 +376,11 @@ impl Run {
 
     /// Requires the cause to exist, to be upstream, and to hold the watermark all by itself.
     pub fn explain(&mut self, asked: usize) -> Option<Explanation<u32>> {
-        let explanation = self.engine.explain(self.ids[asked]).unwrap();
+        let explanation = self.engine.explain(self.ids[asked]).wait().unwrap();
         self.compare();
         let watermark = self.model.nodes[asked].marks.output;
-        assert_eq!(explanation.is_none(), watermark == Timestamp::MAX, "t{asked}: {explanation:?}");
+        let done = self.model.nodes[asked].marks.done;
+        assert_eq!(explanation.is_none(), done, "t{asked}: {explanation:?}");
         let explanation = explanation?;
         assert_eq!(explanation.watermark(), watermark);
 
@@ -423,6 +424,7 @@ impl Run {
         assert_eq!(cause.at(), at, "{explanation}");
         alone.walk(alone.now);
         assert_eq!(alone.nodes[asked].marks.output, watermark, "no restraint: {explanation}");
+        assert!(!alone.nodes[asked].marks.done, "no restraint: {explanation}");
         self.met.insert(situation);
         self.meet("dropped cause", cause.is_dropped());
         self.meet("distant cause", path.len() > 2);

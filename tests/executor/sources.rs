@@ -110,7 +110,8 @@ fn a_silent_partition_is_named_and_then_left_behind() {
     clock.set(ms(5900));
     a.push((), ms(500)).unwrap();
     until(|| {
-        let why = running.handle().engine().explain(id(&running, "source")).unwrap().unwrap();
+        let why =
+            running.handle().engine().explain(id(&running, "source")).wait().unwrap().unwrap();
         (why.cause().kind(), why.cause().partition()) == (RestraintKind::Partition, Some("B"))
     });
     clock.set(ms(6001));

@@ -67,7 +67,7 @@ fn record_and_replay(seed: u64, threads: usize, steps: usize) {
     });
     let causes = |explain: &dyn Fn(usize) -> Option<_>| (0..5).map(explain).collect::<Vec<_>>();
     let expected = causes(&|rank| {
-        let found = engine.explain(engine.graph().transforms()[rank]).unwrap()?;
+        let found = engine.explain(engine.graph().transforms()[rank]).wait().unwrap()?;
         Some(summary(found.cause()))
     });
     let last = marks(engine.snapshot());

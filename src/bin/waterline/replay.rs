@@ -134,7 +134,7 @@ fn explain(replay: &Replay, name: &str, json: bool) -> Result<String> {
     }
     let text = match replay.explain(transform).map_err(Failure::run)? {
         Some(explanation) => explanation.to_string(),
-        None => format!("nothing holds `{name}` back: its output is at the end of time"),
+        None => format!("nothing holds `{name}` back: it is done"),
     };
     Ok(printable(&text).into_owned())
 }
