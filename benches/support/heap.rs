@@ -23,6 +23,11 @@ pub fn thread_live_bytes() -> isize {
     THREAD_BYTES.get()
 }
 
+/// How many times the calling thread has allocated or reallocated.
+pub fn thread_allocations() -> u64 {
+    THREAD_ALLOCATIONS.get()
+}
+
 /// Turns counting off, so that it slows no timed contender, or back on. Compare only counts that
 /// were taken while it stayed on.
 pub fn set_counting(on: bool) {
@@ -45,6 +50,7 @@ static THREADS: AtomicUsize = AtomicUsize::new(0);
 // These are constant and have no destructors, so using them never allocates.
 thread_local! {
     static THREAD_SHARD: Cell<Option<usize>> = const { Cell::new(None) };
+    static THREAD_ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
     static THREAD_BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
@@ -65,6 +71,7 @@ fn count_bytes(change: isize) {
 fn counted(block: *mut u8, change: isize) -> *mut u8 {
     if !block.is_null() && COUNTING.load(Relaxed) {
         count_bytes(change);
+        THREAD_ALLOCATIONS.set(THREAD_ALLOCATIONS.get() + 1);
         shard().allocations.fetch_add(1, Relaxed);
     }
     block

@@ -18,6 +18,8 @@ pub(super) struct State<K: Key> {
     engine: u32,
     gauges: Arc<Gauges>,
     observers: Vec<Box<dyn Observer<K>>>,
+    /// Where a commit that came with no buffer is copied, for the observers to see.
+    shown: Changes<K>,
     dropped_bundles: Vec<(TransformId, Slot)>,
     dropped_deliveries: Vec<(TransformId, Option<K>)>,
 }
@@ -29,8 +31,17 @@ impl<K: Key> State<K> {
         gauges: Arc<Gauges>,
         observers: Vec<Box<dyn Observer<K>>>,
     ) -> Self {
-        let (applied, dropped_bundles, dropped_deliveries) = Default::default();
-        Self { tracker, applied, engine, gauges, observers, dropped_bundles, dropped_deliveries }
+        let (applied, shown, dropped_bundles, dropped_deliveries) = Default::default();
+        Self {
+            tracker,
+            applied,
+            engine,
+            gauges,
+            observers,
+            shown,
+            dropped_bundles,
+            dropped_deliveries,
+        }
     }
 
     #[inline]
@@ -67,8 +78,10 @@ impl<K: Key> State<K> {
     #[inline]
     fn apply_ops(&mut self, ops: &[Op], first_id: BundleId) -> usize {
         if !self.observers.is_empty() {
-            let changes = Changes { ops: ops.to_vec(), ..Changes::default() };
-            self.notify(Event::Applying(&changes, first_id));
+            let mut shown = mem::take(&mut self.shown);
+            ops.clone_into(&mut shown.ops);
+            self.notify(Event::Applying(&shown, first_id));
+            self.shown = shown;
         }
         self.tracker.apply_ops(ops, first_id)
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use tracing::{Event, Level, Metadata, Subscriber, span};
 use waterline::{Commit, Timer};
 
+use crate::heap::thread_allocations;
 use crate::support::{Job, Way, ms};
 
 const CHAIN: &[&str] = &["source", "work: source", "sink: work"];
@@ -249,4 +250,20 @@ mod export {
         job.engine.shutdown(waterline::Shutdown::Cancel).wait().unwrap();
         assert_eq!(["pending_bundles", "holds", "timers"].map(of_work), [0.0; 3]);
     }
+}
+
+#[test]
+fn a_stall_report_costs_no_allocation_for_each_commit() {
+    let patience = Duration::from_secs(1);
+    let mut job = Job::<()>::with(CHAIN, Way::Inline, |builder| builder.report_stalls(patience));
+    let mut position = job.position("source");
+    let before = thread_allocations();
+    for at in 0..1000 {
+        let commit = Commit::completing(position).remainder(ms(at));
+        position = job.committer.commit(commit).unwrap().remainder().unwrap();
+    }
+    job.engine.flush().unwrap();
+    assert_eq!(job.output("sink"), ms(999));
+    let allocations = thread_allocations() - before;
+    assert!(allocations < 100, "{allocations} allocations for 1,000 commits");
 }

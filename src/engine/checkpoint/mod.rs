@@ -10,11 +10,12 @@ mod saved;
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::restore::RestoreError;
 use self::saved::Saved;
 use super::{Committer, Engine, Wait};
+use crate::sync::Arc;
 use crate::time::Timestamp;
 use crate::tracker::{BundleId, Key};
 
@@ -23,9 +24,22 @@ use crate::tracker::{BundleId, Key};
 ///
 /// Payloads, keyed state and offsets are yours to save. They must have the effects of exactly the
 /// commits that it [`includes`](Self::includes).
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Checkpoint<K>(Saved<K>);
+///
+/// Cloning is cheap.
+#[derive(Clone)]
+pub struct Checkpoint<K>(Arc<Saved<K>>);
+
+impl<K: Serialize> Serialize for Checkpoint<K> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Saved::serialize(&self.0, serializer)
+    }
+}
+
+impl<'de, K: Deserialize<'de>> Deserialize<'de> for Checkpoint<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Saved::deserialize(deserializer).map(|saved| Self(Arc::new(saved)))
+    }
+}
 
 /// Names one commit or batch, to ask whether a [`Checkpoint`] includes it.
 ///
@@ -88,7 +102,7 @@ impl<K: Key> Engine<K> {
         self.shared.call(move |state| {
             // Each id in the cut was drawn before its commit was sent, so this is above them all.
             let next_id = shared.supplies.next_id.get();
-            Checkpoint(Saved::new(&state.tracker, state.applied.clone(), next_id))
+            Checkpoint(Arc::new(Saved::new(&state.tracker, state.applied.clone(), next_id)))
         })
     }
 }

@@ -7,6 +7,7 @@ use super::checksum::checksum;
 use super::saved::{Saved, SavedBundle, SavedHold, SavedMarks, SavedTransform, sorted_names};
 use crate::engine::{Bundle, Engine, EngineBuilder};
 use crate::graph::{Graph, TransformId};
+use crate::sync::Arc;
 use crate::time::Timestamp;
 use crate::tracker::{BundleId, Key, Note, PendingBundle, Progress};
 
@@ -65,7 +66,7 @@ impl<K: Key> Engine<K> {
         graph: Graph,
         checkpoint: Checkpoint<K>,
     ) -> Result<(EngineBuilder<K>, Vec<Bundle>), RestoreError> {
-        let saved = checkpoint.0;
+        let saved = Arc::unwrap_or_clone(checkpoint.0);
         let ids = match_graph(&saved, &graph).map_err(RestoreError::OtherGraph)?;
         check(&saved).map_err(RestoreError::Inconsistent)?;
         let intact = checksum(&saved) == saved.checksum;
