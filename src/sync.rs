@@ -85,6 +85,12 @@ pub(crate) fn unique_id() -> NonZeroU32 {
     NonZeroU32::MIN.saturating_add((NEXT.add(1) % u64::from(u32::MAX)) as u32)
 }
 
+/// A number that this process never gives out again.
+pub(crate) fn unique_serial() -> u64 {
+    static NEXT: Counter = Counter::new(0);
+    NEXT.add(1)
+}
+
 /// Locks `mutex`, poisoned or not: a panic under one of our locks is reported by other means.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

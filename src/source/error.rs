@@ -13,8 +13,11 @@ pub enum SourceError {
     /// A partition with this id, given as `Debug` prints it, is already there.
     #[error("partition {0} has already been added; look it up with `get`")]
     Duplicate(String),
-    /// The handle is of a partition that has finished or been removed.
-    #[error("the partition has finished or been removed; add it again to get a new handle")]
+    /// The handle is of a partition that has finished or been removed, or is of another source.
+    #[error(
+        "the partition has finished or been removed, or its handle is from another source or from \
+         before a restore; `get` or `add` gives a new handle"
+    )]
     Finished,
     /// The source has been closed.
     #[error("the source is closed and at the end of time; add partitions before closing it")]

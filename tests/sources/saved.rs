@@ -195,3 +195,18 @@ fn open_windows_go_on_after_a_restart() {
         assert!(serde_json::from_value(saved).map(|keys| job.keys = keys).is_err(), "{path}");
     }
 }
+
+#[test]
+fn a_handle_from_before_a_restore_never_means_another_partition() {
+    use waterline::source::{External, SourceError};
+
+    let now = ms(0);
+    let mut source = Partitions::<_, _>::new();
+    let handles = ["first", "second"].map(|id| source.add(id, External, now).unwrap());
+    source.finish(handles[0], now).unwrap();
+    let mut restored = Partitions::<_, _>::restore(source.save(), now).unwrap();
+    for stale in handles {
+        assert_eq!(restored.advance(stale, ms(900), now), Err(SourceError::Finished));
+    }
+    assert_eq!(restored.watermark(), waterline::Timestamp::MIN);
+}

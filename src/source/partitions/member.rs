@@ -4,7 +4,8 @@ use crate::Timestamp;
 use crate::source::Guard;
 
 /// A cheap handle to one partition, valid only with the [`Partitions`](super::Partitions) that gave
-/// it out. Once the partition is gone, the handle is refused; it never comes to mean another.
+/// it out. Any other refuses it, a restored one included, as does that one once the partition is
+/// gone: it never comes to mean another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Partition {
     pub(super) slot: usize,

@@ -27,6 +27,7 @@ use super::ranking::trim;
 use super::units::Span;
 use super::{Generator, Guard, Output, Screening, SourceError};
 use crate::Timestamp;
+use crate::sync::unique_serial;
 
 /// The partitions of one source, with ids `P`, a generator `G` each, and events `E`.
 ///
@@ -62,7 +63,6 @@ pub struct Partitions<P, G, E: ?Sized = ()> {
     /// Empty slots. The lowest is used first, so that `slots` can shrink from its end.
     free: BTreeSet<usize>,
     ids: HashMap<P, Partition>,
-    serials: u64,
     /// Slots owed a periodic call: those with new events, and those that follow the clock.
     listed: Vec<usize>,
     followers: usize,
@@ -89,7 +89,6 @@ impl<P, G, E: ?Sized> Default for Partitions<P, G, E> {
             slots: Vec::new(),
             free: BTreeSet::new(),
             ids: HashMap::new(),
-            serials: 0,
             listed: Vec::new(),
             followers: 0,
             rankings: Rankings::default(),
@@ -159,8 +158,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             self.slots.push(None);
             self.slots.len() - 1
         });
-        self.serials += 1;
-        let partition = Partition { slot, serial: self.serials };
+        let partition = Partition { slot, serial: unique_serial() };
         self.ids.insert(id.clone(), partition);
         let follows_clock = generator.follows_clock();
         self.followers += usize::from(follows_clock);
