@@ -139,7 +139,7 @@ where
             cx.emit(pane, window.max_timestamp());
         }
         Effect::SetTimer(timer) => cx.set_timer(timer),
-        Effect::ClearTimer(timer) => cx.delete_timer(timer),
+        Effect::DeleteTimer(timer) => cx.delete_timer(timer),
         Effect::Joined(_) | Effect::Merged { .. } | Effect::Expired(_) => {}
     }
 }

@@ -5,8 +5,9 @@ use std::num::NonZeroU32;
 use super::{Collection, CollectionId, Graph, GraphError, Shape, Transform, TransformId};
 use crate::sync::{Arc, unique_id};
 
-/// Collects transforms and collections, in any order, for a [`Graph`].
+/// Collects transforms and collections, in any order, for a [`Graph`], which has an example.
 #[derive(Debug)]
+#[must_use]
 pub struct GraphBuilder {
     id: NonZeroU32,
     transforms: Vec<Transform>,

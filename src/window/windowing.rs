@@ -34,6 +34,7 @@ pub enum Effect<'a, W, A> {
         into: &'a W,
     },
     /// A window has a result, whose event time is the window's last timestamp.
+    #[non_exhaustive]
     Fired {
         /// The window.
         window: &'a W,
@@ -46,8 +47,8 @@ pub enum Effect<'a, W, A> {
     Expired(&'a W),
     /// Set this timer for the key, in place of the one before.
     SetTimer(Timer),
-    /// Clear this timer: the key has no window left.
-    ClearTimer(Timer),
+    /// Delete this timer: the key has no window left.
+    DeleteTimer(Timer),
 }
 
 /// What became of an event.
@@ -297,7 +298,7 @@ impl<S: Assigner, G> Windowing<S, G> {
         });
         match (std::mem::replace(&mut open.timer, timer), timer) {
             (before, Some(timer)) if before != Some(timer) => report(Effect::SetTimer(timer)),
-            (Some(before), None) => report(Effect::ClearTimer(before)),
+            (Some(before), None) => report(Effect::DeleteTimer(before)),
             _ => {}
         }
     }

@@ -13,4 +13,5 @@ mod properties;
 mod quirks;
 mod run;
 mod support;
+mod traits;
 mod waiting;

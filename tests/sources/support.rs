@@ -81,7 +81,7 @@ pub struct Outcome {
 impl Outcome {
     fn note(&mut self, key: &str, effect: Effect<'_, IntervalWindow, [i64; 2]>) {
         match effect {
-            Effect::Fired { window, accumulator, timing } => {
+            Effect::Fired { window, accumulator, timing, .. } => {
                 if timing == Timing::OnTime {
                     let held = self.timers[key].output().expect("an open window holds the output");
                     assert!(held < window.end(), "{window} fired behind its hold");
@@ -89,7 +89,7 @@ impl Outcome {
                 self.rows.push((key.into(), bounds(window), *accumulator, timing));
             }
             Effect::SetTimer(timer) => drop(self.timers.insert(key.into(), timer)),
-            Effect::ClearTimer(timer) => assert_eq!(self.timers.remove(key), Some(timer)),
+            Effect::DeleteTimer(timer) => assert_eq!(self.timers.remove(key), Some(timer)),
             _ => {}
         }
     }

@@ -150,7 +150,7 @@ fn apply<X: Transform<Key = CompactString, Output = Outcome>>(
     late_rows: &mut Vec<Row>,
 ) {
     match effect {
-        Effect::Fired { window: &window, accumulator: &Total { count, sum }, timing } => {
+        Effect::Fired { window: &window, accumulator: &Total { count, sum }, timing, .. } => {
             let row = Row { key: cx.key().clone(), window, count, sum, timing };
             if timing == Timing::Late {
                 cx.count(Counts::LATE_ROWS, 1);
@@ -162,7 +162,7 @@ fn apply<X: Transform<Key = CompactString, Output = Outcome>>(
             }
         }
         Effect::SetTimer(timer) => cx.set_timer(timer),
-        Effect::ClearTimer(timer) => cx.delete_timer(timer),
+        Effect::DeleteTimer(timer) => cx.delete_timer(timer),
         _ => {}
     }
 }
