@@ -1,4 +1,75 @@
 //! A concurrent watermark engine for stream executors.
+//!
+//! You tell an [`Engine`] what work exists and what has been done. It tells any thread, without a
+//! lock, how far event time has got at each step of the job, and hands out the timers that are due.
+//! It never sees your data. A watermark W promises that nothing **earlier** than W is still to come,
+//! and a timer at T is due once its time is **past** T.
+//!
+//! ```
+//! use waterline::{Commit, Engine, Graph, Timer, Timestamp};
+//!
+//! let ms = Timestamp::from_millis;
+//! let mut graph = Graph::builder();
+//! let clicks = graph.collection("clicks");
+//! let read = graph.transform("read", &[], &[clicks]);
+//! let count = graph.transform("count", &[clicks], &[]);
+//!
+//! // A source's position is a bundle that stands for all that it has yet to read.
+//! let mut engine = Engine::<&str>::builder(graph.build()?);
+//! let position = engine.initial_bundle(read, Timestamp::MIN)?;
+//! let engine = engine.start()?;
+//! let mut committer = engine.committer();
+//!
+//! // It emits a click at 5, and says that nothing before 20 will follow.
+//! let commit = Commit::completing(position).output(clicks, ms(5)).remainder(ms(20));
+//! let mut bundles = committer.commit(commit)?;
+//! let position = bundles.remainder().expect("the commit left one");
+//! engine.flush()?;
+//! assert_eq!(engine.watermarks(count)?.input(), ms(5)); // the click is still on its way
+//!
+//! // Any thread may process the click. This one sets a timer for the window [0, 10).
+//! for click in bundles {
+//!     committer.commit(Commit::completing(click).key("alice").set_timer(Timer::event(ms(9))))?;
+//! }
+//! for delivery in engine.take_timers(64)? {
+//!     assert_eq!(delivery.key(), Some(&"alice"));
+//!     committer.commit(Commit::finishing(delivery))?;
+//! }
+//! engine.flush()?;
+//! assert_eq!(engine.watermarks(count)?.output(), ms(20));
+//!
+//! committer.commit(Commit::completing(position))?; // no remainder: the source ends
+//! engine.when_done().wait()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Work in flight is a token, a [`Bundle`] or a [`Delivery`], that can be completed only once. One
+//! that is dropped goes on holding its watermark, since losing data is worse than stalling.
+//!
+//! # Where to start
+//!
+//! | To | See |
+//! | --- | --- |
+//! | track time in an executor of your own | [`Graph`], [`Engine`], [`Commit`], [`Committer`] |
+//! | read watermarks, or wait for them in a thread or a task | [`Reader`], [`Snapshot`], [`Wait`] |
+//! | find out why one is stuck | [`Engine::explain`] |
+//! | make watermarks from events, with no engine | [`source`] |
+//! | assign, fire and expire windows, with no engine | [`window`] |
+//! | run a job on a pool of threads that does all this for you | [`executor`] |
+//!
+//! The manual is in the package's `docs` folder, and whole programs are in `examples`.
+//!
+//! # Features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `serde` | `Engine::checkpoint` and `restore`, and saving sources and windows |
+//! | `trace` | The `trace` module, which records an engine and replays it |
+//! | `metrics` | `EngineBuilder::export_metrics` |
+//! | `timely` | The bridges to timely dataflow |
+//! | `cli` | The `waterline` command |
 
 #![forbid(unsafe_code)]
 

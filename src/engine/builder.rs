@@ -79,7 +79,8 @@ impl<K: Key> EngineBuilder<K> {
         self
     }
 
-    /// Sets how many commits or batches may wait for the propagator. The default is 1,024.
+    /// Sets how many commits or batches may wait for the propagator. The default is 1,024, and
+    /// starting fails unless it is from 1 to 16,777,216.
     pub fn queue_capacity(mut self, capacity: usize) -> Self {
         self.capacity = capacity;
         self

@@ -109,7 +109,8 @@ impl<K: Key> Commit<K> {
     /// Leaves part of the completed bundle pending, from `earliest` on.
     ///
     /// This is how a source advances: the remainder is all that it has yet to read, so `earliest` is
-    /// its watermark. Completing its last bundle with no remainder ends the source.
+    /// its watermark. Completing its last bundle with no remainder ends the source. A remainder at
+    /// [`Timestamp::MAX`] holds no watermark, but nothing downstream is done until it is completed.
     #[inline]
     pub fn remainder(mut self, earliest: Timestamp) -> Self {
         self.remainder = Some(earliest);

@@ -81,6 +81,9 @@ impl<K: Key> Engine<K> {
     /// readers can see the watermark that made each one due. It blocks only for that, and returns
     /// nothing if nothing is due; [`when_timers_due`](Self::when_timers_due) waits for some.
     ///
+    /// It is not a [`Wait`], because one that was dropped would drop its deliveries. A task may call
+    /// it all the same: it waits for the propagator to work through its queue, never for a worker.
+    ///
     /// # Errors
     ///
     /// If the engine has stopped.
@@ -92,6 +95,9 @@ impl<K: Key> Engine<K> {
     ///
     /// Returns a new token for each dropped bundle, under its old id. Each dropped delivery becomes
     /// due again. Until then they hold their watermarks, since losing data is worse than stalling.
+    ///
+    /// A source's position may be among them, and completing that with no remainder ends the source.
+    /// Go by each bundle's [`transform`](Bundle::transform).
     ///
     /// # Errors
     ///

@@ -30,7 +30,8 @@ pub enum RestoreError {
 
 impl<K: Key> Engine<K> {
     /// Begins to set up an engine that goes on from `checkpoint`, and returns a token for each
-    /// bundle that was pending, under the id that it had. The sources' positions are among them.
+    /// bundle that was pending, under the id that it had. The sources' positions are among them,
+    /// so send each to its [`transform`](Bundle::transform).
     ///
     /// Watermarks are where they were as soon as it starts. Timers that had been handed out and not
     /// finished are the first to be delivered again. `graph` must have the same names and edges,
