@@ -210,3 +210,14 @@ fn a_handle_from_before_a_restore_never_means_another_partition() {
     }
     assert_eq!(restored.watermark(), waterline::Timestamp::MIN);
 }
+
+#[test]
+fn windows_saved_in_version_1_still_load() {
+    use waterline::window::{IntervalWindow, OpenWindows};
+
+    let saved = json!({"version": 1, "watermark": 12, "windows": [[[0, 10], 3], [[10, 20], 1]]});
+    let open: OpenWindows<IntervalWindow, u64> = serde_json::from_value(saved.clone()).unwrap();
+    let windows = open.iter().map(|(window, &count)| (window.start(), window.end(), count));
+    assert!(windows.eq([(ms(0), ms(10), 3), (ms(10), ms(20), 1)]));
+    assert_eq!(serde_json::to_value(&open).unwrap(), saved);
+}
