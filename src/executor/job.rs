@@ -129,7 +129,7 @@ impl Job {
     }
 
     /// As [`start`](Self::start), but lets `configure` set up the engine: its clock, stall reports,
-    /// metrics or recording.
+    /// metrics or recording. Its queue is already set short, since a job's batches are large.
     ///
     /// ```
     /// use waterline::executor::Job;

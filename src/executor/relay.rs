@@ -47,8 +47,9 @@ impl<T> Relay<T> {
     /// Sends `events` as one bundle. They are counted before any later watermark can pass them.
     ///
     /// `receipt` is called once, on any thread: when every step that reads the source has processed
-    /// them, or the job has stopped. A step is not run while one after it has a full queue, so
-    /// receipts come no faster than the whole job works. It must not block or use this relay.
+    /// them, or the job has stopped. A step takes no events while one after it has a full queue, or
+    /// while timers that are due pile up, so receipts come no faster than the whole job works. It
+    /// must not block or use this relay.
     ///
     /// # Errors
     ///
