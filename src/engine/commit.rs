@@ -96,14 +96,15 @@ impl<K: Key> Commit<K> {
     /// Adds an output bundle on `collection`, whose least timestamp is `earliest`. An empty bundle
     /// has [`Timestamp::MAX`].
     #[inline(always)]
-    pub fn output(mut self, collection: CollectionId, earliest: Timestamp) -> Self {
-        match self.output {
-            None => self.output = Some((collection, earliest)),
+    pub fn output(self, collection: CollectionId, earliest: Timestamp) -> Self {
+        let Self { bundle, output, remainder, more } = self;
+        match output {
+            None => Self { bundle, output: Some((collection, earliest)), remainder, more },
             Some(_) => {
-                self.more = Some(More::with_output(self.more.take(), (collection, earliest)))
+                let more = Some(More::with_output(more, (collection, earliest)));
+                Self { bundle, output, remainder, more }
             }
         }
-        self
     }
 
     /// Leaves part of the completed bundle pending, from `earliest` on.

@@ -8,7 +8,7 @@ use super::plain::{Encoded, Plain, Unissued, completion};
 use super::shared::Shared;
 use super::token::NO_ENGINE;
 use super::{Bundle, Commit, Error, RefusedBatch};
-use crate::graph::{CollectionId, Graph, TransformId};
+use crate::graph::{CollectionId, Graph, Pipes, TransformId};
 use crate::time::Timestamp;
 use crate::tracker::{BundleId, Changes, Key, KeyChange, Op, TimerChange};
 
@@ -75,7 +75,19 @@ impl<'a, K: Key> Draft<'a, K> {
     pub(super) fn add_all(&mut self, commits: &[Commit<K>]) -> Result<(), RefusedBatch> {
         let (engine, pipes) = (self.engine, self.graph.pipes());
         let mut ids = self.next_id;
-        for (index, commit) in commits.iter().enumerate() {
+        let mut rest = commits;
+        loop {
+            rest = add_passes(
+                rest,
+                engine,
+                pipes,
+                &mut ids,
+                &mut self.changes.ops,
+                self.outputs.tokens,
+            );
+            let [commit, later @ ..] = rest else { return Ok(()) };
+            let index = commits.len() - rest.len();
+            rest = later;
             let Some(plain) = Plain::of(commit, engine, pipes) else {
                 self.next_id = ids;
                 self.add_any(commit).map_err(|error| RefusedBatch::new(error, Some(index)))?;
@@ -102,7 +114,6 @@ impl<'a, K: Key> Draft<'a, K> {
                 }
             }
         }
-        Ok(())
     }
 
     #[inline(never)]
@@ -234,6 +245,33 @@ impl<'a, K: Key> Draft<'a, K> {
     fn name(&self, id: TransformId) -> String {
         self.graph.label(id).into()
     }
+}
+
+/// Adds the commits that only pass a bundle on, up to the first of another kind or until a vector
+/// would have to grow, and returns the rest. With no call in it, this loop runs in registers.
+#[inline(never)]
+fn add_passes<'a, K: Key>(
+    mut commits: &'a [Commit<K>],
+    engine: u32,
+    pipes: Pipes<'_>,
+    next_id: &mut BundleId,
+    ops: &mut Vec<Op>,
+    outputs: &mut Vec<Bundle>,
+) -> &'a [Commit<K>] {
+    let mut ids = *next_id;
+    while let [commit, later @ ..] = commits
+        && commit.remainder.is_none()
+        && let Some(plain) = Plain::of(commit, engine, pipes)
+        && ops.len() != ops.capacity()
+        && outputs.len() != outputs.capacity()
+        && let Encoded::Passes(op, output) = plain.encode(&mut ids, || commit.bundle.slot)
+    {
+        ops.push(op);
+        outputs.push(output.issue(engine));
+        commits = later;
+    }
+    *next_id = ids;
+    commits
 }
 
 impl<K: Key> Drop for Draft<'_, K> {

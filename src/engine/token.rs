@@ -78,13 +78,19 @@ impl Bundle {
 }
 
 impl Drop for Bundle {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if self.engine != NO_ENGINE {
-            let (transform, slot) = (self.transform, self.slot);
-            registry::report(self.engine, move |engine| engine.bundle_dropped(transform, slot));
+            report_dropped(self.engine, self.transform, self.slot);
         }
     }
+}
+
+/// Takes values, not the token, so that a token that might be dropped can still live in registers.
+#[cold]
+#[inline(never)]
+fn report_dropped(engine: u32, transform: TransformId, slot: Slot) {
+    registry::report(engine, |engine| engine.bundle_dropped(transform, slot));
 }
 
 impl fmt::Debug for Bundle {
