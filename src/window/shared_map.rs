@@ -5,7 +5,7 @@
 //! leave from the front, or merge into a neighbour.
 
 // Only a count of owners, and no part of the engine's protocol, so loom has no need to see it.
-use std::sync::Arc;
+use crate::sync::Arc;
 
 const WIDTH: usize = 16;
 
