@@ -44,7 +44,8 @@ pub struct Committer<K: Key> {
     shared: Arc<Shared<K>>,
     engine: u32,
     pub(super) lane: Lane,
-    changes: Box<Changes<K>>,
+    /// Scratch space for encoding.
+    changes: Changes<K>,
     /// Scratch space for the tokens of a single commit.
     outputs: Vec<Bundle>,
     remainders: Vec<Bundle>,
@@ -63,7 +64,7 @@ impl<K: Key> Committer<K> {
             engine: shared.mailbox.engine,
             shared,
             lane,
-            changes: Box::default(),
+            changes: Changes::default(),
             outputs: Vec::new(),
             remainders: Vec::new(),
         }
@@ -238,12 +239,16 @@ impl<K: Key> Committer<K> {
         let mut draft = Draft::new(shared, &mut self.lane, &mut self.changes, outputs, remainders);
         draft.add_all(commits)?;
         let first_id = draft.settle_ids();
-        let full = mem::replace(draft.changes, shared.buffers.pop().unwrap_or_default());
+        // A spare buffer is cold, or in another core's cache. One copy into it costs much less than
+        // the many small stores of encoding would.
+        let mut buffer = shared.buffers.pop().unwrap_or_default();
+        buffer.take_from(draft.changes);
         if let Err((error, body)) =
-            enqueue(shared, draft.lane, first_id, Body::Buffer(full), if_full)
+            enqueue(shared, draft.lane, first_id, Body::Buffer(buffer), if_full)
         {
-            if let Body::Buffer(full) = body {
-                shared.recycle(mem::replace(draft.changes, full));
+            if let Body::Buffer(mut buffer) = body {
+                buffer.clear();
+                shared.recycle(buffer);
             }
             return Err(RefusedBatch::new(error, None));
         }

@@ -20,7 +20,7 @@ pub(super) struct Draft<'a, K: Key> {
     graph: &'a Graph,
     supplies: &'a Supplies,
     pub(super) lane: &'a mut Lane,
-    pub(super) changes: &'a mut Box<Changes<K>>,
+    pub(super) changes: &'a mut Changes<K>,
     outputs: Provisional<'a>,
     remainders: Provisional<'a>,
     next_id: BundleId,
@@ -62,7 +62,7 @@ impl<'a, K: Key> Draft<'a, K> {
     pub(super) fn new(
         shared: &'a Shared<K>,
         lane: &'a mut Lane,
-        changes: &'a mut Box<Changes<K>>,
+        changes: &'a mut Changes<K>,
         outputs: &'a mut Vec<Bundle>,
         remainders: &'a mut Vec<Bundle>,
     ) -> Self {
@@ -196,7 +196,12 @@ impl<'a, K: Key> Draft<'a, K> {
             (Some(delivery), _) => delivery.key.clone(),
             (None, key) => key.clone(),
         };
-        let (timers, done) = (SmallVec::from_slice(&more.timers), more.delivery.is_some());
+        let timers = match more.timers[..] {
+            [] => SmallVec::new(),
+            [only] => SmallVec::from_buf([only]),
+            _ => more.timers.clone(),
+        };
+        let done = more.delivery.is_some();
         let row = more.delivery.as_ref().map(|delivery| delivery.row).unwrap_or_default();
         self.changes.keys.push(KeyChange { op, key, hold: more.hold, timers, done, row });
         Ok(())

@@ -18,9 +18,6 @@ use crate::sync::{Arc, AtomicBool, Mutex, Ordering, Pool, Sender, lock, thread};
 use crate::time::Clock;
 use crate::tracker::{Changes, Key};
 
-/// A buffer that one huge batch has stretched is not kept.
-const LARGEST_SPARE_BUFFER: usize = 4096;
-
 pub(super) struct Shared<K: Key> {
     pub(super) graph: Graph,
     pub(super) clock: Clock,
@@ -44,7 +41,7 @@ pub(super) struct Inline<K: Key> {
 
 impl<K: Key> Shared<K> {
     pub(super) fn recycle(&self, buffer: Box<Changes<K>>) {
-        if buffer.ops.capacity() <= LARGEST_SPARE_BUFFER {
+        if !buffer.is_outsize() {
             drop(self.buffers.push(buffer));
         }
     }

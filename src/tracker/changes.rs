@@ -111,6 +111,24 @@ impl<K> Changes<K> {
         std::hint::black_box(ops.chain(keys).fold(0, usize::wrapping_add));
     }
 
+    /// Moves everything out of `other`, into an empty buffer.
+    #[inline]
+    pub(crate) fn take_from(&mut self, other: &mut Self) {
+        // An outsize batch goes whole, so that its committer is not left with the memory.
+        if other.is_outsize() {
+            return std::mem::swap(self, other);
+        }
+        self.ops.append(&mut other.ops);
+        self.keys.append(&mut other.keys);
+        self.notes.append(&mut other.notes);
+    }
+
+    /// Whether one huge batch has stretched it beyond what is worth keeping.
+    #[inline]
+    pub(crate) fn is_outsize(&self) -> bool {
+        self.ops.capacity() > 4096
+    }
+
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.ops.clear();

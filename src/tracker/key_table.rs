@@ -99,7 +99,12 @@ impl<K: Key, V> KeyTable<K, V> {
     /// The number means nothing, but must be used or the read is optimized away.
     #[inline]
     pub(super) fn warm(&self, key: &Option<K>) -> u32 {
-        if self.index.len() > 16_384 { self.index[self.home(self.hash(key))].hash } else { 0 }
+        if self.index.len() <= 16_384 {
+            return 0;
+        }
+        // A search often runs a few places on, which may be in the next line.
+        let home = self.home(self.hash(key));
+        self.index[home].hash ^ self.index[(home + 4) & (self.index.len() - 1)].hash
     }
 
     #[inline]
@@ -108,7 +113,7 @@ impl<K: Key, V> KeyTable<K, V> {
         if let Some(position) = self.find_hashed(hash, &key) {
             return position;
         }
-        if self.pointers >= self.index.len() / 4 * 3 {
+        if self.pointers >= self.index.len() / 8 * 5 {
             self.reindex();
         }
         // A key that comes and goes takes its old pointer back, or they would pile up in one place.

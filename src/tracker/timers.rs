@@ -1,3 +1,6 @@
+use std::mem;
+
+use slab::Slab;
 use smallvec::SmallVec;
 
 use super::key_table::KeyTable;
@@ -22,6 +25,7 @@ pub(crate) struct Fired<K> {
 #[derive(Debug)]
 pub(super) struct Timers<K> {
     keys: KeyTable<K, KeyTimers>,
+    deliveries: Slab<OpenDelivery>,
     ranks: Ranks,
     /// How many timers are live in each domain.
     live: [usize; 3],
@@ -31,7 +35,8 @@ pub(super) struct Timers<K> {
 #[derive(Debug, Default)]
 struct KeyTimers {
     armed: TimerSet<Timestamp>,
-    open: Option<Box<OpenDelivery>>,
+    /// Its place in `deliveries`.
+    open: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -52,13 +57,13 @@ struct Ranks {
 
 impl Ranks {
     #[inline]
-    fn update(&mut self, position: usize, key: &KeyTimers) {
+    fn update(&mut self, position: usize, key: &KeyTimers, deliveries: &Slab<OpenDelivery>) {
         let at = |timer: Option<Timer>| timer.map_or(Timestamp::MAX, |timer| timer.at());
         let first = TimeDomain::ALL.map(|domain| at(key.armed.first(domain)));
         let mut clock = first[1].min(first[2]);
         let least = key.armed.least_restraint();
         let mut output = least.map_or(Timestamp::MAX, |(timer, _)| timer.restraint());
-        for (timer, _) in key.open.iter().flat_map(|open| &open.timers) {
+        for (timer, _) in key.open.iter().flat_map(|&open| &deliveries[open as usize].timers) {
             output = output.min(timer.restraint());
             if timer.domain() != TimeDomain::Event {
                 clock = clock.min(timer.at());
@@ -74,7 +79,12 @@ impl Ranks {
 
 impl<K> Default for Timers<K> {
     fn default() -> Self {
-        Self { keys: KeyTable::default(), ranks: Ranks::default(), live: [0; 3] }
+        Self {
+            keys: KeyTable::default(),
+            deliveries: Slab::new(),
+            ranks: Ranks::default(),
+            live: [0; 3],
+        }
     }
 }
 
@@ -123,11 +133,11 @@ impl<K: Key> Timers<K> {
         if done.is_some()
             && let Some(open) = timers.open.take()
         {
-            for (timer, _) in &open.timers {
+            for (timer, _) in &self.deliveries.remove(open as usize).timers {
                 self.live[timer.domain() as usize] -= 1;
             }
         }
-        self.ranks.update(position, timers);
+        self.ranks.update(position, timers, &self.deliveries);
         if timers.armed.is_empty() && timers.open.is_none() {
             self.keys.remove(position);
             self.compact();
@@ -138,8 +148,13 @@ impl<K: Key> Timers<K> {
     fn compact(&mut self) {
         if self.keys.compact() {
             self.ranks = Ranks::default();
-            for position in self.keys.positions() {
-                self.ranks.update(position, &self.keys[position]);
+            let mut old = mem::take(&mut self.deliveries);
+            // Compaction leaves no gaps among the keys.
+            for position in 0..self.keys.len() {
+                if let Some(open) = &mut self.keys[position].open {
+                    *open = self.deliveries.insert(old.remove(*open as usize)) as u32;
+                }
+                self.ranks.update(position, &self.keys[position], &self.deliveries);
             }
         }
     }
@@ -172,7 +187,8 @@ impl<K: Key> Timers<K> {
     #[inline]
     fn open(&mut self, position: usize, now: [Timestamp; 3]) -> Fired<K> {
         let timers = &mut self.keys[position];
-        let mut open = Box::<OpenDelivery>::default();
+        let place = self.deliveries.insert(OpenDelivery::default());
+        let open = &mut self.deliveries[place];
         let mut group = TimerGroup::new();
         for (domain, now) in TimeDomain::ALL.into_iter().zip(now) {
             while let Some(due) = timers.armed.pop_due(domain, now) {
@@ -182,14 +198,14 @@ impl<K: Key> Timers<K> {
             // Firing lifts no restraint, so only this rank changes.
             self.ranks.ready[domain as usize].clear(position);
         }
-        timers.open = Some(open);
+        timers.open = Some(place as u32);
         Fired { key: self.keys.key(position).clone(), timers: group, row: Row(position as u32) }
     }
 
     /// Notes whether the token for the delivery of `key` is lost, and returns its timers.
     pub(super) fn set_dropped(&mut self, key: &Option<K>, dropped: bool) -> Option<TimerGroup> {
         let position = self.keys.find(key)?;
-        let open = self.keys[position].open.as_mut()?;
+        let open = &mut self.deliveries[self.keys[position].open? as usize];
         open.dropped = dropped;
         Some(open.timers.iter().map(|(timer, _)| *timer).collect())
     }
@@ -198,11 +214,13 @@ impl<K: Key> Timers<K> {
     #[cfg(feature = "serde")]
     pub(super) fn restore_fired(&mut self, key: Option<K>, timer: Timer, since: Timestamp) -> bool {
         let position = self.keys.find_or_insert(key, KeyTimers::default);
-        let open = self.keys[position].open.get_or_insert_default();
+        let new = || self.deliveries.insert(OpenDelivery::default()) as u32;
+        let place = *self.keys[position].open.get_or_insert_with(new);
+        let open = &mut self.deliveries[place as usize];
         open.timers.insert(open.timers.partition_point(|other| other.0 < timer), (timer, since));
         let first = open.timers.len() == 1;
         self.live[timer.domain() as usize] += 1;
-        self.ranks.update(position, &self.keys[position]);
+        self.ranks.update(position, &self.keys[position], &self.deliveries);
         first
     }
 
@@ -217,7 +235,7 @@ impl<K: Key> Timers<K> {
                 }
             }
             let timers = &self.keys[position];
-            self.ranks.update(position, timers);
+            self.ranks.update(position, timers, &self.deliveries);
             if timers.armed.is_empty() && timers.open.is_none() {
                 self.keys.remove(position);
             }
@@ -257,7 +275,8 @@ impl<K: Key> Timers<K> {
     }
 
     fn fired(&self, position: usize) -> impl Iterator<Item = ((Timer, Timestamp), TimerState)> {
-        self.keys[position].open.iter().flat_map(|open| {
+        self.keys[position].open.iter().flat_map(|&open| {
+            let open = &self.deliveries[open as usize];
             let state = if open.dropped { TimerState::Dropped } else { TimerState::Fired };
             open.timers.iter().map(move |timer| (*timer, state))
         })
