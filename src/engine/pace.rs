@@ -16,6 +16,8 @@ const LONGEST_DRAIN: Duration = Duration::from_micros(500);
 const BUSY: usize = 16;
 /// Waking a parked thread costs its committer microseconds, so it is worth this long to avoid it.
 const LINGER: Duration = Duration::from_micros(25);
+/// How long a stream of commits is left to build up, once the propagator has caught up with it.
+const HOLD_OFF: Duration = Duration::from_micros(10);
 /// Where lingering is in vain, it is tried before only one sleep in this many.
 const RAREST_LINGER: u32 = 64;
 
@@ -36,6 +38,11 @@ impl Pace {
         draining_since.elapsed() >= self.drain
     }
 
+    /// Keeps away from the channel for a moment, unless somebody `is_waiting`.
+    pub(super) fn hold_off(is_waiting: impl Fn() -> bool) {
+        spin(HOLD_OFF, is_waiting);
+    }
+
     /// After a round of so many `commits`, waits a moment for more work, and says if it came.
     pub(super) fn linger(&mut self, commits: usize, has_work: impl Fn() -> bool) -> bool {
         // Loom's time stands still, and this adds no schedule that parking does not.
@@ -53,13 +60,9 @@ impl Pace {
             self.skips -= 1;
             return false;
         }
-        let since = Instant::now();
-        while since.elapsed() < LINGER {
-            if has_work() {
-                self.backoff = 0;
-                return true;
-            }
-            (0..16).for_each(|_| std::hint::spin_loop());
+        if spin(LINGER, has_work) {
+            self.backoff = 0;
+            return true;
         }
         self.backoff = (2 * self.backoff + 1).min(RAREST_LINGER - 1);
         self.skips = self.backoff;
@@ -69,4 +72,16 @@ impl Pace {
     pub(super) fn published(&mut self, since: Instant) {
         self.drain = (since.elapsed() * DRAIN_PER_PUBLICATION).clamp(SHORTEST_DRAIN, LONGEST_DRAIN);
     }
+}
+
+/// Spins for up to `time`, and says whether it stopped because it was `over`.
+fn spin(time: Duration, over: impl Fn() -> bool) -> bool {
+    let since = Instant::now();
+    while !cfg!(waterline_loom) && since.elapsed() < time {
+        if over() {
+            return true;
+        }
+        (0..16).for_each(|_| std::hint::spin_loop());
+    }
+    false
 }

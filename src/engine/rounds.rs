@@ -26,6 +26,8 @@ use crate::tracker::{Key, Shutdown, Tracker};
 
 /// How many commits are applied between looks at the time and at those who wait for room.
 const COMMITS_PER_CHECK: usize = 256;
+/// With fewer messages than this in the channel, a stream of them is best left to build up.
+const CLOSE_BEHIND: usize = 32;
 
 /// Those who wait come first, so that they are told even if dropping a key panics.
 pub(super) struct Rounds<K: Key> {
@@ -38,6 +40,8 @@ pub(super) struct Rounds<K: Key> {
     commits: Receiver<Message<K>>,
     /// Commits that have been applied since the last publication.
     unpublished: usize,
+    /// Whether the last commit came singly, and on the heels of another.
+    streaming: bool,
     pace: Pace,
     publisher: Publisher,
     /// For a replay, which must walk exactly where the recording did: only setting the manual
@@ -61,6 +65,7 @@ impl<K: Key> Rounds<K> {
             aborted: false,
             commits,
             unpublished: 0,
+            streaming: false,
             pace: Pace::new(),
             publisher,
             walk_only_on_tick,
@@ -158,7 +163,7 @@ impl<K: Key> Rounds<K> {
     }
 
     fn drain(&mut self, shared: &Shared<K>) {
-        let (mut since, mut unchecked) = (None, 0);
+        let (mut since, mut unchecked, mut messages) = (None, 0, 0);
         while self.owed > 0 || self.taken.is_empty() {
             let Ok(message) = self.commits.try_recv() else {
                 self.owed = 0;
@@ -170,7 +175,11 @@ impl<K: Key> Rounds<K> {
                 shared.recycle(buffer);
             }
             self.unpublished += commits;
-            unchecked += commits;
+            (unchecked, messages) = (unchecked + commits, messages + 1);
+            self.streaming = commits == 1 && messages > 1;
+            if messages % CLOSE_BEHIND == 0 && self.owed == 0 && self.is_close_behind() {
+                return;
+            }
             if unchecked >= COMMITS_PER_CHECK {
                 unchecked = 0;
                 if !shared.mailbox.room.is_empty() && self.is_half_empty() {
@@ -181,6 +190,12 @@ impl<K: Key> Rounds<K> {
                 }
             }
         }
+    }
+
+    /// Right behind a stream of single commits, we would take each of the channel's cache lines from
+    /// the senders as they write it.
+    fn is_close_behind(&self) -> bool {
+        self.streaming && self.commits.len() < CLOSE_BEHIND
     }
 
     fn is_half_empty(&self) -> bool {
@@ -249,6 +264,10 @@ impl<K: Key> Rounds<K> {
 
     /// Sleeps until there is something to do.
     fn rest(&mut self, shared: &Shared<K>, commits: usize) {
+        if commits > 1 && self.is_close_behind() {
+            let mailbox = &shared.mailbox;
+            Pace::hold_off(|| !mailbox.requests.is_empty() || !mailbox.room.is_empty());
+        }
         let mut pace = self.pace;
         let has_work = self.has_work(shared) || pace.linger(commits, || self.has_work(shared));
         self.pace = pace;
