@@ -60,7 +60,11 @@ pub fn run<T: Send + 'static>(
     loop {
         let (stopped, own) = (work.outcome().is_some(), work.failure());
         roll.give_up(own.as_ref());
-        if (stopped && roll.all_gave_up()) || Instant::now() > deadline {
+        // A process can give up before it knows that the fault is its own, and say why only later.
+        // So the others wait for a reason, and it waits for them to have gone with it.
+        let heard = stopped && roll.all_gave_up() && roll.failure().is_some();
+        let settled = if own.is_some() { roll.is_alone() } else { heard };
+        if settled || Instant::now() > deadline {
             return Err(own.or_else(|| roll.failure()).unwrap_or_else(job::peer_failed));
         }
         roll.step(worker);

@@ -169,6 +169,10 @@ impl<'a> Roll<'a> {
         self.members.iter().all(|member| member.gave_up || member.lost)
     }
 
+    pub fn is_alone(&self) -> bool {
+        self.members.iter().enumerate().all(|(peer, member)| peer == self.plan.own || member.lost)
+    }
+
     pub fn is_broken(&self) -> bool {
         self.disagreement.is_some() || self.members.iter().any(|one| one.gave_up || one.lost)
     }
