@@ -17,7 +17,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use waterline::source::{BoundedOutOfOrderness, Partitions, SavedPartitions};
 use waterline::{
-    Bundle, BundleId, Checkpoint, Commit, CommitId, Committer, Engine, Graph, Timer, Timestamp,
+    Batch, Bundle, BundleId, Checkpoint, Commit, CommitId, Committer, Engine, Graph, Timer,
+    Timestamp,
 };
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -102,14 +103,14 @@ impl Journal {
     fn commit(
         &self,
         committer: &mut Committer<u32>,
-        mut commits: Vec<Commit<u32>>,
+        commits: Vec<Commit<u32>>,
         effect: impl FnOnce(&[Bundle]) -> Effect,
     ) -> Result<(Vec<Bundle>, Option<Bundle>)> {
-        let (mut outputs, mut remainders) = (Vec::new(), Vec::new());
+        let mut batch = Batch::from_iter(commits);
         let mut notes = self.0.lock().unwrap();
-        committer.commit_batch(&mut commits, &mut outputs, &mut remainders)?;
-        notes.push((committer.last_commit(), effect(&outputs)));
-        Ok((outputs, remainders.pop()))
+        committer.commit_batch(&mut batch)?;
+        notes.push((committer.last_commit(), effect(&batch.outputs)));
+        Ok((batch.outputs, batch.remainders.pop()))
     }
 }
 

@@ -88,7 +88,7 @@ mod tracker;
 pub mod window;
 
 pub use engine::{
-    Abandoned, Bundle, Bundles, Commit, Committer, Delivery, Engine, EngineBuilder, Error,
+    Abandoned, Batch, Bundle, Bundles, Commit, Committer, Delivery, Engine, EngineBuilder, Error,
     Explanation, Propagator, Reader, Refused, RefusedBatch, Restraint, RestraintKind, Snapshot,
     Stats, Stopped, TransformStats, Wait,
 };

@@ -1,6 +1,6 @@
 //! Memory must follow what is live, not what has been, even while a reader holds an old snapshot.
 
-use waterline::{Bundle, Commit, Engine, Graph, Timer, Timestamp};
+use waterline::{Batch, Bundle, Commit, Engine, Graph, Timer, Timestamp};
 
 use crate::heap::live_bytes;
 
@@ -39,22 +39,25 @@ fn measure(what: &str, count: u64, engine: &Engine<i64>, mut round: impl FnMut(i
 pub fn keys(count: u64) {
     let (engine, [a, _b]) = start();
     let (keyed, mut committer) = (engine.graph().transform("keyed").unwrap(), engine.committer());
-    let (mut batch, mut position) = (Vec::new(), vec![a]);
+    let mut batch = Batch::new();
+    batch.remainders.push(a);
     measure("keys", count, &engine, |first| {
-        batch.extend((first..first + LIVE).map(|key| {
+        batch.commits.extend((first..first + LIVE).map(|key| {
             let at = Timestamp::from_millis(key);
             Commit::at(keyed).key(key).hold(at).set_timer(Timer::event(at))
         }));
         let next = Timestamp::from_millis(first + LIVE);
-        batch.push(Commit::completing(position.remove(0)).remainder(next));
-        committer.commit_batch(&mut batch, &mut Vec::new(), &mut position).unwrap();
+        batch.commits.push(Commit::completing(batch.remainders.remove(0)).remainder(next));
+        committer.commit_batch(&mut batch).unwrap();
         let due = engine.take_timers(usize::MAX).unwrap();
         assert!(due.iter().map(|delivery| *delivery.key().unwrap()).eq(first..first + LIVE));
-        batch.extend(due.into_iter().map(|delivery| Commit::finishing(delivery).release_hold()));
-        committer.commit_batch(&mut batch, &mut Vec::new(), &mut position).unwrap();
+        batch
+            .commits
+            .extend(due.into_iter().map(|delivery| Commit::finishing(delivery).release_hold()));
+        committer.commit_batch(&mut batch).unwrap();
     });
     let marks = engine.watermarks(keyed).unwrap();
-    assert_eq!(marks.output(), position[0].earliest());
+    assert_eq!(marks.output(), batch.remainders[0].earliest());
 }
 
 /// `b` stays at 0, with a bundle pending in the join, while bundles from `a` pass through.
@@ -64,12 +67,15 @@ pub fn straggler(count: u64) {
     let (mut committer, zero) = (engine.committer(), Timestamp::from_millis(0));
     let _stuck =
         committer.commit(Commit::completing(b).output(from_b, zero).remainder(zero)).unwrap();
-    let (mut batch, mut outputs, mut position) = (Vec::new(), Vec::new(), vec![a]);
+    let mut batch = Batch::new();
+    batch.remainders.push(a);
     measure("advances past a straggler", count, &engine, |first| {
         for at in (first..first + LIVE).map(Timestamp::from_millis) {
-            batch.extend(outputs.drain(..).map(Commit::completing));
-            batch.push(Commit::completing(position.remove(0)).output(from_a, at).remainder(at));
-            committer.commit_batch(&mut batch, &mut outputs, &mut position).unwrap();
+            batch.commits.extend(batch.outputs.drain(..).map(Commit::completing));
+            batch.commits.push(
+                Commit::completing(batch.remainders.remove(0)).output(from_a, at).remainder(at),
+            );
+            committer.commit_batch(&mut batch).unwrap();
         }
     });
     let join = engine.graph().transform("join").unwrap();

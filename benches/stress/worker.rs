@@ -6,7 +6,7 @@ use std::{iter, mem, thread};
 
 use fastrand::Rng;
 use waterline::{
-    Bundle, Commit, Committer, Delivery, Error, TimeDomain, Timer, Timestamp, TransformId,
+    Batch, Bundle, Commit, Committer, Delivery, Error, TimeDomain, Timer, Timestamp, TransformId,
 };
 
 use crate::job::{Entry, Job, Key, Promise};
@@ -18,19 +18,18 @@ struct Worker<'a> {
     job: &'a Job,
     rng: &'a mut Rng,
     committer: Committer<Key>,
-    commits: Vec<Commit<Key>>,
-    /// One for each output that `commits` will give, and one for each remainder.
+    batch: Batch<Key>,
+    /// One for each output that `batch` will give, and one for each remainder.
     promises: Vec<Promise>,
     remainder_promises: Vec<Promise>,
-    /// The keys whose deliveries `commits` finishes.
+    /// The keys whose deliveries `batch` finishes.
     finished: Vec<Key>,
 }
 
 pub fn work(job: &Job, rng: &mut Rng) {
-    let (commits, promises, remainder_promises, finished) = Default::default();
+    let (batch, promises, remainder_promises, finished) = Default::default();
     let committer = job.engine.committer();
-    let mut worker =
-        Worker { job, rng, committer, commits, promises, remainder_promises, finished };
+    let mut worker = Worker { job, rng, committer, batch, promises, remainder_promises, finished };
     while !job.engine.is_done() {
         worker.turn();
     }
@@ -103,7 +102,7 @@ impl Worker<'_> {
                 self.remainder_promises.push(promise);
             }
         }
-        self.commits.push(commit);
+        self.batch.commits.push(commit);
         true
     }
 
@@ -206,7 +205,7 @@ impl Worker<'_> {
             if self.one_in(4) {
                 commit = self.emit(commit, id, held, Promise::OnTime);
             }
-            self.commits.push(commit);
+            self.batch.commits.push(commit);
             self.finished.push(key);
         }
     }
@@ -222,28 +221,26 @@ impl Worker<'_> {
     }
 
     fn send(&mut self, completed: usize) {
-        let (job, count) = (self.job, self.commits.len());
-        let (mut made, mut rest) = (Vec::new(), Vec::new());
+        let (job, count) = (self.job, self.batch.commits.len());
         match self.rng.u8(..8) {
             0 => {
-                for commit in self.commits.drain(..) {
+                for commit in self.batch.commits.drain(..) {
                     let mut bundles = self.committer.commit(commit).unwrap();
-                    rest.extend(bundles.remainder());
-                    made.extend(bundles);
+                    self.batch.remainders.extend(bundles.remainder());
+                    self.batch.outputs.extend(bundles);
                 }
             }
             1 => {
-                while let Err(no) =
-                    self.committer.try_commit_batch(&mut self.commits, &mut made, &mut rest)
-                {
+                while let Err(no) = self.committer.try_commit_batch(&mut self.batch) {
                     assert_eq!(no.error(), &Error::Full);
                     self.committer.when_room().wait().unwrap();
                 }
             }
-            _ => self.committer.commit_batch(&mut self.commits, &mut made, &mut rest).unwrap(),
+            _ => self.committer.commit_batch(&mut self.batch).unwrap(),
         }
+        let Batch { outputs: made, remainders: rest, .. } = &mut self.batch;
         assert_eq!((made.len(), rest.len()), (self.promises.len(), self.remainder_promises.len()));
-        made.append(&mut rest);
+        made.append(rest);
         self.promises.append(&mut self.remainder_promises);
         job.commits.fetch_add(count as u64, Relaxed);
         job.timers.fetch_add(self.finished.len() as u64, Relaxed);
@@ -251,6 +248,6 @@ impl Worker<'_> {
         for key in mem::take(&mut self.finished) {
             *job.ledger[key.0].lock().unwrap() = Entry::Free;
         }
-        job.queue.lock().unwrap().extend(made.into_iter().zip(self.promises.drain(..)));
+        job.queue.lock().unwrap().extend(made.drain(..).zip(self.promises.drain(..)));
     }
 }

@@ -4,7 +4,9 @@
 //! it on. Committing a bundle passes it to the next transform, until a sink takes it. Each thread
 //! works through its own positions and bundles in turn, and about 1,000 are in flight in all.
 
-use waterline::{Bundle, CollectionId, Commit, Committer, Engine, Graph, Timestamp, TransformId};
+use waterline::{
+    Batch, Bundle, CollectionId, Commit, Committer, Engine, Graph, Timestamp, TransformId,
+};
 
 const IN_FLIGHT: usize = 1000;
 
@@ -197,7 +199,7 @@ impl Setup {
             Singly { committer: self.engine.committer(), collections: &self.collections };
         match load.batch {
             1 => load.drive(&mut singly, start),
-            _ => load.drive(&mut Batched { singly, commits: Vec::new() }, start),
+            _ => load.drive(&mut Batched { singly, batch: Batch::new() }, start),
         }
     }
 }
@@ -250,7 +252,7 @@ impl Worker for Singly<'_> {
 /// Commits to the engine in batches.
 struct Batched<'a> {
     singly: Singly<'a>,
-    commits: Vec<Commit<u64>>,
+    batch: Batch<u64>,
 }
 
 impl Worker for Batched<'_> {
@@ -268,7 +270,11 @@ impl Worker for Batched<'_> {
         remainders: &mut Vec<Bundle>,
     ) {
         let collections = self.singly.collections;
-        self.commits.extend(batch.map(|step| commit_for(step, collections)));
-        self.singly.committer.commit_batch(&mut self.commits, outputs, remainders).unwrap();
+        self.batch.commits.extend(batch.map(|step| commit_for(step, collections)));
+        // Lent for the call, so that the new tokens land where the rivals put theirs.
+        std::mem::swap(&mut self.batch.outputs, outputs);
+        self.singly.committer.commit_batch(&mut self.batch).unwrap();
+        std::mem::swap(&mut self.batch.outputs, outputs);
+        remainders.append(&mut self.batch.remainders);
     }
 }

@@ -1,6 +1,6 @@
 //! Many keys, each with one timer, through the engine.
 
-use waterline::{Bundle, Commit, Committer, Engine, Graph, Timer, Timestamp, TransformId};
+use waterline::{Batch, Bundle, Commit, Committer, Engine, Graph, Timer, Timestamp, TransformId};
 
 const BATCH: usize = 64;
 const TAKE: usize = 4096;
@@ -9,7 +9,7 @@ pub struct Storm {
     committer: Committer<u64>,
     position: Option<Bundle>,
     transform: TransformId,
-    commits: Vec<Commit<u64>>,
+    batch: Batch<u64>,
     engine: Engine<u64>,
 }
 
@@ -22,20 +22,18 @@ impl Storm {
         let mut builder = Engine::builder(graph.build().unwrap());
         let position = builder.initial_bundle(source, Timestamp::MIN).ok();
         let engine = builder.start().unwrap();
-        Self { committer: engine.committer(), position, transform, commits: Vec::new(), engine }
+        Self { committer: engine.committer(), position, transform, batch: Batch::new(), engine }
     }
 
     #[inline]
     fn commit_all(&mut self, commits: impl Iterator<Item = Commit<u64>>) {
         for commit in commits {
-            self.commits.push(commit);
-            if self.commits.len() == BATCH {
-                self.committer
-                    .commit_batch(&mut self.commits, &mut Vec::new(), &mut Vec::new())
-                    .unwrap();
+            self.batch.commits.push(commit);
+            if self.batch.commits.len() == BATCH {
+                self.committer.commit_batch(&mut self.batch).unwrap();
             }
         }
-        self.committer.commit_batch(&mut self.commits, &mut Vec::new(), &mut Vec::new()).unwrap();
+        self.committer.commit_batch(&mut self.batch).unwrap();
     }
 
     /// Key `k` gets what `change` makes of `times[k]`.

@@ -6,7 +6,7 @@ use super::message::{Body, Message};
 use super::plain::{Encoded, Plain, Unissued};
 use super::shared::Shared;
 use super::token::NO_ENGINE;
-use super::{Bundle, Bundles, Commit, Error, Refused, RefusedBatch, Wait};
+use super::{Batch, Bundle, Bundles, Commit, Error, Refused, RefusedBatch, Wait};
 use crate::sync::{Arc, TrySendError};
 use crate::tracker::{BundleId, Changes, Key};
 
@@ -33,9 +33,9 @@ use crate::tracker::{BundleId, Changes, Key};
 /// let mut committer = engine.committer();
 /// let [early, late] = [10, 20].map(Timestamp::from_millis);
 /// let outputs = committer.commit(Commit::completing(position).output(lines, early).output(lines, late))?;
-///
-/// let mut batch: Vec<_> = outputs.map(Commit::completing).collect();
-/// committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new())?;
+/// for line in outputs {
+///     committer.commit(Commit::completing(line))?;
+/// }
 /// engine.flush()?;
 /// assert!(engine.watermarks(print)?.is_done());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
@@ -90,54 +90,40 @@ impl<K: Key> Committer<K> {
         self.send_one(commit, IfFull::Refuse)
     }
 
-    /// Sends all of `commits` as one, waiting for room if the queue is full. Readers see the whole
-    /// batch or none of it, and it costs much less than sending them singly.
-    ///
-    /// It empties `commits`. Commit by commit, it appends the bundles for their outputs to
-    /// `outputs`, in the order of [`Bundles`], and those for their remainders to `remainders`. Use
-    /// the vectors again, and nothing is allocated.
+    /// Sends the commits of `batch` as one, waiting for room if the queue is full, and adds the
+    /// bundles that they made to it. That costs much less than sending them singly. [`Batch`] has
+    /// an example.
     ///
     /// # Errors
     ///
-    /// If any commit is not valid or the engine has stopped. The vectors are then unchanged.
-    pub fn commit_batch(
-        &mut self,
-        commits: &mut Vec<Commit<K>>,
-        outputs: &mut Vec<Bundle>,
-        remainders: &mut Vec<Bundle>,
-    ) -> Result<(), RefusedBatch> {
-        self.send_many(commits, outputs, remainders, IfFull::Wait)
+    /// If any commit is not valid or the engine has stopped. The batch is then unchanged.
+    pub fn commit_batch(&mut self, batch: &mut Batch<K>) -> Result<(), RefusedBatch> {
+        self.send_many(batch, IfFull::Wait)
     }
 
     /// As [`commit_batch`](Self::commit_batch), but never waits for room.
+    /// [`when_room`](Self::when_room) has an example.
     ///
     /// # Errors
     ///
     /// As `commit_batch`, and with [`Error::Full`] if the queue is full.
-    pub fn try_commit_batch(
-        &mut self,
-        commits: &mut Vec<Commit<K>>,
-        outputs: &mut Vec<Bundle>,
-        remainders: &mut Vec<Bundle>,
-    ) -> Result<(), RefusedBatch> {
-        self.send_many(commits, outputs, remainders, IfFull::Refuse)
+    pub fn try_commit_batch(&mut self, batch: &mut Batch<K>) -> Result<(), RefusedBatch> {
+        self.send_many(batch, IfFull::Refuse)
     }
 
-    /// Ready once the queue has had room for a [`try_commit`](Self::try_commit). Another thread may
-    /// take the room first.
+    /// Ready once the queue has had room for a `try_` call. Another thread may take the room first.
     ///
-    /// This is how async code commits. The commit stays with you meanwhile, so the wait can be
-    /// cancelled without losing its token.
+    /// This is how async code commits. The function below is cancel-safe, because the tokens stay
+    /// in the caller's batch. One that owned a commit while it waited would drop it if cancelled.
     ///
     /// ```
-    /// # use waterline::{Bundles, Commit, Committer, Error};
-    /// async fn send(committer: &mut Committer<u64>, mut commit: Commit<u64>) -> Result<Bundles, Error> {
+    /// # use waterline::{Batch, Committer, Error};
+    /// async fn send(committer: &mut Committer<u64>, batch: &mut Batch<u64>) -> Result<(), Error> {
     ///     loop {
-    ///         match committer.try_commit(commit) {
-    ///             Err(refused) if *refused.error() == Error::Full => commit = refused.into_commit(),
+    ///         match committer.try_commit_batch(batch) {
+    ///             Err(refused) if *refused.error() == Error::Full => committer.when_room().await?,
     ///             result => return Ok(result?),
     ///         }
-    ///         committer.when_room().await?;
     ///     }
     /// }
     /// ```
@@ -213,13 +199,8 @@ impl<K: Key> Committer<K> {
         result
     }
 
-    fn send_many(
-        &mut self,
-        commits: &mut Vec<Commit<K>>,
-        outputs: &mut Vec<Bundle>,
-        remainders: &mut Vec<Bundle>,
-        if_full: IfFull,
-    ) -> Result<(), RefusedBatch> {
+    fn send_many(&mut self, batch: &mut Batch<K>, if_full: IfFull) -> Result<(), RefusedBatch> {
+        let Batch { commits, outputs, remainders } = batch;
         if !commits.is_empty() {
             self.send(commits, outputs, remainders, if_full)?;
             commits.clear();

@@ -164,7 +164,7 @@ impl<K: Key> From<Refused<K>> for Error {
     }
 }
 
-/// Why a batch was not accepted. Its commits are still in the caller's vector.
+/// Why a batch was not accepted. Its commits are still in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RefusedBatch(Box<(Error, Option<usize>)>);
 

@@ -8,6 +8,7 @@
 //! Each part of the protocol opens its own file: `lane` (naming bundles), `bell` (sleeping),
 //! `rounds` (the order of commits and requests), `board` (publishing) and `reply` (answering).
 
+mod batch;
 mod bell;
 mod board;
 mod builder;
@@ -41,6 +42,7 @@ mod token;
 mod wait;
 mod waiters;
 
+pub use batch::Batch;
 pub use builder::EngineBuilder;
 #[cfg(feature = "serde")]
 pub use checkpoint::{Checkpoint, CommitId, RestoreError};

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::context::{Effects, Timeline};
 use super::control::Control;
-use super::stream::Batch;
+use super::stream::Events;
 use super::{AnyKey, Context, Enforcement, Event, JobError, Outcome, Step, Transform};
 use crate::{BundleId, Engine, TimeDomain, Timer, Timestamp, Watermarks};
 
@@ -48,7 +48,7 @@ impl<X: Transform> Clone for Entry<X> {
 
 /// An event, where it lies in the bundle that brought it.
 pub(super) struct Deferred<T> {
-    batch: Batch<T>,
+    batch: Events<T>,
     index: u32,
     bundle: BundleId,
 }
@@ -163,7 +163,7 @@ impl<'a, X: Transform> Evaluation<'a, X> {
         &mut self,
         key: &X::Key,
         entry: &mut Entry<X>,
-        (batch, bundle): (&Batch<X::Input>, BundleId),
+        (batch, bundle): (&Events<X::Input>, BundleId),
         indexes: &[u32],
         ordered: bool,
     ) -> Result<(), JobError> {

@@ -309,7 +309,7 @@ impl<T, G: Generator<T>> Intake<T, G> {
         let room =
             Vec::with_capacity(if events.len() >= link.bundle_size { events.len() } else { 0 });
         link.outlet.pack(mem::replace(events, room), &mut link.outbox)?;
-        link.outbox.commits.push(commit);
+        link.outbox.batch.commits.push(commit);
         link.outbox.receipt = receipt;
         (link.position, link.note) = (link.outbox.send(id, &self.control)?, note);
 

@@ -139,7 +139,7 @@ impl<X: Transform> Keyed<X> {
         let resolved = evaluation.resolved.extract_if(.., |bundle| *bundle == id).count();
         let unprocessed = evaluation.deferred.len() - resolved;
         let earliest = evaluation.deferred.iter().map(|event| event.event().watermark()).min();
-        outbox.commits.push(match earliest.filter(|_| unprocessed > 0) {
+        outbox.batch.commits.push(match earliest.filter(|_| unprocessed > 0) {
             Some(earliest) => Commit::completing(token).remainder(earliest),
             None => Commit::completing(token),
         });
@@ -160,7 +160,7 @@ impl<X: Transform> Keyed<X> {
                 })
             })
         })?;
-        outbox.commits.extend(due.into_iter().map(Commit::finishing));
+        outbox.batch.commits.extend(due.into_iter().map(Commit::finishing));
         self.commit(evaluation, outbox).map(drop)
     }
 
@@ -210,7 +210,7 @@ impl<X: Transform> Keyed<X> {
             if let Occupied(mut remainder) = lock(&self.remainders).entry(bundle) {
                 remainder.get_mut().1 -= 1;
                 if remainder.get().1 == 0 {
-                    outbox.commits.push(Commit::completing(remainder.remove().0));
+                    outbox.batch.commits.push(Commit::completing(remainder.remove().0));
                 }
             }
         }
@@ -239,7 +239,7 @@ impl<X: Transform> Keyed<X> {
                     timers[timer.domain() as usize] += 1;
                     commit = commit.set_timer(timer);
                 }
-                outbox.commits.push(hold.into_iter().fold(commit, Commit::hold));
+                outbox.batch.commits.push(hold.into_iter().fold(commit, Commit::hold));
             }
             (self.tidy)(&mut entry.state);
             if entry.is_empty() {

@@ -3,7 +3,7 @@ use super::relay::Receipt;
 use super::scheduler::{Address, Payload, Task, Work};
 use super::{AnyKey, JobError};
 use crate::sync::Arc;
-use crate::{Bundle, CollectionId, Commit, Committer, Error, Timestamp, TransformId};
+use crate::{Batch, Bundle, CollectionId, Commit, Committer, Error, Timestamp, TransformId};
 
 /// Events on their way to one shard, before the engine has counted them.
 pub(super) struct Parcel {
@@ -16,16 +16,14 @@ pub(super) struct Parcel {
 /// One result in the making, which goes to the engine as one batch and only then to the queues.
 pub(super) struct Outbox {
     pub(super) parcels: Vec<Parcel>,
-    /// These have no outputs, and at most one has a remainder.
-    pub(super) commits: Vec<Commit<AnyKey>>,
+    /// Its commits have no outputs, and at most one has a remainder.
+    pub(super) batch: Batch<AnyKey>,
     pub(super) receipt: Option<Arc<Receipt>>,
     /// Whether the consumers had room for more when outputs were last queued.
     pub(super) has_room: bool,
     /// How many more timers the engine has because of events, for the scheduler's debt.
     pub(super) added_timers: usize,
     committer: Committer<AnyKey>,
-    outputs: Vec<Bundle>,
-    remainders: Vec<Bundle>,
     tasks: Vec<Task>,
 }
 
@@ -33,13 +31,11 @@ impl Outbox {
     pub(super) fn new(committer: Committer<AnyKey>) -> Self {
         Self {
             parcels: Vec::new(),
-            commits: Vec::new(),
+            batch: Batch::new(),
             receipt: None,
             has_room: true,
             added_timers: 0,
             committer,
-            outputs: Vec::new(),
-            remainders: Vec::new(),
             tasks: Vec::new(),
         }
     }
@@ -54,17 +50,16 @@ impl Outbox {
         let receipt = self.receipt.take();
         if !self.parcels.is_empty() {
             let output = |commit: Commit<_>, p: &Parcel| commit.output(p.collection, p.earliest);
-            self.commits.push(self.parcels.iter().fold(Commit::at(transform), output));
+            self.batch.commits.push(self.parcels.iter().fold(Commit::at(transform), output));
         }
-        let (outputs, remainders) = (&mut self.outputs, &mut self.remainders);
-        if let Err(refused) = self.committer.commit_batch(&mut self.commits, outputs, remainders) {
+        if let Err(refused) = self.committer.commit_batch(&mut self.batch) {
             let name = control.started().graph().transform_name(transform).unwrap_or_default();
             return Err(match refused.error().clone() {
                 error @ Error::Stopped(_) => error.into(),
                 error => JobError::failed(name, error),
             });
         }
-        let tokens = outputs.drain(..);
+        let tokens = self.batch.outputs.drain(..);
         self.tasks.extend(self.parcels.drain(..).zip(tokens).map(|(parcel, token)| Task {
             to: parcel.to,
             work: Work::Events(token, parcel.payload),
@@ -73,6 +68,6 @@ impl Outbox {
         if !self.tasks.is_empty() {
             self.has_room = control.scheduler.submit(transform.index(), &mut self.tasks);
         }
-        Ok(self.remainders.pop())
+        Ok(self.batch.remainders.pop())
     }
 }

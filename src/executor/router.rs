@@ -11,7 +11,7 @@ use super::Transform;
 use super::event::least_watermark;
 use super::key::shard_of;
 use super::scheduler::Payload;
-use super::stream::{Batch, Route};
+use super::stream::{Events, Route};
 use crate::Timestamp;
 use crate::sync::{Arc, OnceLock};
 
@@ -30,7 +30,7 @@ impl<X> Router<X> {
 
 /// One shard's part of a batch.
 pub(super) struct Part<X: Transform> {
-    pub(super) batch: Batch<X::Input>,
+    pub(super) batch: Events<X::Input>,
     /// The indexes of all the batch's events, key by key, and each key's in order.
     order: Arc<Vec<u32>>,
     groups: Vec<Group<X::Key>>,
@@ -64,7 +64,7 @@ impl<X: Transform> Part<X> {
 }
 
 impl<X: Transform> Route<X::Input> for Router<X> {
-    fn route(&self, batch: &Batch<X::Input>, send: &mut dyn FnMut(usize, Timestamp, Payload)) {
+    fn route(&self, batch: &Events<X::Input>, send: &mut dyn FnMut(usize, Timestamp, Payload)) {
         let len = u32::try_from(batch.len()).expect("a bundle has fewer than 2^32 events");
         let mut table = HashTable::<u32>::with_capacity(batch.len().min(128));
         let mut groups = Vec::<Group<X::Key>>::new();

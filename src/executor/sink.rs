@@ -1,7 +1,7 @@
 use super::control::Control;
 use super::outbox::Outbox;
 use super::scheduler::Work;
-use super::stream::{Batch, Stage, Whole, unpack};
+use super::stream::{Events, Stage, Whole, unpack};
 use super::{BoxError, Event, Job, JobError, Stream};
 use crate::sync::{Arc, Mutex, lock};
 use crate::{Commit, Timestamp, TransformId};
@@ -124,8 +124,8 @@ impl<T: 'static> Stage for SinkStage<T> {
         }
         match work {
             Work::Events(token, payload) => {
-                sink.write(&unpack::<Batch<T>>(payload)).map_err(failed)?;
-                outbox.commits.push(Commit::completing(token));
+                sink.write(&unpack::<Events<T>>(payload)).map_err(failed)?;
+                outbox.batch.commits.push(Commit::completing(token));
                 outbox.send(self.id, &self.control).map(drop)
             }
             Work::Finish => sink.finish().map_err(failed),

@@ -1,7 +1,7 @@
 use super::control::Control;
 use super::outbox::Outbox;
 use super::scheduler::Work;
-use super::stream::{Batch, Outlet, Stage, Whole, unpack};
+use super::stream::{Events, Outlet, Stage, Whole, unpack};
 use super::{Event, Job, JobError, Stream};
 use crate::sync::Arc;
 use crate::{Commit, TransformId};
@@ -72,8 +72,8 @@ struct Stateless<T, U> {
 impl<T: 'static, U> Stage for Stateless<T, U> {
     fn run(&self, work: Work, outbox: &mut Outbox) -> Result<(), JobError> {
         let Work::Events(token, payload) = work else { return Ok(()) };
-        self.outlet.pack((self.apply)(&unpack::<Batch<T>>(payload)), outbox)?;
-        outbox.commits.push(Commit::completing(token));
+        self.outlet.pack((self.apply)(&unpack::<Events<T>>(payload)), outbox)?;
+        outbox.batch.commits.push(Commit::completing(token));
         outbox.send(self.id, &self.control).map(drop)
     }
 }

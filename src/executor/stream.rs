@@ -53,19 +53,19 @@ impl<T> fmt::Debug for Stream<T> {
 }
 
 /// Events as their consumers share them.
-pub(super) type Batch<T> = Arc<Vec<Event<T>>>;
+pub(super) type Events<T> = Arc<Vec<Event<T>>>;
 
 /// How a consumer wants a batch split among its shards.
 pub(super) trait Route<T>: Send + Sync {
     /// Calls `send` with a shard, where its part holds the watermark, and the part.
-    fn route(&self, batch: &Batch<T>, send: &mut dyn FnMut(usize, Timestamp, Payload));
+    fn route(&self, batch: &Events<T>, send: &mut dyn FnMut(usize, Timestamp, Payload));
 }
 
 /// For a consumer with one shard.
 pub(super) struct Whole;
 
 impl<T: Send + Sync + 'static> Route<T> for Whole {
-    fn route(&self, batch: &Batch<T>, send: &mut dyn FnMut(usize, Timestamp, Payload)) {
+    fn route(&self, batch: &Events<T>, send: &mut dyn FnMut(usize, Timestamp, Payload)) {
         send(0, least_watermark(batch), Box::new(batch.clone()));
     }
 }

@@ -14,7 +14,7 @@ use super::format::{
 };
 use super::names::TimerNames;
 use super::work::Work;
-use crate::engine::{Commit, Committer, Delivery, Engine};
+use crate::engine::{Batch, Commit, Committer, Delivery, Engine, Error};
 use crate::graph::{Graph, TransformId};
 use crate::time::{ManualClock, Timestamp};
 
@@ -177,17 +177,16 @@ impl Player {
         batch.push(self.describe(commit, &line)?);
         batch.extend(delivery);
 
-        let (mut tokens, mut remainder) = (Vec::new(), Vec::new());
-        let sent = self.committer.commit_batch(&mut batch, &mut tokens, &mut remainder);
-        sent.map_err(|refused| refused.error().clone())?;
+        let mut batch = Batch::from_iter(batch);
+        self.committer.commit_batch(&mut batch).map_err(Error::from)?;
         self.stale = true;
 
-        let mut tokens = tokens.into_iter();
+        let mut tokens = batch.outputs.into_iter();
         for (output, copies) in line.outputs.iter().zip(copies) {
             self.work.add_bundle(output.id, output.key.clone(), tokens.by_ref().take(copies))?;
         }
         if let Some(rest) = &line.unprocessed {
-            self.work.add_bundle(rest.id, bundle_key, remainder)?;
+            self.work.add_bundle(rest.id, bundle_key, batch.remainders)?;
         }
         line.outputs.iter().try_for_each(|output| {
             self.compare(|| format!("`sync` of bundle {}", output.id), output.sync, Some(stamp))

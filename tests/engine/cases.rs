@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use waterline::{Clock, Commit, RestraintKind, Shutdown, Stopped, Timer};
+use waterline::{Batch, Clock, Commit, RestraintKind, Shutdown, Stopped, Timer};
 
 use crate::heap::thread_live_bytes;
 use crate::support::{Job, MAX, PATIENCE, WAYS, Way, ms, without_hanging};
@@ -28,11 +28,13 @@ fn boundary() {
 #[test]
 fn storm() {
     let mut job = Job::<i64>::with(PAIR, Way::OwnThread, |builder| builder.queue_capacity(4));
-    let (work, mut batch) = (job.id("work"), Vec::new());
+    let (work, mut batch) = (job.id("work"), Batch::new());
     for thousand in 0..1000 {
         let keys = (1..=1000).map(|key| key * 1000 - thousand);
-        batch.extend(keys.map(|key| Commit::at(work).key(key).set_timer(Timer::event(ms(key)))));
-        job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+        batch
+            .commits
+            .extend(keys.map(|key| Commit::at(work).key(key).set_timer(Timer::event(ms(key)))));
+        job.committer.commit_batch(&mut batch).unwrap();
     }
     job.advance("source", 2_000_000);
 
@@ -147,17 +149,17 @@ fn churn() {
     let mut live_after = |rounds: std::ops::Range<i64>| {
         for round in rounds {
             let timer = |key| Timer::event(ms(key));
-            let mut batch: Vec<_> = (round * 100..(round + 1) * 100)
+            let mut batch: Batch<_> = (round * 100..(round + 1) * 100)
                 .map(|key| Commit::at(keyed).key(key).hold(ms(key)).set_timer(timer(key)))
                 .collect();
-            job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+            job.committer.commit_batch(&mut batch).unwrap();
             let a = job.collection("a");
             let outputs =
                 job.advance_with("a", (round + 1) * 100, |c| c.output(a, ms(round * 100)));
             outputs.for_each(|bundle| drop(job.commit(Commit::completing(bundle))));
             let due = job.take::<100>().into_iter();
-            batch.extend(due.map(|delivery| Commit::finishing(delivery).release_hold()));
-            job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+            batch.commits.extend(due.map(|delivery| Commit::finishing(delivery).release_hold()));
+            job.committer.commit_batch(&mut batch).unwrap();
         }
         thread_live_bytes()
     };
@@ -173,7 +175,7 @@ fn memory_is_given_back_after_a_burst() {
         for first in (0..50_000).step_by(100) {
             let keys = first..first + 100;
             let mut batch = keys.map(|key| change(Commit::at(work).key(key), key)).collect();
-            job.committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+            job.committer.commit_batch(&mut batch).unwrap();
             job.engine.flush().unwrap();
         }
         thread_live_bytes() - before

@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Barrier, Mutex};
 use std::thread::{self, ThreadId};
 
-use waterline::{Commit, Committer, Error, Key, Shutdown, Stopped, Timer, TransformId, Wait};
+use waterline::{
+    Batch, Commit, Committer, Error, Key, Shutdown, Stopped, Timer, TransformId, Wait,
+};
 
 use crate::support::{Job, MAX, WAYS, Way, ms, without_hanging};
 
@@ -112,12 +114,9 @@ fn a_dropped_engine_gives_everyone_an_error() {
             assert_all_told(bystanders, &Stopped::Dropped);
             job.thread.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
             assert_eq!(reader.get().output(), ms(7), "what was committed is published");
-            let mut batch = vec![Commit::completing(position)];
-            let refused = job
-                .committer
-                .commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new())
-                .unwrap_err();
-            assert_eq!((refused.error(), batch.len()), (&Stopped::Dropped.into(), 1));
+            let mut batch = Batch::from_iter([Commit::completing(position)]);
+            let refused = job.committer.commit_batch(&mut batch).unwrap_err();
+            assert_eq!((refused.error(), batch.commits.len()), (&Stopped::Dropped.into(), 1));
         }
     });
 }

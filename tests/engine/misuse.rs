@@ -1,6 +1,6 @@
 //! A caller's mistake gets a clear error, changes nothing, and loses no token.
 
-use waterline::{Bundle, Commit, Engine, Error, Timer};
+use waterline::{Batch, Bundle, Commit, Engine, Error, Timer};
 
 use crate::support::{Job, MAX, MIN, Way, graph, ms};
 
@@ -23,10 +23,10 @@ fn state(job: &Job) -> String {
 #[track_caller]
 fn refuse(job: &mut Job, mut bad: Commit<&'static str>, words: &str) -> Commit<&'static str> {
     let (good, work) = ([job.emit("source", 1), job.emit("source", 2)], job.collection("work"));
-    let mut batch = Vec::from(
+    let mut batch = Batch::from_iter(
         good.map(|bundle| Commit::completing(bundle).output(work, ms(3)).remainder(ms(3))),
     );
-    let (mut bundles, mut rest) = (vec![job.emit("work", 4)], vec![job.emit("source", 4)]);
+    (batch.outputs, batch.remainders) = (vec![job.emit("work", 4)], vec![job.emit("source", 4)]);
     let before = state(job);
     for waits in [true, false] {
         let committer = &mut job.committer;
@@ -35,19 +35,21 @@ fn refuse(job: &mut Job, mut bad: Commit<&'static str>, words: &str) -> Commit<&
         assert!(refused.to_string().contains(words), "{refused}");
         let error = refused.error().clone();
 
-        batch.insert(1, refused.into_commit());
+        batch.commits.insert(1, refused.into_commit());
         let refused = match waits {
-            true => committer.commit_batch(&mut batch, &mut bundles, &mut rest).unwrap_err(),
-            false => committer.try_commit_batch(&mut batch, &mut bundles, &mut rest).unwrap_err(),
+            true => committer.commit_batch(&mut batch).unwrap_err(),
+            false => committer.try_commit_batch(&mut batch).unwrap_err(),
         };
         assert_eq!((refused.error(), refused.index()), (&error, Some(1)));
-        assert_eq!((batch.len(), bundles.len(), rest.len()), (3, 1, 1));
-        bad = batch.remove(1);
+        assert_eq!((batch.commits.len(), batch.outputs.len(), batch.remainders.len()), (3, 1, 1));
+        bad = batch.commits.remove(1);
         assert_eq!(state(job), before);
     }
-    job.committer.commit_batch(&mut batch, &mut bundles, &mut rest).unwrap();
-    assert_eq!((bundles.len(), rest.len()), (3, 3));
-    bundles.into_iter().chain(rest).for_each(|bundle| drop(job.commit(Commit::completing(bundle))));
+    job.committer.commit_batch(&mut batch).unwrap();
+    assert_eq!((batch.outputs.len(), batch.remainders.len()), (3, 3));
+    for bundle in batch.outputs.into_iter().chain(batch.remainders) {
+        job.commit(Commit::completing(bundle));
+    }
     bad
 }
 
@@ -175,14 +177,13 @@ fn a_full_queue_hands_the_commit_back_or_waits() {
     let refused = job.committer.try_commit(commit).unwrap_err();
     assert_eq!((refused.error(), job.engine.stats().queue_depth), (&Error::Full, 2));
 
-    let (mut batch, mut bundles) = (vec![refused.into_commit()], Vec::new());
-    let refused =
-        job.committer.try_commit_batch(&mut batch, &mut bundles, &mut Vec::new()).unwrap_err();
+    let mut batch = Batch::from_iter([refused.into_commit()]);
+    let refused = job.committer.try_commit_batch(&mut batch).unwrap_err();
     assert_eq!((refused.error(), refused.index()), (&Error::Full, None));
-    assert_eq!((batch.len(), bundles.len()), (1, 0));
+    assert_eq!((batch.commits.len(), batch.outputs.len()), (1, 0));
 
-    job.committer.commit_batch(&mut batch, &mut bundles, &mut Vec::new()).unwrap();
-    let [output] = bundles.try_into().unwrap();
+    job.committer.commit_batch(&mut batch).unwrap();
+    let [output] = batch.outputs.try_into().unwrap();
     job.commit(Commit::completing(output));
     assert_ends(job);
 }

@@ -210,7 +210,9 @@ impl Run {
             outputs.extend(made.by_ref());
             remainders.extend(made.remainder());
         } else {
-            committer.commit_batch(&mut commits, &mut outputs, &mut remainders).unwrap();
+            let mut batch = commits.into_iter().collect();
+            committer.commit_batch(&mut batch).unwrap();
+            (outputs, remainders) = (batch.outputs, batch.remainders);
         }
         self.commits += plans.len() as u64;
         self.unwalked += plans.len();

@@ -23,7 +23,7 @@ type Bounded = BoundedOutOfOrderness;
 assert_all!([Debug + Send] EngineBuilder<K>);
 
 assert_all!([Debug + Send + Sync + Unpin]
-    Engine<K>, Propagator<K>, GraphBuilder, Commit<K>, Bundle, Bundles, Delivery<K>,
+    Engine<K>, Propagator<K>, GraphBuilder, Commit<K>, Batch<K>, Bundle, Bundles, Delivery<K>,
     Effect<'static, IntervalWindow, u64>,
 );
 

@@ -74,13 +74,12 @@ impl Worker {
             8 if self.erratic => drop(pick(&mut self.rng, &mut self.deliveries)),
             9 if self.erratic => self.bundles.extend(engine.reclaim().unwrap()),
             _ => {
-                let mut batch = Vec::new();
+                let mut batch = waterline::Batch::new();
                 for _ in 0..self.rng.u8(1..4) {
-                    batch.push(self.commit(engine.graph(), clock.now().as_millis()));
+                    batch.commits.push(self.commit(engine.graph(), clock.now().as_millis()));
                 }
-                let mut rest = Vec::new();
-                self.committer.commit_batch(&mut batch, &mut self.bundles, &mut rest).unwrap();
-                self.bundles.append(&mut rest);
+                self.committer.commit_batch(&mut batch).unwrap();
+                self.bundles.extend(batch.outputs.into_iter().chain(batch.remainders));
             }
         }
     }

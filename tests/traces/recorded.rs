@@ -159,7 +159,7 @@ fn keys_that_look_alike_stay_apart_while_thousands_come_and_go() {
     }
     let deliveries = engine.take_timers(4999).unwrap();
     let mut batch = deliveries.into_iter().map(Commit::finishing).collect();
-    committer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+    committer.commit_batch(&mut batch).unwrap();
     committer.commit(at(9999).release_hold()).unwrap();
     let last = engine.take_timers(usize::MAX).unwrap().pop().unwrap();
     committer.commit(Commit::finishing(last)).unwrap();

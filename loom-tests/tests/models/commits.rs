@@ -55,7 +55,7 @@ fn a_slot_freed_by_one_committer_is_reused_by_another() {
         // Freeing two slots at once puts one in the common stock, where the producer looks first.
         let consumer = spawn(move || {
             let mut batch = bundles.map(Commit::completing).collect();
-            consumer.commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+            consumer.commit_batch(&mut batch).unwrap();
         });
         let commit = Commit::completing(position).output(chain.lines, at(5)).remainder(at(9));
         let mut bundles = producer.commit(commit).unwrap();

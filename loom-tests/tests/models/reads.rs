@@ -22,9 +22,9 @@ fn a_commit_is_seen_whole_or_not_at_all() {
             let seen = [0, 1, 0].map(|side| engine.watermarks(sources[side]).unwrap().output());
             assert!(seen.is_sorted(), "half a batch was seen: {seen:?}");
         });
-        let mut batch = positions.map(|bundle| Commit::completing(bundle).remainder(at(10))).into();
-        let mut positions = Vec::new();
-        engine.committer().commit_batch(&mut batch, &mut Vec::new(), &mut positions).unwrap();
+        let commits = positions.map(|bundle| Commit::completing(bundle).remainder(at(10)));
+        let mut batch = commits.into_iter().collect();
+        engine.committer().commit_batch(&mut batch).unwrap();
         stepper.join().unwrap();
         reader.join().unwrap();
         finish();

@@ -16,11 +16,11 @@ fn a_timer_is_delivered_once_and_after_its_watermark() {
         };
         let other = spawn_with(&engine, move |engine| take(&theirs, engine));
 
-        let mut batch = vec![
+        let commits = [
             Commit::at(chain.sink).key(1).set_timer(Timer::event(at(5))),
             Commit::completing(position),
         ];
-        engine.committer().commit_batch(&mut batch, &mut Vec::new(), &mut Vec::new()).unwrap();
+        engine.committer().commit_batch(&mut commits.into_iter().collect()).unwrap();
         let taken = [take(&chain, &engine), other.join().unwrap()];
         assert_eq!(taken.iter().flatten().count(), 1, "the timer was not delivered exactly once");
         finish();
