@@ -65,8 +65,10 @@ fn propagate(criterion: &mut Criterion) {
             bencher.iter(|| {
                 let old = position.take().unwrap();
                 let next = Timestamp::from_millis(old.earliest().as_millis() + 1);
-                position =
-                    committer.commit(Commit::completing(old).remainder(next)).unwrap().remainder();
+                position = committer
+                    .commit(Commit::completing(old).remainder(next))
+                    .unwrap()
+                    .take_remainder();
                 propagator.step()
             });
         });

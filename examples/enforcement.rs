@@ -57,9 +57,9 @@ impl Enforcement<Ledger> for NoOverdraft {
         "no overdraft"
     }
 
-    fn after_finish(&mut self, outcome: &Outcome<'_, Ledger>) -> Result<(), String> {
+    fn after_finish(&mut self, outcome: &Outcome<'_, Ledger>) -> Result<(), BoxError> {
         match outcome.outputs().iter().map(Event::value).find(|(_, balance)| *balance < 0) {
-            Some((account, balance)) => Err(format!("{account} would have {balance}")),
+            Some((account, balance)) => Err(format!("{account} would have {balance}").into()),
             None => Ok(()),
         }
     }

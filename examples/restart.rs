@@ -199,7 +199,7 @@ impl Job {
             for event in events {
                 let last = Timestamp::from_millis(start(event) + WINDOW - 1);
                 let timer = Timer::event(last).with_namespace(start(event));
-                commits.push(Commit::at(transform).key(event.user).set_timer(timer));
+                commits.push(Commit::on(transform).key(event.user).set_timer(timer));
             }
             self.counter.commit(&mut committer, commits, |_| Effect::Counted(id))?;
             self.fire(&mut committer)?;

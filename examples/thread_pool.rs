@@ -29,7 +29,7 @@ fn main() -> Result<(), Box<dyn Error + Send + Sync>> {
             let time = Timestamp::from_millis(millis);
             let commit = Commit::completing(position).output(readings, time).remainder(time);
             let mut bundles = committer.commit(commit)?;
-            position = bundles.remainder().expect("the commit left one");
+            position = bundles.take_remainder().expect("the commit left one");
             for bundle in bundles {
                 pool.spawn(move |_| {
                     let window = millis / 1000;

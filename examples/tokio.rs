@@ -40,7 +40,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             let time = Timestamp::from_millis(event);
             let step = Commit::completing(position).output(events, time).remainder(time);
             let mut bundles = commit(&mut committer, step).await?;
-            position = bundles.remainder().expect("the commit left one");
+            position = bundles.take_remainder().expect("the commit left one");
             bundles.for_each(|bundle| sender.send((bundle, event)).expect("the store is running"));
         }
         commit(&mut committer, Commit::completing(position)).await.map(drop)

@@ -23,7 +23,7 @@
 //! // It emits a click at 5, and says that nothing before 20 will follow.
 //! let commit = Commit::completing(position).output(clicks, ms(5)).remainder(ms(20));
 //! let mut bundles = committer.commit(commit)?;
-//! let position = bundles.remainder().expect("the commit left one");
+//! let position = bundles.take_remainder().expect("the commit left one");
 //! engine.flush()?;
 //! assert_eq!(engine.watermarks(count)?.input(), ms(5)); // the click is still on its way
 //!

@@ -43,7 +43,7 @@ impl Chain {
         self.time += 1;
         let commit = Commit::completing(self.position.take().unwrap());
         let commit = commit.remainder(Timestamp::from_millis(self.time));
-        self.position = self.committer.commit(commit).unwrap().remainder();
+        self.position = self.committer.commit(commit).unwrap().take_remainder();
     }
 
     fn spin_until_visible(&mut self) {

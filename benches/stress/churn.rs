@@ -44,7 +44,7 @@ pub fn keys(count: u64) {
     measure("keys", count, &engine, |first| {
         batch.commits.extend((first..first + LIVE).map(|key| {
             let at = Timestamp::from_millis(key);
-            Commit::at(keyed).key(key).hold(at).set_timer(Timer::event(at))
+            Commit::on(keyed).key(key).hold(at).set_timer(Timer::event(at))
         }));
         let next = Timestamp::from_millis(first + LIVE);
         batch.commits.push(Commit::completing(batch.remainders.remove(0)).remainder(next));

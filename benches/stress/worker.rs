@@ -226,7 +226,7 @@ impl Worker<'_> {
             0 => {
                 for commit in self.batch.commits.drain(..) {
                     let mut bundles = self.committer.commit(commit).unwrap();
-                    self.batch.remainders.extend(bundles.remainder());
+                    self.batch.remainders.extend(bundles.take_remainder());
                     self.batch.outputs.extend(bundles);
                 }
             }

@@ -239,7 +239,7 @@ impl Worker for Singly<'_> {
     ) {
         for step in batch {
             let mut bundles = self.committer.commit(commit_for(step, self.collections)).unwrap();
-            if let Some(remainder) = bundles.remainder() {
+            if let Some(remainder) = bundles.take_remainder() {
                 remainders.push(remainder);
             }
             for output in bundles {

@@ -44,7 +44,7 @@ impl Storm {
     ) {
         let transform = self.transform;
         let keys = times.iter().map(|&time| Timestamp::from_millis(time)).zip(0..);
-        self.commit_all(keys.map(|(time, key)| change(Commit::at(transform).key(key), time)));
+        self.commit_all(keys.map(|(time, key)| change(Commit::on(transform).key(key), time)));
         self.engine.flush().unwrap();
     }
 

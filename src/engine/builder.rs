@@ -51,7 +51,6 @@ pub struct EngineBuilder<K: Key> {
     pub(crate) observers: Vec<Box<dyn Observer<K>>>,
     pub(crate) walk_only_on_tick: bool,
     /// Whether it goes on from a checkpoint.
-    #[cfg(feature = "serde")]
     pub(crate) restored: bool,
 }
 
@@ -68,7 +67,6 @@ impl<K: Key> EngineBuilder<K> {
             capacity: DEFAULT_CAPACITY,
             observers: Vec::new(),
             walk_only_on_tick: false,
-            #[cfg(feature = "serde")]
             restored: false,
         }
     }
@@ -97,6 +95,15 @@ impl<K: Key> EngineBuilder<K> {
     ///
     /// Each series is labelled with `engine` = `name`, and most with `transform` too. The recorder
     /// is called on the propagator's thread, so a slow one delays watermarks.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use waterline::{Engine, Graph};
+    /// # let graph = Graph::builder().build()?;
+    /// // Install a recorder first, such as a Prometheus exporter.
+    /// let engine = Engine::<u64>::builder(graph).export_metrics("orders", Duration::from_secs(10));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[cfg(feature = "metrics")]
     pub fn export_metrics(mut self, name: &str, every: Duration) -> Self {
         let export = super::export::Export::new(name.into(), every, self.gauges.clone());
@@ -113,7 +120,8 @@ impl<K: Key> EngineBuilder<K> {
     ///
     /// # Errors
     ///
-    /// If `source` has inputs, or is of another graph.
+    /// If `source` has inputs or is of another graph, or the engine goes on from a checkpoint,
+    /// which has the sources' positions already.
     pub fn initial_bundle(
         &mut self,
         source: TransformId,
@@ -133,6 +141,9 @@ impl<K: Key> EngineBuilder<K> {
         check(graph, source)?;
         if !graph.inputs(source).is_empty() {
             return Err(Error::NotSource { transform: graph.label(source).into() });
+        }
+        if self.restored {
+            return Err(Error::Restored { transform: graph.label(source).into() });
         }
         let (id, slot) = (BundleId(self.supplies.next_id.add(1)), self.supplies.fresh_slot());
         let (since, note) = (Timestamp::MIN, Note::default());

@@ -9,7 +9,7 @@ use crate::tracker::{Key, Note, TimerChange};
 /// One result of one transform, which readers see whole or not at all.
 ///
 /// Start from what was done: [`completing`](Self::completing) a bundle,
-/// [`finishing`](Self::finishing) a delivery of timers, or neither ([`at`](Self::at)). Then add what
+/// [`finishing`](Self::finishing) a delivery of timers, or neither ([`on`](Self::on)). Then add what
 /// came of it, and give it to a [`Committer`](super::Committer). What it does not mention stays as
 /// it is.
 ///
@@ -43,6 +43,8 @@ pub(super) struct More<K: Key> {
     pub(super) delivery: Option<Delivery<K>>,
     pub(super) note: Option<Note>,
     pub(super) key: Option<K>,
+    /// A second key that differs from the first, for which the commit will be refused.
+    pub(super) stray_key: Option<Box<K>>,
     pub(super) hold: Option<Timestamp>,
     pub(super) timers: SmallVec<[TimerChange; 1]>,
 }
@@ -50,8 +52,8 @@ pub(super) struct More<K: Key> {
 impl<K: Key> More<K> {
     #[inline]
     fn new() -> Box<Self> {
-        let (outputs, timers) = Default::default();
-        Box::new(Self { outputs, delivery: None, note: None, key: None, hold: None, timers })
+        let (outputs, delivery, note, key, stray_key, hold, timers) = Default::default();
+        Box::new(Self { outputs, delivery, note, key, stray_key, hold, timers })
     }
 
     /// Out of line and by value, which lets a commit with one output be built in registers.
@@ -79,7 +81,7 @@ impl<K: Key> Commit<K> {
     /// again since the delivery, or is by this commit, stays armed.
     #[inline]
     pub fn finishing(delivery: Delivery<K>) -> Self {
-        let mut commit = Self::at(delivery.transform);
+        let mut commit = Self::on(delivery.transform);
         commit.more().delivery = Some(delivery);
         commit
     }
@@ -89,7 +91,7 @@ impl<K: Key> Commit<K> {
     /// No token holds the watermark for it, so it may have moved on by the time this is applied. To
     /// change several keys for one bundle, put these in one batch with the commit that completes it.
     #[inline]
-    pub fn at(transform: TransformId) -> Self {
+    pub fn on(transform: TransformId) -> Self {
         Self::completing(Bundle::blank(transform))
     }
 
@@ -135,9 +137,16 @@ impl<K: Key> Commit<K> {
     }
 
     /// Says whose hold and timers this commit changes. Commits with no key share one set of them.
+    ///
+    /// A commit that names two keys is refused. To change several, send a [`Batch`](super::Batch).
     #[inline]
     pub fn key(mut self, key: K) -> Self {
-        self.more().key = Some(key);
+        let more = self.more();
+        match &more.key {
+            None => more.key = Some(key),
+            Some(first) if *first == key => {}
+            Some(_) => more.stray_key = Some(Box::new(key)),
+        }
         self
     }
 

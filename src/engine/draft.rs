@@ -151,6 +151,9 @@ impl<'a, K: Key> Draft<'a, K> {
             }
             self.changes.notes.push((op, note.clone()));
         }
+        if let Some(second) = &more.stray_key {
+            return Err(self.two_keys(id, more.key.as_ref(), second));
+        }
         if more.delivery.is_some() || more.hold.is_some() || !more.timers.is_empty() {
             self.add_key(more, id, op)?;
         }
@@ -187,11 +190,7 @@ impl<'a, K: Key> Draft<'a, K> {
         }
         let key = match (&more.delivery, &more.key) {
             (Some(delivery), Some(named)) if delivery.key != more.key => {
-                return Err(Error::WrongKey {
-                    transform: self.name(id),
-                    delivered: delivery.key().map_or("(none)".into(), |key| format!("{key:?}")),
-                    named: format!("{named:?}"),
-                });
+                return Err(self.two_keys(id, delivery.key(), named));
             }
             (Some(delivery), _) => delivery.key.clone(),
             (None, key) => key.clone(),
@@ -244,6 +243,12 @@ impl<'a, K: Key> Draft<'a, K> {
                 producer: self.name(producer),
             },
         }
+    }
+
+    #[cold]
+    fn two_keys(&self, id: TransformId, first: Option<&K>, second: &K) -> Error {
+        let first = first.map_or("(none)".into(), |key| format!("{key:?}"));
+        Error::TwoKeys { transform: self.name(id), first, second: format!("{second:?}") }
     }
 
     #[cold]

@@ -39,8 +39,8 @@ pub enum Error {
     },
     /// A timer is set at [`Timestamp::MAX`](crate::Timestamp::MAX), which nothing can pass.
     #[error(
-        "`{transform}` set a {} timer (namespace {}, id {}) at the end of time, where it could \
-         never fire; use `Timestamp::END_OF_GLOBAL_WINDOW` to run at the end of the input",
+        "`{transform}` set a timer ({} time, namespace {}, id {}) at the end of time, where it \
+         could never fire; use `Timestamp::END_OF_GLOBAL_WINDOW` to run at the end of the input",
         .timer.domain(), .timer.namespace(), .timer.id()
     )]
     #[non_exhaustive]
@@ -50,19 +50,19 @@ pub enum Error {
         /// The timer.
         timer: Timer,
     },
-    /// A commit finishes a delivery of one key but names another.
+    /// A commit names two keys, or finishes the delivery of one and names another.
     #[error(
-        "`{transform}` finishes the timers of key {delivered} in a commit for key {named}; give \
-         each key its own commit, in one batch if they must go together"
+        "`{transform}` has both key {first} and key {second} in one commit; give each key its own \
+         commit, in one batch if they must go together"
     )]
     #[non_exhaustive]
-    WrongKey {
+    TwoKeys {
         /// The transform that committed.
         transform: String,
-        /// The delivery's key, as `Debug` shows it.
-        delivered: String,
-        /// The commit's key, as `Debug` shows it.
-        named: String,
+        /// The delivery's key or the first that was named, as `Debug` shows it.
+        first: String,
+        /// The other.
+        second: String,
     },
     /// A commit leaves a remainder but completes no bundle.
     #[error("`{transform}` leaves a remainder of no bundle; start with `Commit::completing`")]
@@ -86,6 +86,13 @@ pub enum Error {
     #[non_exhaustive]
     NotSource {
         /// The transform.
+        transform: String,
+    },
+    /// An initial bundle was asked for in an engine that goes on from a checkpoint.
+    #[error("`{transform}` goes on from a checkpoint; use the position that `restore` returned")]
+    #[non_exhaustive]
+    Restored {
+        /// The source.
         transform: String,
     },
     /// The queue's capacity is zero or absurd.

@@ -270,3 +270,12 @@ impl<K> std::ops::Deref for Abandoned<K> {
         &self.0
     }
 }
+
+impl<'a, K> IntoIterator for &'a Abandoned<K> {
+    type Item = &'a Restraint<K>;
+    type IntoIter = std::slice::Iter<'a, Restraint<K>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}

@@ -81,14 +81,19 @@ impl<K: Key> Engine<K> {
     /// readers can see the watermark that made each one due. It blocks only for that, and returns
     /// nothing if nothing is due; [`when_timers_due`](Self::when_timers_due) waits for some.
     ///
-    /// It is not a [`Wait`], because one that was dropped would drop its deliveries. A task may call
-    /// it all the same: it waits for the propagator to work through its queue, never for a worker.
+    /// It is not a [`Wait`], because one that was dropped would drop its deliveries. It waits for the
+    /// propagator to work through its queue, never for a worker. That is long only behind a full
+    /// queue or a large checkpoint; if a task cannot afford it, call this on a blocking thread.
     ///
     /// # Errors
     ///
-    /// If the engine has stopped.
+    /// If the engine has stopped, unless that was by a shutdown that saw the graph done. A loop
+    /// that takes timers until then must not fail because it lost a race with the end.
     pub fn take_timers(&self, limit: usize) -> Result<Vec<Delivery<K>>, Error> {
-        self.shared.call(move |state| state.take_timers(limit)).wait()
+        match self.shared.call(move |state| state.take_timers(limit)).wait() {
+            Err(Error::Stopped(Stopped::ShutDown)) if self.is_done() => Ok(Vec::new()),
+            taken => taken,
+        }
     }
 
     /// Recovers from tokens that were dropped without a commit, such as by a worker that panicked.
@@ -98,6 +103,19 @@ impl<K: Key> Engine<K> {
     ///
     /// A source's position may be among them, and completing that with no remainder ends the source.
     /// Go by each bundle's [`transform`](Bundle::transform).
+    ///
+    /// ```
+    /// # use waterline::{Engine, Graph, Timestamp};
+    /// # let mut graph = Graph::builder();
+    /// # let read = graph.transform("read", &[], &[]);
+    /// # let mut engine = Engine::<()>::builder(graph.build()?);
+    /// # let position = engine.initial_bundle(read, Timestamp::MIN)?;
+    /// # let engine = engine.start()?;
+    /// let id = position.id();
+    /// drop(position);
+    /// assert_eq!(engine.reclaim()?[0].id(), id);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -109,7 +127,22 @@ impl<K: Key> Engine<K> {
     /// Stops the engine once the graph is done, and reports what was abandoned on the way.
     ///
     /// The shutdown goes ahead whether or not you wait for it. A later call can make it more
-    /// forceful. The propagator's thread then ends, and dropping the engine joins it.
+    /// forceful. The propagator's thread then ends, and dropping the engine joins it. Waiting fails
+    /// if the engine has stopped already, or does so in another way first.
+    ///
+    /// ```
+    /// # use waterline::{Commit, Engine, Graph, Shutdown, Timestamp};
+    /// # let mut graph = Graph::builder();
+    /// # let read = graph.transform("read", &[], &[]);
+    /// # let mut engine = Engine::<()>::builder(graph.build()?);
+    /// # let position = engine.initial_bundle(read, Timestamp::MIN)?;
+    /// # let engine = engine.start()?;
+    /// let forgotten = Timestamp::from_millis(70);
+    /// engine.committer().commit(Commit::completing(position).hold(forgotten))?;
+    /// let abandoned = engine.shutdown(Shutdown::Cancel).wait()?;
+    /// assert_eq!(abandoned[0].at(), forgotten);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn shutdown(&self, how: Shutdown) -> Wait<Abandoned<K>> {
         let wait = self.shared.ask(|responder| Request::Shutdown(how, responder));
         self.shared.mailbox.bell.ring_all();
@@ -177,7 +210,8 @@ impl<K: Key> Engine<K> {
     }
 }
 
-/// Waiting. Each of these returns a [`Wait`] at once, to block on or to `.await`.
+/// Waiting. Each of these returns a [`Wait`] at once, to block on or to `.await`. That fails if the
+/// engine stops first, or a transform is of another graph.
 impl<K: Key> Engine<K> {
     /// Ready once the input watermark of `transform` is past `time`, or at the end of time.
     pub fn when_input_passes(&self, transform: TransformId, time: Timestamp) -> Wait {

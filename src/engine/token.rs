@@ -107,8 +107,8 @@ impl fmt::Debug for Bundle {
 ///
 /// It yields the outputs: one for each consumer of each output's collection, in the order of the
 /// outputs and then of [`Graph::consumers`](crate::Graph::consumers). It never yields the
-/// remainder, since completing that by mistake would end a source. Take the
-/// [`remainder`](Self::remainder) first. Whatever is not taken is dropped, and holds its watermark
+/// remainder, since completing that by mistake would end a source. Call
+/// [`take_remainder`](Self::take_remainder) first. Whatever is not taken is dropped, and holds its watermark
 /// until it is [reclaimed](super::Engine::reclaim).
 ///
 /// ```
@@ -128,7 +128,7 @@ impl fmt::Debug for Bundle {
 ///         Some(time) => Commit::completing(position).output(lines, time).remainder(time),
 ///         None => Commit::completing(position),
 ///     })?;
-///     next = bundles.remainder();
+///     next = bundles.take_remainder();
 ///     for line in bundles {
 ///         assert_eq!(line.transform(), print);
 ///         committer.commit(Commit::completing(line))?;
@@ -149,7 +149,7 @@ pub struct Bundles {
 impl Bundles {
     /// Takes the bundle for the commit's [`remainder`](super::Commit::remainder), if it left one.
     #[inline]
-    pub fn remainder(&mut self) -> Option<Bundle> {
+    pub fn take_remainder(&mut self) -> Option<Bundle> {
         self.remainder.take()
     }
 }

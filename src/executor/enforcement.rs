@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::context::Effects;
 use super::evaluation::{Cause, Change, Deferred};
-use super::{Event, Transform};
+use super::{BoxError, Event, Transform};
 use crate::{Timer, Timestamp};
 
 /// Checks that a transform keeps a rule. [`Transform::enforcements`] makes new ones for each bundle.
@@ -11,7 +11,7 @@ use crate::{Timer, Timestamp};
 /// [`JobError::Violation`](super::JobError::Violation), and the bundle leaves no trace.
 ///
 /// ```
-/// use waterline::executor::{Enforcement, Step, Transform};
+/// use waterline::executor::{BoxError, Call, Enforcement, Transform};
 ///
 /// struct OneOutput;
 ///
@@ -20,10 +20,10 @@ use crate::{Timer, Timestamp};
 ///         "at most one output a call"
 ///     }
 ///
-///     fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
-///         match step.outputs().len() {
+///     fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
+///         match call.outputs().len() {
 ///             0 | 1 => Ok(()),
-///             count => Err(format!("key {:?} emitted {count}", step.key())),
+///             count => Err(format!("key {:?} emitted {count}", call.key()).into()),
 ///         }
 ///     }
 /// }
@@ -34,26 +34,26 @@ pub trait Enforcement<X: Transform> {
     fn rule(&self) -> &str;
 
     /// Called before an event is offered to the transform.
-    fn before_event(&mut self, event: &Event<X::Input>) -> Result<(), String> {
+    fn before_event(&mut self, event: &Event<X::Input>) -> Result<(), BoxError> {
         let _ = event;
         Ok(())
     }
 
     /// Called after the transform has had an event or run a timer.
-    fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
-        let _ = step;
+    fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
+        let _ = call;
         Ok(())
     }
 
     /// Called when the bundle is finished, before any of it is committed.
-    fn after_finish(&mut self, outcome: &Outcome<'_, X>) -> Result<(), String> {
+    fn after_finish(&mut self, outcome: &Outcome<'_, X>) -> Result<(), BoxError> {
         let _ = outcome;
         Ok(())
     }
 }
 
 /// One call of a transform, for an event or a timer, as an [`Enforcement`] sees it afterwards.
-pub struct Step<'a, X: Transform> {
+pub struct Call<'a, X: Transform> {
     pub(super) key: &'a X::Key,
     pub(super) cause: Cause<'a, X::Input>,
     pub(super) outputs: &'a [Event<X::Output>],
@@ -61,7 +61,7 @@ pub struct Step<'a, X: Transform> {
     pub(super) output_watermark: Timestamp,
 }
 
-impl<X: Transform> Step<'_, X> {
+impl<X: Transform> Call<'_, X> {
     /// The key that it was for.
     pub fn key(&self) -> &X::Key {
         self.key
@@ -95,9 +95,9 @@ impl<X: Transform> Step<'_, X> {
     }
 }
 
-impl<X: Transform> fmt::Debug for Step<'_, X> {
+impl<X: Transform> fmt::Debug for Call<'_, X> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Step").field("key", self.key).finish_non_exhaustive()
+        f.debug_struct("Call").field("key", self.key).finish_non_exhaustive()
     }
 }
 

@@ -30,15 +30,15 @@ pub enum JobError {
         message: String,
     },
     /// An [`Enforcement`](super::Enforcement) refused a bundle.
-    #[error("`{transform}` broke the rule \"{rule}\": {detail}")]
+    #[error("`{transform}` broke the rule \"{rule}\": {error}")]
     #[non_exhaustive]
     Violation {
         /// The transform.
         transform: String,
         /// The rule's name.
         rule: String,
-        /// What the enforcement said.
-        detail: String,
+        /// What the enforcement returned.
+        error: BoxError,
     },
     /// A handle on a source was dropped while open, so the input may be incomplete.
     #[error("the source `{transform}` was dropped while open; call `close` at the end of input")]
@@ -47,19 +47,24 @@ pub enum JobError {
         /// The source.
         transform: String,
     },
-    /// The sources have ended, and what is left can never move. There is no explanation if every
-    /// watermark is at the end of time.
-    #[error(
-        "the sources have ended and the job can never finish: {}",
-        .0.as_ref().map_or("an event is still deferred".into(), ToString::to_string)
-    )]
-    Stuck(Option<Box<Explanation<AnyKey>>>),
-    /// It was [cancelled](super::Handle::cancel), or ended with [`Abort`](crate::Shutdown::Abort).
-    #[error("the job was cancelled")]
-    Cancelled,
-    /// The job cannot be started as it was described, for the reason given.
-    #[error("{0}")]
-    Setup(String),
+    /// The sources have ended, and what is left can never move.
+    #[error("the sources have ended and the job can never finish: {explanation}")]
+    #[non_exhaustive]
+    Stuck {
+        /// What holds it. A bundle there stands for events that are still deferred.
+        explanation: Box<Explanation<AnyKey>>,
+    },
+    /// It was ended by [`Handle::abort`](super::Handle::abort) or with
+    /// [`Shutdown::Abort`](crate::Shutdown::Abort).
+    #[error("the job was aborted")]
+    Aborted,
+    /// The job cannot be started as it was described.
+    #[error("the job cannot start: {error}")]
+    #[non_exhaustive]
+    Setup {
+        /// Why. An error from [`start_with`](super::Job::start_with) is as it was given.
+        error: BoxError,
+    },
     /// Two transforms have one name.
     #[error(transparent)]
     Graph(#[from] GraphError),
@@ -71,13 +76,17 @@ pub enum JobError {
 impl From<Error> for JobError {
     fn from(error: Error) -> Self {
         match error {
-            Error::Stopped(Stopped::ShutDown) => Self::Cancelled,
+            Error::Stopped(Stopped::ShutDown) => Self::Aborted,
             error => Self::Engine(error),
         }
     }
 }
 
 impl JobError {
+    pub(super) fn setup(error: impl Into<BoxError>) -> Self {
+        Self::Setup { error: error.into() }
+    }
+
     pub(super) fn failed(transform: &str, error: impl Into<BoxError>) -> Self {
         Self::Failed { transform: transform.into(), error: error.into() }
     }
@@ -90,7 +99,7 @@ pub enum FeedError {
     /// The job has not been started.
     #[error("the job is not running yet; call `start` before feeding it")]
     NotStarted,
-    /// The job has failed or been cancelled.
+    /// The job has failed or been aborted.
     #[error("the job has stopped; `join` says why")]
     Stopped,
     /// The partition's name is in use, or its generator has finished it.

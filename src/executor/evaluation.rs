@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::context::{Effects, Timeline};
 use super::control::Control;
 use super::stream::Events;
-use super::{AnyKey, Context, Enforcement, Event, JobError, Outcome, Step, Transform};
+use super::{AnyKey, BoxError, Call, Context, Enforcement, Event, JobError, Outcome, Transform};
 use crate::{BundleId, Engine, TimeDomain, Timer, Timestamp, Watermarks};
 
 /// Everything that is kept for a key.
@@ -243,9 +243,9 @@ impl<'a, X: Transform> Evaluation<'a, X> {
 
     #[inline]
     fn fire(&mut self, key: &X::Key, entry: &mut Entry<X>, timer: Timer) -> Result<(), JobError> {
-        // A timer that keeps setting itself in the past must not keep a job from being cancelled.
+        // A timer that keeps setting itself in the past must not keep a job from being aborted.
         if self.control.is_stopped() {
-            return Err(JobError::Cancelled);
+            return Err(JobError::Aborted);
         }
         if let Some((_, true)) = entry.timeline.timers.delete(timer.name()) {
             self.effects.deleted.push(timer);
@@ -323,8 +323,8 @@ impl<'a, X: Transform> Evaluation<'a, X> {
         if !self.enforcements.is_empty() {
             let (output_watermark, hold) = (cx.output_watermark(), cx.held);
             let outputs = &self.effects.outputs[emitted..];
-            let step = Step { key, cause, outputs, hold, output_watermark };
-            enforce(self.name, &mut self.enforcements, |rule| rule.after_step(&step))?;
+            let call = Call { key, cause, outputs, hold, output_watermark };
+            enforce(self.name, &mut self.enforcements, |rule| rule.after_call(&call))?;
         }
         Ok(processed)
     }
@@ -339,13 +339,13 @@ pub(super) enum Cause<'a, T> {
 fn enforce<X: Transform>(
     transform: &str,
     enforcements: &mut [Box<dyn Enforcement<X>>],
-    mut hook: impl FnMut(&mut dyn Enforcement<X>) -> Result<(), String>,
+    mut hook: impl FnMut(&mut dyn Enforcement<X>) -> Result<(), BoxError>,
 ) -> Result<(), JobError> {
     enforcements.iter_mut().try_for_each(|enforcement| {
-        hook(&mut **enforcement).map_err(|detail| JobError::Violation {
+        hook(&mut **enforcement).map_err(|error| JobError::Violation {
             transform: transform.into(),
             rule: enforcement.rule().into(),
-            detail,
+            error,
         })
     })
 }

@@ -97,7 +97,7 @@ impl Job {
 
     /// Sets how many bundles may wait for each shard of a step before those that feed it stop. The
     /// default is 4.
-    pub fn capacity(self, bundles: usize) -> Self {
+    pub fn queue_capacity(self, bundles: usize) -> Self {
         Self { capacity: bundles, ..self }
     }
 
@@ -137,7 +137,7 @@ impl Job {
     ///
     /// let clock = ManualClock::new(Timestamp::from_millis(7));
     /// let running = Job::new().start_with(|engine| Ok(engine.clock(clock.clone())))?;
-    /// assert_eq!(running.handle().engine().processing_time(), clock.now());
+    /// assert_eq!(running.handle().snapshot().processing_time(), clock.now());
     /// # Ok::<(), waterline::executor::JobError>(())
     /// ```
     ///
@@ -158,8 +158,8 @@ impl Job {
             .map(|node| self.graph.transform(&*node.name, &node.inputs, &node.outputs))
             .collect();
         let builder = Engine::builder(self.graph.build()?);
-        let mut builder = configure(builder.queue_capacity(QUEUED_RESULTS + self.threads))
-            .map_err(|error| JobError::Setup(format!("could not set up the engine: {error}")))?;
+        let builder = builder.queue_capacity(QUEUED_RESULTS + self.threads);
+        let mut builder = configure(builder).map_err(JobError::setup)?;
         let positions = (self.sources.iter())
             .map(|(node, _)| builder.initial_bundle(ids[*node], Timestamp::MIN))
             .collect::<Result<Vec<_>, _>>()?;
@@ -202,7 +202,7 @@ impl Job {
         } else {
             self.mistake.take()
         };
-        mistake.map_or(Ok(()), |mistake| Err(JobError::Setup(mistake)))
+        mistake.map_or(Ok(()), |mistake| Err(JobError::setup(mistake)))
     }
 
     pub(super) fn node(&mut self, name: &str) -> usize {

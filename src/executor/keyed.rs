@@ -230,7 +230,7 @@ impl<X: Transform> Keyed<X> {
         for Change { key, hash, mut entry, hold, deleted, set } in changes {
             if hold.is_some() || !deleted.is_empty() || !set.is_empty() {
                 let alias = entry.alias.get_or_insert_with(|| AnyKey::new(key.clone(), hash));
-                let mut commit = Commit::at(self.id).key(alias.clone());
+                let mut commit = Commit::on(self.id).key(alias.clone());
                 for timer in deleted {
                     timers[timer.domain() as usize] -= 1;
                     commit = commit.delete_timer(timer);

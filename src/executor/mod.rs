@@ -48,6 +48,7 @@ mod event;
 mod feed;
 #[cfg(feature = "timely")]
 mod gate;
+mod handle;
 mod intake;
 mod job;
 mod key;
@@ -67,17 +68,18 @@ mod transform;
 mod windows;
 
 pub use context::{Context, Lateness};
-pub use enforcement::{Enforcement, Outcome, Step};
+pub use enforcement::{Call, Enforcement, Outcome};
 pub use error::{BoxError, FeedError, JobError};
 pub use event::Event;
 pub use feed::Feed;
 #[cfg(feature = "timely")]
 pub(crate) use gate::Gate;
+pub use handle::Handle;
 pub use job::Job;
 pub use key::AnyKey;
 pub use relay::Relay;
 pub use rules::{MaxSkew, TimelyHolds, UnchangedInput, WithinWindow};
-pub use running::{Handle, Report, Running};
+pub use running::{Report, Running};
 pub use sink::Sink;
 pub use source::{Source, SourceOptions};
 pub use stream::Stream;

@@ -50,7 +50,7 @@ impl Outbox {
         let receipt = self.receipt.take();
         if !self.parcels.is_empty() {
             let output = |commit: Commit<_>, p: &Parcel| commit.output(p.collection, p.earliest);
-            self.batch.commits.push(self.parcels.iter().fold(Commit::at(transform), output));
+            self.batch.commits.push(self.parcels.iter().fold(Commit::on(transform), output));
         }
         if let Err(refused) = self.committer.commit_batch(&mut self.batch) {
             let name = control.started().graph().transform_name(transform).unwrap_or_default();

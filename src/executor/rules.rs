@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Enforcement, Event, Outcome, Step, Transform};
+use super::{BoxError, Call, Enforcement, Event, Outcome, Transform};
 use crate::window::Window;
 
 /// Refuses an output that is earlier than its input, or than its timer's output, by more than a
@@ -32,14 +32,14 @@ impl<X: Transform> Enforcement<X> for MaxSkew {
         "no output earlier than its input"
     }
 
-    fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
-        let input = step.event().map(Event::at).or_else(|| step.timer()?.output());
-        match input.zip(step.outputs().iter().map(Event::at).min()) {
+    fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
+        let input = call.event().map(Event::at).or_else(|| call.timer()?.output());
+        match input.zip(call.outputs().iter().map(Event::at).min()) {
             Some((input, output)) if output < input - self.0 => Err(format!(
                 "key {:?} emitted at {output} for an input at {input}, and the allowed skew is {:?}",
-                step.key(),
+                call.key(),
                 self.0
-            )),
+            ).into()),
             _ => Ok(()),
         }
     }
@@ -62,13 +62,14 @@ impl<X: Transform> Enforcement<X> for TimelyHolds {
         "no hold behind the output watermark"
     }
 
-    fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
-        let (key, watermark) = (step.key(), step.output_watermark());
-        step.hold().filter(|hold| *hold < watermark).map_or(Ok(()), |hold| {
+    fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
+        let (key, watermark) = (call.key(), call.output_watermark());
+        call.hold().filter(|hold| *hold < watermark).map_or(Ok(()), |hold| {
             Err(format!(
                 "key {key:?} set a hold at {hold} with the output watermark at {watermark}; check \
                  `lateness` first"
-            ))
+            )
+            .into())
         })
     }
 }
@@ -98,16 +99,17 @@ impl<X: Transform, W: Window, F: FnMut(&X::Output) -> W> Enforcement<X> for With
         "no output past the end of its window"
     }
 
-    fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
-        step.outputs().iter().try_for_each(|output| {
-            let (key, at, window) = (step.key(), output.at(), (self.0)(output.value()));
+    fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
+        call.outputs().iter().try_for_each(|output| {
+            let (key, at, window) = (call.key(), output.at(), (self.0)(output.value()));
             let last = window.max_timestamp();
             if at <= last {
                 return Ok(());
             }
             Err(format!(
                 "key {key:?} emitted at {at} in {window:?}, whose last timestamp is {last}"
-            ))
+            )
+            .into())
         })
     }
 }
@@ -143,7 +145,7 @@ impl<F, V> UnchangedInput<F, V> {
         Self { fingerprint, before: Vec::new() }
     }
 
-    fn compare<T>(&self, event: &Event<T>, before: &V) -> Result<(), String>
+    fn compare<T>(&self, event: &Event<T>, before: &V) -> Result<(), BoxError>
     where
         F: Fn(&T) -> V,
         V: PartialEq + fmt::Debug,
@@ -152,7 +154,7 @@ impl<F, V> UnchangedInput<F, V> {
         if after == *before {
             return Ok(());
         }
-        Err(format!("the input at {} changed from {before:?} to {after:?}", event.at()))
+        Err(format!("the input at {} changed from {before:?} to {after:?}", event.at()).into())
     }
 }
 
@@ -166,17 +168,17 @@ where
         "no change to an input"
     }
 
-    fn before_event(&mut self, event: &Event<X::Input>) -> Result<(), String> {
+    fn before_event(&mut self, event: &Event<X::Input>) -> Result<(), BoxError> {
         self.before.push((self.fingerprint)(event.value()));
         Ok(())
     }
 
-    fn after_step(&mut self, step: &Step<'_, X>) -> Result<(), String> {
-        let pair = step.event().zip(self.before.last());
+    fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
+        let pair = call.event().zip(self.before.last());
         pair.map_or(Ok(()), |(event, before)| self.compare(event, before))
     }
 
-    fn after_finish(&mut self, outcome: &Outcome<'_, X>) -> Result<(), String> {
+    fn after_finish(&mut self, outcome: &Outcome<'_, X>) -> Result<(), BoxError> {
         outcome
             .inputs()
             .zip(&self.before)

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::control::{Control, Counters};
+use super::control::Counters;
 use super::supervisor::Crew;
-use super::{AnyKey, JobError};
+use super::{AnyKey, Handle, JobError};
 use crate::sync::{Arc, OnceLock, thread};
-use crate::{Abandoned, Engine, Propagator, Restraint, Shutdown};
+use crate::{Abandoned, Propagator, Restraint, Shutdown};
 
-/// A job with its threads. [`join`](Self::join) it; dropping it cancels the job, and waits for its
+/// A job with its threads. [`join`](Self::join) it; dropping it aborts the job, and waits for its
 /// threads all the same. The [module](super) has an example.
-#[must_use = "dropping a running job cancels it"]
+#[must_use = "dropping a running job aborts it"]
 pub struct Running {
     handle: Handle,
     threads: Vec<thread::JoinHandle<()>>,
@@ -24,7 +24,7 @@ impl Running {
         propagator: Propagator<AnyKey>,
         workers: usize,
     ) -> Result<Self, JobError> {
-        let (handle, crew) = (Handle(crew.control.clone()), Arc::new(crew));
+        let (handle, crew) = (Handle::new(crew.control.clone()), Arc::new(crew));
         let mut running = Self { handle, threads: Vec::new(), abandoned: Arc::default() };
         // The supervisor comes first, since it is what stops the propagator. It also hears why.
         let (theirs, abandoned) = (crew.clone(), running.abandoned.clone());
@@ -39,7 +39,7 @@ impl Running {
 
     fn thread(&mut self, name: &str, run: impl FnOnce() + Send + 'static) -> Result<(), JobError> {
         let thread = thread::Builder::new().name(name.into()).spawn(run).map_err(|error| {
-            JobError::Setup(format!("could not start a thread ({error}); ask for fewer"))
+            JobError::setup(format!("could not start a thread ({error}); ask for fewer"))
         })?;
         self.threads.push(thread);
         Ok(())
@@ -61,9 +61,9 @@ impl Running {
     /// The first thing that went wrong. That is [`JobError::Stuck`], and not a hang, if the sources
     /// have ended and what is left can never move.
     pub fn join(mut self, how: Shutdown) -> Result<Report, JobError> {
-        let control = self.handle.0.clone();
+        let control = self.handle.control.clone();
         if how == Shutdown::Abort {
-            self.handle.cancel();
+            self.handle.abort();
         }
         control.shutdown.get_or_init(|| how);
         control.supervisor.raise();
@@ -88,66 +88,14 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.handle.cancel();
+        self.handle.abort();
         self.join_threads();
     }
 }
 
 impl fmt::Debug for Running {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Running").field("engine", self.handle.engine()).finish_non_exhaustive()
-    }
-}
-
-/// Watches or cancels a job from any thread. Its watermarks and counts stay readable after it ends.
-///
-/// ```
-/// use waterline::executor::{Job, JobError, SourceOptions};
-/// use waterline::source::BoundedOutOfOrderness;
-/// use waterline::{Shutdown, Timestamp};
-///
-/// let mut job = Job::new();
-/// let generator = BoundedOutOfOrderness::ascending();
-/// let (mut feed, _stream) = job.source("read", generator, SourceOptions::new());
-/// let running = job.start()?;
-///
-/// let engine = running.handle().engine();
-/// let read = engine.graph().transform("read").unwrap();
-/// feed.push("hello", Timestamp::from_millis(100))?;
-/// engine.when_output_passes(read, Timestamp::from_millis(99)).wait()?;
-///
-/// running.handle().cancel();
-/// assert!(matches!(running.join(Shutdown::Wait), Err(JobError::Cancelled)));
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone)]
-pub struct Handle(Arc<Control>);
-
-impl Handle {
-    /// The job's engine, for watermarks, waits, explanations and statistics. Find a transform by
-    /// name in its [`graph`](Engine::graph). Committing and taking timers are the job's own affair.
-    pub fn engine(&self) -> &Engine<AnyKey> {
-        self.0.started()
-    }
-
-    /// What the committed bundles of `transform` have [counted](super::Context::count) under `name`,
-    /// which is zero if they have not. It locks a shard of a map.
-    pub fn counter(&self, transform: &str, name: &str) -> u64 {
-        let transform = self.engine().graph().transform(transform);
-        transform.and_then(|id| self.0.counters.get(&id)?.get(name).copied()).unwrap_or(0)
-    }
-
-    /// Stops the job where it is, without waiting. No window fires because of it.
-    pub fn cancel(&self) {
-        if !self.0.is_stopped() {
-            self.0.fail(JobError::Cancelled);
-        }
-    }
-}
-
-impl fmt::Debug for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Handle").field(self.engine()).finish()
+        f.debug_struct("Running").field("handle", &self.handle).finish_non_exhaustive()
     }
 }
 

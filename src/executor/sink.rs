@@ -54,7 +54,7 @@ pub trait Sink<T>: Send + 'static {
     }
 
     /// Hears that the whole job is done, after advancing to [`Timestamp::MAX`]. A job that fails or
-    /// is cancelled drops its sinks without this call.
+    /// is aborted drops its sinks without this call.
     ///
     /// # Errors
     ///

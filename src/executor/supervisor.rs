@@ -124,7 +124,7 @@ impl Supervisor<'_> {
                 Ok(Next::Stop) => break,
                 Ok(Next::Finish) => return self.finish(),
                 // An engine that is being shut down stops by itself, as soon as it is done.
-                Err(JobError::Cancelled) if self.engine.is_done() => return self.finish(),
+                Err(JobError::Aborted) if self.engine.is_done() => return self.finish(),
                 Err(error) => return Err(error),
             }
         }
@@ -244,8 +244,11 @@ impl Supervisor<'_> {
             return Ok(next);
         }
         let held = snapshot.iter().filter(|(_, marks)| marks.output() < Timestamp::MAX).last();
-        let why = held.map(|(id, _)| self.engine.explain(id).wait()).transpose()?.flatten();
-        Err(JobError::Stuck(why.map(Box::new)))
+        let stuck = held.or_else(|| snapshot.iter().find(|(_, marks)| !marks.is_done()));
+        match stuck.map(|(id, _)| self.engine.explain(id).wait()).transpose()?.flatten() {
+            Some(why) => Err(JobError::Stuck { explanation: Box::new(why) }),
+            None => Ok(Next::Sleep(Some(STUCK_POLL))),
+        }
     }
 
     /// The engine is done. Lets the sinks finish.

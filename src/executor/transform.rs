@@ -81,6 +81,9 @@ pub trait Transform: Sized + Send + Sync + 'static {
 
     /// Runs one timer. A timer that this sets or deletes takes its place among those that are due.
     ///
+    /// At the end of the input every event timer is due, so one that always sets another never lets
+    /// the job end. Set the next only while the key has state that needs it.
+    ///
     /// # Errors
     ///
     /// As [`on_event`](Self::on_event).

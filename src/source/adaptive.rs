@@ -152,7 +152,7 @@ impl<E: ?Sized> Generator<E> for Adaptive {
 
     /// aim = share / (1 + excess / patience); watermark = max(previous, highest − quantile(aim))
     #[inline]
-    fn on_periodic(&mut self, _: Option<Timestamp>, output: &mut Output) {
+    fn on_tick(&mut self, _: Option<Timestamp>, output: &mut Output) {
         let aim = f64::from(self.share.0) / (WHOLE + self.excess as f64 / PATIENCE);
         let bound = self.lateness.exceeded_by(aim).cast_signed().min(self.limit.millis());
         self.marks.watermark =

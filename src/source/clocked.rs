@@ -64,7 +64,7 @@ impl<E: ?Sized> Generator<E> for Lull {
     }
 
     #[inline]
-    fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output) {
+    fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         if let (Some(silence), Some(then), Some(now)) = (self.silence, self.clock, now) {
             let allowed = self.max_lull.millis();
             let silence =
@@ -119,7 +119,7 @@ impl<E: ?Sized> Generator<E> for WallClock {
     }
 
     #[inline]
-    fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output) {
+    fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         output.emit(self.floor.follow(now));
     }
 
@@ -173,7 +173,7 @@ impl<E: ?Sized> Generator<E> for RealTime {
     }
 
     #[inline]
-    fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output) {
+    fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         output.emit(self.follow(now));
     }
 

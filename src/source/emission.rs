@@ -156,9 +156,9 @@ impl<E: ?Sized, G: Generator<E>, P: EmissionPolicy> Generator<E> for Throttled<G
     }
 
     #[inline]
-    fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output) {
+    fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         let mut said = Output::new();
-        self.generator.on_periodic(now, &mut said);
+        self.generator.on_tick(now, &mut said);
         self.forward(said, output);
     }
 

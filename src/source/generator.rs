@@ -26,7 +26,7 @@ use crate::Timestamp;
 ///         }
 ///     }
 ///
-///     fn on_periodic(&mut self, _: Option<Timestamp>, _: &mut Output) {}
+///     fn on_tick(&mut self, _: Option<Timestamp>, _: &mut Output) {}
 /// }
 ///
 /// let mut out = Output::new();
@@ -39,7 +39,7 @@ pub trait Generator<E: ?Sized = ()> {
 
     /// Called at the reader's interval. Unless the generator follows the clock, the call may be
     /// skipped when there has been no event since the last one.
-    fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output);
+    fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output);
 
     /// Whether it needs the clock, and periodic calls while the stream is quiet. The answer must
     /// not change.
@@ -55,8 +55,8 @@ impl<E: ?Sized, G: Generator<E> + ?Sized> Generator<E> for Box<G> {
     }
 
     #[inline]
-    fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output) {
-        (**self).on_periodic(now, output);
+    fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
+        (**self).on_tick(now, output);
     }
 
     #[inline]
@@ -142,7 +142,7 @@ impl<E: ?Sized> Generator<E> for BoundedOutOfOrderness {
     }
 
     #[inline]
-    fn on_periodic(&mut self, _: Option<Timestamp>, output: &mut Output) {
+    fn on_tick(&mut self, _: Option<Timestamp>, output: &mut Output) {
         output.emit(self.bound.before(self.highest));
     }
 }
@@ -187,7 +187,7 @@ impl<E: ?Sized, F: FnMut(&E, Timestamp) -> Option<Timestamp>> Generator<E> for P
     }
 
     #[inline]
-    fn on_periodic(&mut self, _: Option<Timestamp>, _: &mut Output) {}
+    fn on_tick(&mut self, _: Option<Timestamp>, _: &mut Output) {}
 }
 
 /// Emits nothing: for a partition whose watermarks are made elsewhere and passed to
@@ -201,5 +201,5 @@ impl<E: ?Sized> Generator<E> for External {
     fn on_event(&mut self, _: &E, _: Timestamp, _: Option<Timestamp>, _: &mut Output) {}
 
     #[inline]
-    fn on_periodic(&mut self, _: Option<Timestamp>, _: &mut Output) {}
+    fn on_tick(&mut self, _: Option<Timestamp>, _: &mut Output) {}
 }

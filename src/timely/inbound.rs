@@ -60,9 +60,9 @@ impl<T: Send + Sync + 'static> Inbound<T> {
     ///     input.send(Event::new("hello", Timestamp::from_millis(12), Timestamp::MIN));
     ///     input.advance_to(20);
     ///
-    ///     let engine = running.handle().engine();
-    ///     let print = engine.graph().transform("print").unwrap();
-    ///     worker.step_while(|| engine.watermarks(print).unwrap().input().as_millis() < 20);
+    ///     let handle = running.handle();
+    ///     let print = handle.graph().transform("print").unwrap();
+    ///     worker.step_while(|| handle.watermarks(print).unwrap().input().as_millis() < 20);
     ///     input.close();
     ///     while worker.step() {}
     ///     running.join(Shutdown::Wait).unwrap();

@@ -164,7 +164,7 @@ impl Player {
             None if line.unprocessed.is_some() => {
                 return Err(Fault::illegal("`unprocessed` needs a `completed` bundle"));
             }
-            None => (delivery.take().unwrap_or_else(|| Commit::at(at)), None),
+            None => (delivery.take().unwrap_or_else(|| Commit::on(at)), None),
         };
         let mut copies = Vec::new();
         for output in &line.outputs {

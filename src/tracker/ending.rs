@@ -11,7 +11,7 @@ use crate::time::TimeDomain;
 /// The first three wait for the sources to finish and for bundles and event timers to be dealt
 /// with as usual, so workers must keep going. They differ over processing and synchronized timers,
 /// once those and holds are all that a transform has left.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Shutdown {
     /// Let each timer fire at its time. A timer that keeps setting itself keeps the job running.
@@ -34,7 +34,7 @@ impl<K: Key> Tracker<K> {
                 let items: Vec<_> = self.items(transform).map(|item| (transform, item)).collect();
                 self.abandoned.extend(items);
             }
-        } else if how > self.shutdown {
+        } else if how as u8 > self.shutdown as u8 {
             self.shutdown = how;
             (0..self.nodes.len()).for_each(|index| _ = self.touch(index));
         }

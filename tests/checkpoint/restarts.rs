@@ -38,13 +38,13 @@ fn restart() {
     let engine = engine.start().unwrap();
     let mut committer = engine.committer();
     for at in [499, 900, 1500] {
-        committer.commit(Commit::at(count).key(at).set_timer(Timer::event(ms(at.into())))).unwrap();
+        committer.commit(Commit::on(count).key(at).set_timer(Timer::event(ms(at.into())))).unwrap();
     }
     let mut made = committer.commit(Commit::completing(position).remainder(ms(1000))).unwrap();
     let [done, _open] = engine.take_timers(9).unwrap().try_into().unwrap();
     committer.commit(Commit::finishing(done)).unwrap();
     let checkpoint = through_json(&engine);
-    let ids = [made.remainder().unwrap().id()];
+    let ids = [made.take_remainder().unwrap().id()];
     assert!(checkpoint.bundles().eq(ids));
     drop(engine);
 
@@ -70,7 +70,7 @@ fn restart() {
     committer.commit(Commit::finishing(again)).unwrap();
     assert!(engine.take_timers(9).unwrap().is_empty());
     assert_eq!(marks(), (ms(1000), ms(1000)));
-    committer.commit(Commit::completing(made.remainder().unwrap())).unwrap();
+    committer.commit(Commit::completing(made.take_remainder().unwrap())).unwrap();
     assert_eq!(engine.take_timers(9).unwrap()[0].timers(), [Timer::event(ms(1500))]);
 }
 
@@ -80,7 +80,7 @@ fn dropped_tokens_come_back_and_a_unit_key_is_not_taken_for_none() {
     let mut engine = Engine::<()>::builder(graph.clone());
     let position = engine.initial_bundle(read, ms(10)).unwrap();
     let (engine, id) = (engine.start().unwrap(), position.id());
-    engine.committer().commit(Commit::at(count).key(()).set_timer(Timer::event(ms(5)))).unwrap();
+    engine.committer().commit(Commit::on(count).key(()).set_timer(Timer::event(ms(5)))).unwrap();
     drop((position, engine.take_timers(1).unwrap()));
 
     let (engine, pending) = Engine::restore(graph, through_json(&engine)).unwrap();
@@ -95,6 +95,18 @@ fn processing_time_does_not_go_back_with_the_clock() {
     assert_eq!(checkpoint.processing_time(), ms(500));
     let (engine, _pending) = Engine::restore(graph(), checkpoint).unwrap();
     assert_eq!(engine.clock(ManualClock::new(ms(7))).start().unwrap().processing_time(), ms(500));
+}
+
+#[test]
+fn a_restored_source_is_not_given_a_second_position() {
+    let (graph, read, _) = chain();
+    let mut builder = Engine::<()>::builder(graph.clone());
+    let _position = builder.initial_bundle(read, ms(100)).unwrap();
+    let checkpoint = through_json(&builder.start().unwrap());
+    let (mut builder, _pending) = Engine::restore(graph, checkpoint).unwrap();
+    let refusal = builder.initial_bundle(read, Timestamp::MIN).unwrap_err();
+    assert!(matches!(refusal, Error::Restored { .. }), "{refusal}");
+    assert_eq!(builder.start().unwrap().transform_stats(read).unwrap().pending_bundles, 1);
 }
 
 #[test]
@@ -120,7 +132,7 @@ fn a_checkpoint_taken_while_threads_commit_includes_exactly_what_it_says() {
         while !stop.load(Ordering::Relaxed) {
             let next = ms(position.earliest().as_millis() + 1);
             let mut made = committer.commit(Commit::completing(position).remainder(next)).unwrap();
-            position = made.remainder().unwrap();
+            position = made.take_remainder().unwrap();
             log.push((committer.last_commit(), position.id(), next));
             if log.len() % 100 == 0 {
                 committer = engine.committer();

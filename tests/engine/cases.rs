@@ -33,7 +33,7 @@ fn storm() {
         let keys = (1..=1000).map(|key| key * 1000 - thousand);
         batch
             .commits
-            .extend(keys.map(|key| Commit::at(work).key(key).set_timer(Timer::event(ms(key)))));
+            .extend(keys.map(|key| Commit::on(work).key(key).set_timer(Timer::event(ms(key)))));
         job.committer.commit_batch(&mut batch).unwrap();
     }
     job.advance("source", 2_000_000);
@@ -150,7 +150,7 @@ fn churn() {
         for round in rounds {
             let timer = |key| Timer::event(ms(key));
             let mut batch: Batch<_> = (round * 100..(round + 1) * 100)
-                .map(|key| Commit::at(keyed).key(key).hold(ms(key)).set_timer(timer(key)))
+                .map(|key| Commit::on(keyed).key(key).hold(ms(key)).set_timer(timer(key)))
                 .collect();
             job.committer.commit_batch(&mut batch).unwrap();
             let a = job.collection("a");
@@ -174,7 +174,7 @@ fn memory_is_given_back_after_a_burst() {
     let mut for_each_key = |change: fn(Commit<i64>, i64) -> Commit<i64>| {
         for first in (0..50_000).step_by(100) {
             let keys = first..first + 100;
-            let mut batch = keys.map(|key| change(Commit::at(work).key(key), key)).collect();
+            let mut batch = keys.map(|key| change(Commit::on(work).key(key), key)).collect();
             job.committer.commit_batch(&mut batch).unwrap();
             job.engine.flush().unwrap();
         }
@@ -199,6 +199,10 @@ fn beat(at: i64) -> Timer {
 }
 
 fn assert_shut_down(job: Job) {
+    // A loop that takes timers until the graph is done must end as cleanly as the job did.
+    let clean = job.engine.is_done();
+    assert_eq!(job.engine.when_timers_due().wait().is_ok(), clean);
+    assert_eq!(job.engine.take_timers(1).is_ok_and(|due| due.is_empty()), clean);
     assert_eq!(job.engine.flush(), Err(Stopped::ShutDown.into()));
     job.thread.into_iter().for_each(|thread| thread.join().unwrap().unwrap());
 }

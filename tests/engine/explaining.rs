@@ -114,7 +114,7 @@ fn a_source_is_called_idle_only_when_all_its_bundles_are() {
     for (shard, remark) in shards.into_iter().zip(remarks) {
         let at = shard.earliest();
         let commit = Commit::completing(shard).remainder(at).idle();
-        positions.extend(engine.committer().commit(commit).unwrap().remainder());
+        positions.extend(engine.committer().commit(commit).unwrap().take_remainder());
         let sentence = engine.explain(source).wait().unwrap().unwrap().to_string();
         assert!(sentence.ends_with(remark), "{sentence}");
     }

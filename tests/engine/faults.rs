@@ -51,7 +51,7 @@ fn bystanders<K: Key>(job: &Job<K>) -> Vec<thread::JoinHandle<Error>> {
         engine.when_output_passes(work, ms(1000)),
     ];
     let flood = move |mut committer: Committer<K>| loop {
-        if let Err(refused) = committer.commit(Commit::at(work)) {
+        if let Err(refused) = committer.commit(Commit::on(work)) {
             return refused.error().clone();
         }
     };
@@ -108,7 +108,7 @@ fn a_dropped_engine_gives_everyone_an_error() {
             let (bystanders, mut reader) =
                 (bystanders(&job), job.engine.reader(job.id("work")).unwrap());
             let commit = Commit::completing(job.position("source")).remainder(ms(7));
-            let position = job.committer.commit(commit).unwrap().remainder().unwrap();
+            let position = job.committer.commit(commit).unwrap().take_remainder().unwrap();
             drop(job.engine);
 
             assert_all_told(bystanders, &Stopped::Dropped);
@@ -145,8 +145,8 @@ fn reading_dropping_and_trying_never_wait_for_a_stalled_propagator() {
         job.committer.commit(job.at("work", key).hold(ms(9))).unwrap();
         gate.wait();
 
-        job.committer.try_commit(Commit::at(work)).unwrap();
-        assert_eq!(job.committer.try_commit(Commit::at(work)).unwrap_err().error(), &Error::Full);
+        job.committer.try_commit(Commit::on(work)).unwrap();
+        assert_eq!(job.committer.try_commit(Commit::on(work)).unwrap_err().error(), &Error::Full);
         drop(bundle);
         assert_eq!(job.engine.snapshot().watermarks(work), job.engine.watermarks(work));
         assert_eq!((job.engine.stats().queue_depth, job.counts("work")), (1, [1, 0, 0]));
@@ -188,7 +188,7 @@ fn propagators_thread(job: &Job<Trap>, work: TransformId, on_exit: Arc<()>) -> T
             sender.send(thread::current().id()).unwrap();
         }
     });
-    job.engine.committer().commit(Commit::at(work).key(key).hold(ms(1))).unwrap();
+    job.engine.committer().commit(Commit::on(work).key(key).hold(ms(1))).unwrap();
     job.propagator.iter().for_each(|propagator| _ = propagator.step().unwrap());
     receiver.recv().unwrap()
 }
@@ -237,7 +237,7 @@ fn a_job_runs_to_its_end_each_way() {
             let source = thread::spawn(move || {
                 for key in 0..300 {
                     let timer = Timer::event(ms(key));
-                    committer.commit(Commit::at(work).key(key).set_timer(timer)).unwrap();
+                    committer.commit(Commit::on(work).key(key).set_timer(timer)).unwrap();
                 }
                 committer.commit(Commit::completing(position)).unwrap();
             });

@@ -61,7 +61,8 @@ fn assert_ends(mut job: Job) {
 
 #[test]
 fn a_bad_commit_changes_nothing_and_hands_its_bundle_back() {
-    let mistakes: [(Mistake, &str); 7] = [
+    let mistakes: [(Mistake, &str); 8] = [
+        (|commit, _, _| commit.key("l").hold(ms(50)), r#"both key "k" and key "l""#),
         (
             |commit, job, _| commit.output(job.collection("source"), ms(9)),
             "`work` cannot output to `source`, which `source` produces",
@@ -77,6 +78,7 @@ fn a_bad_commit_changes_nothing_and_hands_its_bundle_back() {
         let (mut job, other) = (Job::new(CHAIN), Job::new(CHAIN));
         let good_part = (Commit::completing(job.emit("source", 5)).key("k").hold(ms(5)))
             .output(job.collection("work"), ms(5))
+            .key("k")
             .set_timer(Timer::event(ms(5)).with_id(1));
         let bad = mistake(good_part, &job, &other);
         let bundle = refuse(&mut job, bad, words).into_bundle().unwrap();
@@ -88,7 +90,7 @@ fn a_bad_commit_changes_nothing_and_hands_its_bundle_back() {
 #[test]
 fn a_remainder_needs_a_bundle_and_idleness_needs_a_remainder() {
     let mut job = Job::new(CHAIN);
-    let bad = Commit::at(job.id("source")).remainder(ms(1));
+    let bad = Commit::on(job.id("source")).remainder(ms(1));
     assert!(
         refuse(&mut job, bad, "`source` leaves a remainder of no bundle").into_bundle().is_err()
     );
@@ -102,8 +104,7 @@ fn a_delivery_cannot_be_finished_under_another_key() {
     let mut job = Job::new(CHAIN);
     job.set("work", "a", Timer::processing(ms(-1)));
     let [delivery] = job.take();
-    let bad =
-        refuse(&mut job, Commit::finishing(delivery).key("b"), r#""a" in a commit for key "b""#);
+    let bad = refuse(&mut job, Commit::finishing(delivery).key("b"), r#"both key "a" and key "b""#);
     job.commit(Commit::finishing(bad.into_delivery().unwrap()));
     assert_ends(job);
 }
@@ -150,7 +151,7 @@ fn an_id_of_another_graph_is_refused_everywhere() {
         Engine::<()>::builder(graph(CHAIN)).initial_bundle(id, MIN).err(),
     ];
     assert_eq!(errors, [const { Some(Error::ForeignId) }; 11]);
-    drop(refuse(&mut job, Commit::at(id).hold(ms(1)), "another graph"));
+    drop(refuse(&mut job, Commit::on(id).hold(ms(1)), "another graph"));
     assert_ends(job);
 }
 
@@ -191,7 +192,7 @@ fn a_full_queue_hands_the_commit_back_or_waits() {
 #[test]
 fn a_dropped_bundle_holds_the_watermark_until_it_is_reclaimed() {
     let mut job = Job::<()>::with(CHAIN, Way::Inline, |builder| builder.queue_capacity(1));
-    let commit = Commit::at(job.id("source")).output(job.collection("source"), ms(10));
+    let commit = Commit::on(job.id("source")).output(job.collection("source"), ms(10));
     let bundle = job.committer.commit(commit).unwrap().next().unwrap();
     let id = bundle.id();
     drop(bundle);

@@ -128,7 +128,7 @@ fn load(job: &mut Job) -> Vec<waterline::Bundle> {
     job.advance("source", 2000);
     let commit = [1, 2, 2000, 2001, 2002]
         .iter()
-        .fold(Commit::at(job.id("source")), |commit, &at| commit.output(source, ms(at)));
+        .fold(Commit::on(job.id("source")), |commit, &at| commit.output(source, ms(at)));
     let mut bundles: Vec<_> = job.commit(commit).collect();
     bundles.pop();
     for key in ["a", "b", "c"] {
@@ -260,7 +260,7 @@ fn a_stall_report_costs_no_allocation_for_each_commit() {
     let before = thread_allocations();
     for at in 0..1000 {
         let commit = Commit::completing(position).remainder(ms(at));
-        position = job.committer.commit(commit).unwrap().remainder().unwrap();
+        position = job.committer.commit(commit).unwrap().take_remainder().unwrap();
     }
     job.engine.flush().unwrap();
     assert_eq!(job.output("sink"), ms(999));

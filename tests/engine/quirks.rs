@@ -45,7 +45,7 @@ fn a_clock_timer_limits_synchronized_time_by_its_time_and_event_time_by_its_outp
 fn a_collection_read_twice_keeps_its_stamp_until_the_last_completion() {
     let job = Job::new(&["source", "twice: source source"]);
     job.set_clock(100);
-    let bundles = job.commit(Commit::at(job.id("source")).output(job.collection("source"), ms(1)));
+    let bundles = job.commit(Commit::on(job.id("source")).output(job.collection("source"), ms(1)));
     job.set_clock(900);
     let after_each: Vec<_> = bundles
         .map(|bundle| {

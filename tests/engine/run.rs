@@ -208,7 +208,7 @@ impl Run {
         if commits.len() == 1 && self.rng.bool() {
             let mut made = committer.commit(commits.remove(0)).unwrap();
             outputs.extend(made.by_ref());
-            remainders.extend(made.remainder());
+            remainders.extend(made.take_remainder());
         } else {
             let mut batch = commits.into_iter().collect();
             committer.commit_batch(&mut batch).unwrap();
@@ -230,7 +230,7 @@ impl Run {
         let mut commit = match subject {
             Subject::Bundle(bundle) => Commit::completing(bundle),
             Subject::Delivery(delivery) => Commit::finishing(delivery),
-            Subject::Nothing => Commit::at(self.ids[plan.node]),
+            Subject::Nothing => Commit::on(self.ids[plan.node]),
         };
         commit = plan.key.into_iter().fold(commit, Commit::key);
         commit = plan.remainder.into_iter().fold(commit, Commit::remainder);

@@ -89,7 +89,7 @@ impl<K: Key> Job<K> {
     }
 
     pub fn at(&self, name: &str, key: K) -> Commit<K> {
-        Commit::at(self.id(name)).key(key)
+        Commit::on(self.id(name)).key(key)
     }
 
     /// Commits and flushes.
@@ -113,7 +113,7 @@ impl<K: Key> Job<K> {
     ) -> Bundles {
         let (index, position) = (self.id(source).index(), self.position(source));
         let mut bundles = self.commit(more(Commit::completing(position).remainder(ms(to))));
-        self.positions[index] = bundles.remainder();
+        self.positions[index] = bundles.take_remainder();
         bundles
     }
 
@@ -132,7 +132,7 @@ impl<K: Key> Job<K> {
 
     /// A bundle from `producer`, which has one consumer.
     pub fn emit(&self, producer: &str, earliest: i64) -> Bundle {
-        let commit = Commit::at(self.id(producer)).output(self.collection(producer), ms(earliest));
+        let commit = Commit::on(self.id(producer)).output(self.collection(producer), ms(earliest));
         self.commit(commit).next().unwrap()
     }
 

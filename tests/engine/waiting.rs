@@ -120,7 +120,7 @@ fn a_cancelled_wait_for_room_does_not_keep_it_from_the_next() {
         for way in WAYS {
             let mut job = Job::<()>::with(PAIR, way, |builder| builder.queue_capacity(1));
             for _ in 0..300 {
-                drop(job.committer.try_commit(Commit::at(job.id("work"))));
+                drop(job.committer.try_commit(Commit::on(job.id("work"))));
                 let [cancelled, wanted] = [(); 2].map(|()| job.committer.when_room());
                 drop(cancelled);
                 wanted.wait().unwrap();

@@ -62,7 +62,7 @@ fn nor_does_a_relay_that_waits_for_its_receipts() {
 #[test]
 fn a_watermark_that_stands_still_stops_no_source() {
     let most = Arc::default();
-    let mut job = Job::new().threads(2).capacity(1).bundle_size(1000);
+    let mut job = Job::new().threads(2).queue_capacity(1).bundle_size(1000);
     let [(mut busy, items), (silent, none)] = ["busy", "silent"].map(|s| ascending(&mut job, s));
     job.transform("script", &items.union(&none), alarms(&most));
     let running = job.start().unwrap();
@@ -79,7 +79,7 @@ fn timers_that_are_always_due_do_not_starve_events() {
         cx.count("events", u64::from(matches!(call, Call::Event(_))));
         Ok(())
     });
-    let mut rig = Rig::new(Job::new().threads(2).capacity(1).bundle_size(1000), script);
+    let mut rig = Rig::new(Job::new().threads(2).queue_capacity(1).bundle_size(1000), script);
     rig.feed.push_all((0..KEYS / 4).map(|at| (once(at), ms(at)))).unwrap();
     assert!(rig.running.handle().counter("script", "events") > KEYS as u64 / 4 - 5000);
 }
@@ -87,7 +87,7 @@ fn timers_that_are_always_due_do_not_starve_events() {
 /// The first step's timers wait for room in the second, which must not wait for them in turn.
 #[test]
 fn a_burst_of_timers_gets_through_a_step_that_sets_its_own() {
-    let mut job = Job::new().threads(1).capacity(1);
+    let mut job = Job::new().threads(1).queue_capacity(1);
     let (mut feed, items) = ascending(&mut job, "source");
     let (panes, _) = job.window("first", &items, |item| item.0, tumbling(1_000_000));
     let items = job.map("again", &panes, |pane| (pane.key, 1));

@@ -114,7 +114,7 @@ fn needs_a_rate() -> Script<i64> {
 
 #[test]
 fn deferred_events_hold_the_watermark_and_let_in_what_unblocks_them() {
-    let mut rig = Rig::new(Job::new().threads(1).capacity(1).bundle_size(1), needs_a_rate());
+    let mut rig = Rig::new(Job::new().threads(1).queue_capacity(1).bundle_size(1), needs_a_rate());
     rig.push(&[(2, -1, 5)]);
     rig.push(&(1..=20).map(|amount| (1, amount, 10 * amount)).collect::<Vec<_>>());
     rig.push(&[(2, 7, 300)]);
@@ -140,7 +140,9 @@ fn an_event_can_be_deferred_and_processed_in_one_bundle() {
 fn a_deferred_event_that_nothing_unblocks_is_explained() {
     let mut rig = Rig::new(Job::new(), needs_a_rate());
     rig.push(&[(1, 4, 0)]);
-    let Err(JobError::Stuck(Some(why))) = rig.end(Shutdown::Cancel).0 else { panic!() };
+    let Err(JobError::Stuck { explanation: why, .. }) = rig.end(Shutdown::Cancel).0 else {
+        panic!()
+    };
     assert!(why.to_string().contains("in `script`"), "{why}");
 }
 
@@ -187,7 +189,7 @@ fn late_firings_are_told_apart_and_dropped_events_are_a_stream() {
     assert_eq!(firings.collect::<Vec<_>>(), expected);
     let dropped: Vec<_> = dropped.iter().map(|event| (*event.value(), event.watermark())).collect();
     assert_eq!(dropped, [((1, 5), ms(15))]);
-    assert_eq!(ids.map(|id| handle.engine().transform_stats(id).unwrap().late_events), [2, 2]);
+    assert_eq!(ids.map(|id| handle.transform_stats(id).unwrap().late_events), [2, 2]);
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn shutdown_fires_once_or_cancels_and_reports_what_it_dropped() {
         assert_eq!(dropped.key().unwrap().downcast_ref(), Some(&1_u32));
         assert_eq!(outputs, fired);
     }
-    assert!(matches!(heartbeat().end(Shutdown::Abort).0, Err(JobError::Cancelled)));
+    assert!(matches!(heartbeat().end(Shutdown::Abort).0, Err(JobError::Aborted)));
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_job_that_can_never_finish_ends_with_the_explanation() {
         rig
     };
     let error = held().end(Shutdown::Wait).0.unwrap_err();
-    let JobError::Stuck(Some(why)) = &error else { panic!("{error}") };
+    let JobError::Stuck { explanation: why, .. } = &error else { panic!("{error}") };
     assert_eq!((why.cause().kind(), why.watermark()), (RestraintKind::Hold, ms(120)));
     assert!(error.to_string().contains("a hold for key 7 in `script`"), "{error}");
     assert_eq!(held().end(Shutdown::Cancel).0.unwrap().abandoned().len(), 1);
@@ -85,7 +85,7 @@ fn a_synchronized_timer_behind_a_deferred_event_is_not_waited_for() {
     rig.push(&[(1, 0, 0)]);
     rig.await_timers(1);
     rig.clock.set(ms(99));
-    assert!(matches!(rig.end(Shutdown::Wait).0, Err(JobError::Stuck(_))));
+    assert!(matches!(rig.end(Shutdown::Wait).0, Err(JobError::Stuck { .. })));
 }
 
 /// Fails a job by way of `add`, while its source is open and a window is unfinished.
@@ -199,8 +199,8 @@ fn cancelling_ends_even_a_timer_that_keeps_setting_itself() {
     let mut rig = Rig::new(Job::new(), script);
     rig.push(&[(1, 0, 0)]);
     next(&spinning);
-    rig.running.handle().cancel();
-    assert!(matches!(rig.end(Shutdown::Wait).0, Err(JobError::Cancelled)));
+    rig.running.handle().abort();
+    assert!(matches!(rig.end(Shutdown::Wait).0, Err(JobError::Aborted)));
 }
 
 #[test]
@@ -214,8 +214,8 @@ fn dropping_a_running_job_stops_its_threads_and_keeps_its_watermarks_readable() 
     let (handle, before) = (running.handle().clone(), marks(&running, "windows").input());
     drop(running);
     assert_eq!(panes.try_recv(), Err(std::sync::mpsc::TryRecvError::Disconnected));
-    assert!(handle.engine().flush().is_err());
-    assert!(handle.engine().snapshot().iter().all(|(_, marks)| marks.input() == before));
+    assert!(handle.flush().is_err());
+    assert!(handle.snapshot().iter().all(|(_, marks)| marks.input() == before));
 }
 
 #[test]
@@ -248,17 +248,17 @@ fn a_sink_finishes_only_when_the_job_does() {
 #[test]
 fn mistakes_in_a_job_are_refused_at_the_start() {
     let refusal = |job: Job| job.start().unwrap_err().to_string();
-    assert!(refusal(Job::new().threads(0)).starts_with("0 threads"));
+    assert!(refusal(Job::new().threads(0)).starts_with("the job cannot start: 0 threads"));
     assert!(refusal(Job::new().threads(usize::MAX)).contains("choose from 1 to 1024"));
-    assert!(refusal(Job::new().capacity(0)).contains("capacity of 0"));
+    assert!(refusal(Job::new().queue_capacity(0)).contains("capacity of 0"));
     assert!(refusal(Job::new().bundle_size(0)).contains("bundle of 0"));
     let unrecorded = Job::new().start_with(|_| Err("no such file".into())).unwrap_err();
-    assert_eq!(unrecorded.to_string(), "could not set up the engine: no such file");
+    assert_eq!(unrecorded.to_string(), "the job cannot start: no such file");
 
     let (mut job, mut other) = (Job::new(), Job::new());
     let (mut feed, items) = ascending(&mut job, "twice");
     other.for_each("stranger", &items, |_| Ok(()));
-    assert!(refusal(other).starts_with("`stranger` reads a stream of another job"));
+    assert!(refusal(other).contains("`stranger` reads a stream of another job"));
     job.for_each("twice", &items, |_| Ok(()));
     assert_eq!(feed.push((1, 1), ms(0)), Err(FeedError::NotStarted));
     assert!(refusal(job).contains("twice"));

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use waterline::executor::{
-    BoxError, Context, Enforcement, Event, Job, JobError, MaxSkew, Outcome, SourceOptions, Step,
+    BoxError, Context, Enforcement, Event, Job, JobError, MaxSkew, Outcome, SourceOptions,
     TimelyHolds, Transform, UnchangedInput, WithinWindow,
 };
 use waterline::source::BoundedOutOfOrderness;
@@ -137,7 +137,7 @@ fn the_hooks_see_each_step_and_then_the_whole_result() {
     static SEEN: Mutex<Vec<String>> = Mutex::new(Vec::new());
     struct Witness;
 
-    fn see(line: String) -> Result<(), String> {
+    fn see(line: String) -> Result<(), BoxError> {
         SEEN.lock().unwrap().push(line);
         Ok(())
     }
@@ -147,21 +147,24 @@ fn the_hooks_see_each_step_and_then_the_whole_result() {
             "nothing"
         }
 
-        fn before_event(&mut self, event: &Event<Item>) -> Result<(), String> {
+        fn before_event(&mut self, event: &Event<Item>) -> Result<(), BoxError> {
             see(format!("before {}", event.value().1))
         }
 
-        fn after_step(&mut self, step: &Step<'_, Script<i64>>) -> Result<(), String> {
-            see(format!("after {}", step.outputs().len()))
+        fn after_call(
+            &mut self,
+            call: &waterline::executor::Call<'_, Script<i64>>,
+        ) -> Result<(), BoxError> {
+            see(format!("after {}", call.outputs().len()))
         }
 
-        fn after_finish(&mut self, result: &Outcome<'_, Script<i64>>) -> Result<(), String> {
+        fn after_finish(&mut self, result: &Outcome<'_, Script<i64>>) -> Result<(), BoxError> {
             assert!(result.states().eq([(&1, Some(&5))]) && result.counters().eq([("calls", 2)]));
             assert!(result.holds().eq([(&1, ms(3))]));
             assert!(result.timers().eq([(&1, Timer::event(ms(9)))]));
             let counts =
                 [result.inputs().count(), result.outputs().len(), result.deferred().count()];
-            Err(format!("{counts:?}"))
+            Err(format!("{counts:?}").into())
         }
     }
 

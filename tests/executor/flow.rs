@@ -14,7 +14,7 @@ use crate::support::{
 
 #[test]
 fn a_diamond_with_one_worker_and_a_capacity_of_one() {
-    let mut job = Job::new().threads(1).capacity(1).bundle_size(3);
+    let mut job = Job::new().threads(1).queue_capacity(1).bundle_size(3);
     let (mut feed, items) = ascending(&mut job, "source");
     let left = job.flat_map("left", &items, |item| [*item; 3]);
     let right = job.map("right", &items, |item| (item.0, 10 * item.1));
@@ -43,7 +43,7 @@ fn a_key_sees_its_events_in_order() {
 fn a_stalled_sink_stops_the_source() {
     let (gate, pushed) = (Gate::new(), AtomicI64::new(0));
     let mut theirs = Some(gate.clone());
-    let mut job = Job::new().threads(3).capacity(1).bundle_size(1);
+    let mut job = Job::new().threads(3).queue_capacity(1).bundle_size(1);
     let (source, items) = job.partitioned_source("source", Default::default());
     let ascending = waterline::source::BoundedOutOfOrderness::ascending;
     let [mut feed, watcher] =
@@ -65,7 +65,7 @@ fn a_stalled_sink_stops_the_source() {
         gate.step();
         // One in the sink, and one in each queue. Another can get through while one is running.
         until(|| pushed.load(Ordering::Relaxed) >= 3 && watcher.is_paused());
-        (0..100).for_each(|_| running.handle().engine().flush().unwrap());
+        (0..100).for_each(|_| running.handle().flush().unwrap());
         let seen = pushed.load(Ordering::Relaxed);
         gate.step();
         assert!(seen <= 4, "{seen}");
@@ -162,7 +162,7 @@ fn a_receipt_comes_once_every_consumer_has_had_the_events() {
     next(&quick);
     reach(&running, "quick", 9);
     let before: Vec<_> = credits.try_iter().collect();
-    let slow = running.handle().engine().watermarks(id(&running, "slow")).unwrap().input();
+    let slow = running.handle().watermarks(id(&running, "slow")).unwrap().input();
     gate.step();
     assert_eq!((before, slow, next(&credits)), (vec!["empty"], ms(0), "one"));
     relay.close();

@@ -130,7 +130,7 @@ fn the_result_does_not_depend_on_threads_or_timing() {
         let expected = run(seed, Job::new().threads(1));
         assert!(expected.iter().any(|events| !events.is_empty()));
         for (threads, bundle_size, capacity) in [(1, 3, 1), (2, 50, 2), (5, 11, 1), (16, 7, 8)] {
-            let job = Job::new().threads(threads).bundle_size(bundle_size).capacity(capacity);
+            let job = Job::new().threads(threads).bundle_size(bundle_size).queue_capacity(capacity);
             for (sink, (got, wanted)) in run(seed, job).iter().zip(&expected).enumerate() {
                 let difference = got.iter().zip(wanted).find(|(got, wanted)| got != wanted);
                 assert!(

@@ -110,8 +110,7 @@ fn a_silent_partition_is_named_and_then_left_behind() {
     clock.set(ms(5900));
     a.push((), ms(500)).unwrap();
     until(|| {
-        let why =
-            running.handle().engine().explain(id(&running, "source")).wait().unwrap().unwrap();
+        let why = running.handle().explain(id(&running, "source")).wait().unwrap().unwrap();
         (why.cause().kind(), why.cause().partition()) == (RestraintKind::Partition, Some("B"))
     });
     clock.set(ms(6001));
@@ -227,12 +226,12 @@ fn aligned_sources_on_their_own_threads_stay_together_and_finish() {
     let running = job.start().unwrap();
     thread::scope(|scope| {
         for (mut feed, step) in feeds.into_iter().zip([1, 7, 40]) {
-            let engine = running.handle().engine();
+            let handle = running.handle();
             scope.spawn(move || {
                 for at in (0..1500).step_by(step) {
                     feed.wait_while_paused().unwrap();
-                    engine.flush().unwrap();
-                    let slowest = engine.snapshot().iter().map(|(_, marks)| marks.output()).min();
+                    handle.flush().unwrap();
+                    let slowest = handle.snapshot().iter().map(|(_, marks)| marks.output()).min();
                     assert!(at == 0 || ms(at - step as i64 - 50) <= slowest.unwrap());
                     feed.push((0, 0), ms(at)).unwrap();
                 }
@@ -253,7 +252,7 @@ fn far_future() {
         let outliers = [9900, 7_210_000, 9950].map(|at| feed.push(at, ms(at)).unwrap().outlier());
         assert_eq!(outliers, [None, Some(ms(7_210_000)), None]);
         reach(&running, "sink", 9950);
-        let stats = running.handle().engine().transform_stats(id(&running, "source")).unwrap();
+        let stats = running.handle().transform_stats(id(&running, "source")).unwrap();
         assert_eq!(
             (marks(&running, "sink").input(), stats.outliers, stats.late_events),
             (ms(9950), 1, 0)

@@ -90,19 +90,19 @@ pub fn start_at(job: Job, now: i64) -> (Running, ManualClock) {
 }
 
 pub fn id(running: &Running, transform: &str) -> TransformId {
-    running.handle().engine().graph().transform(transform).unwrap()
+    running.handle().graph().transform(transform).unwrap()
 }
 
 pub fn marks(running: &Running, transform: &str) -> Watermarks {
-    let engine = running.handle().engine();
-    engine.flush().unwrap();
-    engine.watermarks(id(running, transform)).unwrap()
+    let handle = running.handle();
+    handle.flush().unwrap();
+    handle.watermarks(id(running, transform)).unwrap()
 }
 
 /// Waits until the input watermark of `transform` is at `millis` or later.
 pub fn reach(running: &Running, transform: &str, millis: i64) {
-    let engine = running.handle().engine();
-    engine
+    let handle = running.handle();
+    handle
         .when_input_passes(id(running, transform), ms(millis - 1))
         .wait_timeout(PATIENCE)
         .unwrap();
@@ -208,8 +208,8 @@ impl<O: Clone + Send + Sync + 'static> Rig<O> {
 
     /// Waits until the engine has this many timers of the script.
     pub fn await_timers(&self, count: u64) {
-        let (engine, script) = (self.running.handle().engine(), id(&self.running, "script"));
-        until(|| engine.transform_stats(script).unwrap().timers == count);
+        let (handle, script) = (self.running.handle(), id(&self.running, "script"));
+        until(|| handle.transform_stats(script).unwrap().timers == count);
     }
 
     pub fn end(self, how: Shutdown) -> (Result<Report, JobError>, Vec<O>) {

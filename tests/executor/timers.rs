@@ -127,7 +127,8 @@ fn a_timer_that_is_moved_while_its_delivery_is_on_its_way_waits_for_its_new_time
                 if event.value().1 == 70 {
                     theirs.pass();
                 }
-                cx.set_timer(Timer::processing(ms(event.value().1)));
+                // With this output it is what an explanation names.
+                cx.set_timer(Timer::processing(ms(event.value().1)).with_output(Timestamp::MIN));
             }
             Call::Timer(timer) => cx.emit((timer.at(), cx.processing_time()), Timestamp::MAX),
         }
@@ -139,13 +140,9 @@ fn a_timer_that_is_moved_while_its_delivery_is_on_its_way_waits_for_its_new_time
     rig.push(&[(1, 70, 5)]);
     gate.step();
     rig.clock.set(ms(50));
-    // The first flush shows that it is due. It is no longer due once it has been handed out.
-    let engine = rig.running.handle().engine();
-    engine.flush().unwrap();
+    let (handle, script) = (rig.running.handle(), crate::support::id(&rig.running, "script"));
     crate::support::until(|| {
-        let mut due = engine.when_timers_due();
-        engine.flush().unwrap();
-        due.wait_timeout(std::time::Duration::ZERO).is_err()
+        handle.explain(script).wait().unwrap().unwrap().to_string().contains("has been handed out")
     });
     gate.step();
     reach(&rig.running, "script", 5);
@@ -164,7 +161,7 @@ fn a_storm_of_timers_passes_through_a_slow_sink() {
         }
         Ok(())
     });
-    let mut rig = Rig::new(Job::new().threads(3).capacity(1), script);
+    let mut rig = Rig::new(Job::new().threads(3).queue_capacity(1), script);
     rig.push(&(0..30_000).map(|key| (key, 0, 0)).collect::<Vec<_>>());
     let mut keys = rig.finish();
     keys.sort_unstable();

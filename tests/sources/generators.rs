@@ -52,7 +52,7 @@ fn a_generator_can_mark_its_partition_idle_and_active() {
     struct Shifts;
     impl Generator for Shifts {
         fn on_event(&mut self, (): &(), _: Timestamp, _: Option<Timestamp>, _: &mut Output) {}
-        fn on_periodic(&mut self, now: Option<Timestamp>, output: &mut Output) {
+        fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
             if now < Some(ms(100)) { output.mark_idle() } else { output.mark_active() }
         }
         fn follows_clock(&self) -> bool {

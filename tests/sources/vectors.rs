@@ -55,7 +55,7 @@ fn generator(case: &Value) {
         let mut output = Output::new();
         match text(&step["op"]) {
             "event" => generator.on_event(&(), ms(int(&step["ts"])), None, &mut output),
-            _ => generator.on_periodic(None, &mut output),
+            _ => generator.on_tick(None, &mut output),
         }
         assert_eq!(output.watermark(), step["out"].get(0).map(from_flink), "{step}");
     }
@@ -118,7 +118,7 @@ fn jet_policy(case: &Value) {
         if step["op"] == "event" {
             generator.on_event(&(), ms(int(&step["ts"])), now, &mut output);
         }
-        generator.on_periodic(now, &mut output);
+        generator.on_tick(now, &mut output);
         assert_eq!(output.watermark(), Some(ms(int(&step["wm"]))), "{step}");
     }
 }

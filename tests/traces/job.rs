@@ -107,7 +107,7 @@ impl Worker {
                 (at, commit)
             } else {
                 let at = *rng.choice(graph.transforms()).unwrap();
-                (at, with_key(Commit::at(at)))
+                (at, with_key(Commit::on(at)))
             };
         while rng.u8(..4) == 0 {
             let earliest = if rng.u8(..8) == 0 { Timestamp::MAX } else { near(rng) };

@@ -130,7 +130,7 @@ fn a_shutdown_that_fires_timers_early_replays() {
     let (engine, _propagator) = engine.inline().unwrap();
     let (mut committer, tick) = (engine.committer(), Timer::processing(ms(5000)));
     let map = engine.graph().transform("map").unwrap();
-    committer.commit(Commit::at(map).hold(ms(70)).set_timer(tick)).unwrap();
+    committer.commit(Commit::on(map).hold(ms(70)).set_timer(tick)).unwrap();
     let shutdown = engine.shutdown(Shutdown::FireOnce);
     let delivery = engine.take_timers(1).unwrap().pop().unwrap();
     committer.commit(Commit::finishing(delivery).set_timer(tick)).unwrap();
@@ -147,7 +147,7 @@ fn keys_that_look_alike_stay_apart_while_thousands_come_and_go() {
     let recording = engine.record(tape.clone()).unwrap();
     let (engine, _propagator) = engine.inline().unwrap();
     let (mut committer, map) = (engine.committer(), engine.graph().transform("map").unwrap());
-    let at = |key| Commit::at(map).key(Twin(key));
+    let at = |key| Commit::on(map).key(Twin(key));
     committer.commit(at(0).hold(ms(1))).unwrap();
     for key in 2..5000 {
         committer.commit(at(key).release_hold()).unwrap();
@@ -178,7 +178,7 @@ fn the_recording_of_a_stuck_job_can_be_read_while_it_runs() {
     let recording = engine.record(tape.clone()).unwrap();
     let (engine, _propagator) = engine.inline().unwrap();
     let map = engine.graph().transform("map").unwrap();
-    engine.committer().commit(Commit::at(map).key(Twin(14)).hold(ms(-5))).unwrap();
+    engine.committer().commit(Commit::on(map).key(Twin(14)).hold(ms(-5))).unwrap();
     engine.flush().unwrap();
     assert_eq!(recording.result().unwrap_err().kind(), io::ErrorKind::WouldBlock);
     let replay = tape.replay();

@@ -50,7 +50,7 @@ fn a_slot_freed_by_one_committer_is_reused_by_another() {
         let commit = Commit::completing(position).remainder(at(3));
         let commit = commit.output(chain.lines, at(1)).output(chain.lines, at(2));
         let mut bundles = producer.commit(commit).unwrap();
-        let position = bundles.remainder().unwrap();
+        let position = bundles.take_remainder().unwrap();
 
         // Freeing two slots at once puts one in the common stock, where the producer looks first.
         let consumer = spawn(move || {
@@ -59,7 +59,7 @@ fn a_slot_freed_by_one_committer_is_reused_by_another() {
         });
         let commit = Commit::completing(position).output(chain.lines, at(5)).remainder(at(9));
         let mut bundles = producer.commit(commit).unwrap();
-        let position = bundles.remainder();
+        let position = bundles.take_remainder();
         consumer.join().unwrap();
 
         engine.flush().unwrap();
@@ -77,7 +77,7 @@ fn a_dropped_token_races_with_a_commit() {
         let (mut careless, mut careful) = (engine.committer(), engine.committer());
         let other = spawn(move || complete(&mut careful, right));
         let commit = Commit::completing(left).remainder(at(5));
-        let lost = careless.commit(commit).unwrap().remainder().unwrap().id();
+        let lost = careless.commit(commit).unwrap().take_remainder().unwrap().id();
 
         let found = engine.reclaim().unwrap();
         let found: Vec<_> = found.iter().map(|bundle| (bundle.id(), bundle.earliest())).collect();

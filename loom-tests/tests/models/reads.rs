@@ -92,7 +92,7 @@ fn synchronized_time_neither_overshoots_nor_goes_back() {
         let mut committer = engine.committer();
         chain.clock.set(at(30));
         for limit in [15, 5] {
-            committer.commit(Commit::at(sink).set_timer(Timer::processing(at(limit)))).unwrap();
+            committer.commit(Commit::on(sink).set_timer(Timer::processing(at(limit)))).unwrap();
             propagator.step().unwrap();
         }
         reader.join().unwrap();

@@ -96,7 +96,7 @@ impl Chain {
 /// Moves a source's position, and returns the new one.
 pub fn advance<K: Key>(committer: &mut Committer<K>, position: Bundle, to: i64) -> Bundle {
     let commit = Commit::completing(position).remainder(at(to));
-    committer.commit(commit).unwrap().remainder().unwrap()
+    committer.commit(commit).unwrap().take_remainder().unwrap()
 }
 
 pub fn complete<K: Key>(committer: &mut Committer<K>, bundle: Bundle) {

@@ -17,7 +17,7 @@ fn a_timer_is_delivered_once_and_after_its_watermark() {
         let other = spawn_with(&engine, move |engine| take(&theirs, engine));
 
         let commits = [
-            Commit::at(chain.sink).key(1).set_timer(Timer::event(at(5))),
+            Commit::on(chain.sink).key(1).set_timer(Timer::event(at(5))),
             Commit::completing(position),
         ];
         engine.committer().commit_batch(&mut commits.into_iter().collect()).unwrap();
@@ -32,8 +32,8 @@ fn a_timer_deleted_before_the_take_never_fires() {
     model(2, || {
         let (chain, engine, [_position]) = Chain::start();
         let (mut committer, due) = (engine.committer(), Timer::event(at(-1)));
-        committer.commit(Commit::at(chain.sink).set_timer(due)).unwrap();
-        committer.commit(Commit::at(chain.sink).delete_timer(due)).unwrap();
+        committer.commit(Commit::on(chain.sink).set_timer(due)).unwrap();
+        committer.commit(Commit::on(chain.sink).delete_timer(due)).unwrap();
         assert!(engine.take_timers(1).unwrap().is_empty(), "a deleted timer fired");
         finish();
     });
@@ -44,7 +44,7 @@ fn a_watermark_wakes_a_timer_taker() {
     model(1, || {
         let (chain, engine, [position]) = Chain::start();
         let mut committer = engine.committer();
-        committer.commit(Commit::at(chain.sink).set_timer(Timer::event(at(5)))).unwrap();
+        committer.commit(Commit::on(chain.sink).set_timer(Timer::event(at(5)))).unwrap();
         let taker = spawn_with(&engine, |engine| engine.when_timers_due().wait().unwrap());
         let _position = advance(&mut committer, position, 10);
         taker.join().unwrap();
@@ -58,7 +58,7 @@ fn a_watermark_wakes_a_timer_taker() {
 fn the_clock_wakes_a_timer_taker() {
     model(2, || {
         let (chain, engine, [_position]) = Chain::start();
-        let commit = Commit::at(chain.sink).set_timer(Timer::processing(at(5)));
+        let commit = Commit::on(chain.sink).set_timer(Timer::processing(at(5)));
         engine.committer().commit(commit).unwrap();
         let due = engine.when_timers_due();
         chain.clock.set(at(10));

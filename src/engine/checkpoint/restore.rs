@@ -48,7 +48,7 @@ impl<K: Key> Engine<K> {
     /// let engine = engine.start()?;
     ///
     /// let (mut committer, at) = (engine.committer(), Timestamp::from_millis(1000));
-    /// let position = committer.commit(Commit::completing(position).remainder(at))?.remainder();
+    /// let position = committer.commit(Commit::completing(position).remainder(at))?.take_remainder();
     /// let checkpoint = engine.checkpoint().wait()?;
     /// assert!(checkpoint.includes(committer.last_commit()));
     /// let json = serde_json::to_string(&checkpoint)?;

@@ -31,7 +31,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         self.heed(partition, output);
         if let Ok(member) = Self::member_mut(&mut self.slots, partition) {
             let mut output = Output::new();
-            member.generator.on_periodic(None, &mut output);
+            member.generator.on_tick(None, &mut output);
             if output.watermark > Some(member.watermark) || output.idle.is_some() {
                 self.heed(partition, output);
             }
@@ -71,10 +71,10 @@ mod tests {
     impl Generator for Fickle {
         fn on_event(&mut self, (): &(), at: Timestamp, now: Option<Timestamp>, out: &mut Output) {
             self.1 = at;
-            self.on_periodic(now, out);
+            self.on_tick(now, out);
         }
 
-        fn on_periodic(&mut self, _: Option<Timestamp>, out: &mut Output) {
+        fn on_tick(&mut self, _: Option<Timestamp>, out: &mut Output) {
             match self.0.u32(..400) {
                 0 => out.emit(Timestamp::MAX),
                 1..40 => out.mark_idle(),

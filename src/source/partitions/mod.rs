@@ -244,9 +244,9 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             let mut output = Output::new();
             let clock = member.clock(self.now, self.all_paused);
             if clock.is_some() && std::mem::take(&mut member.interrupted) {
-                member.generator.on_periodic(None, &mut output);
+                member.generator.on_tick(None, &mut output);
             }
-            member.generator.on_periodic(clock, &mut output);
+            member.generator.on_tick(clock, &mut output);
             let news = output.watermark > Some(member.watermark) || output.idle.is_some();
             if !member.follows_clock {
                 member.listed = None;

@@ -1,0 +1,125 @@
+use std::fmt;
+
+use super::control::Control;
+use super::{AnyKey, JobError};
+use crate::sync::Arc;
+use crate::{
+    Engine, Error, Explanation, Graph, Snapshot, Stats, Timestamp, TransformId, TransformStats,
+    Wait, Watermarks,
+};
+
+/// Watches or aborts a job from any thread. Its watermarks and counts stay readable after it ends.
+///
+/// It shows the job's engine without lending it, since a commit or a take of timers from outside
+/// would lose the job's results.
+///
+/// ```
+/// use waterline::executor::{Job, JobError, SourceOptions};
+/// use waterline::source::BoundedOutOfOrderness;
+/// use waterline::{Shutdown, Timestamp};
+///
+/// let mut job = Job::new();
+/// let generator = BoundedOutOfOrderness::ascending();
+/// let (mut feed, _stream) = job.source("read", generator, SourceOptions::new());
+/// let running = job.start()?;
+///
+/// let handle = running.handle();
+/// let read = handle.graph().transform("read").unwrap();
+/// feed.push("hello", Timestamp::from_millis(100))?;
+/// handle.when_output_passes(read, Timestamp::from_millis(99)).wait()?;
+///
+/// handle.abort();
+/// assert!(matches!(running.join(Shutdown::Wait), Err(JobError::Aborted)));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Handle {
+    pub(super) control: Arc<Control>,
+}
+
+impl Handle {
+    pub(super) fn new(control: Arc<Control>) -> Self {
+        Self { control }
+    }
+
+    fn engine(&self) -> &Engine<AnyKey> {
+        self.control.started()
+    }
+
+    /// Stops the job where it is, without waiting. No window fires because of it.
+    pub fn abort(&self) {
+        if !self.control.is_stopped() {
+            self.control.fail(JobError::Aborted);
+        }
+    }
+
+    /// What the committed bundles of `transform` have [counted](super::Context::count) under `name`,
+    /// which is zero if they have not. It locks a shard of a map.
+    pub fn counter(&self, transform: &str, name: &str) -> u64 {
+        let counted = |id| self.control.counters.get(&id)?.get(name).copied();
+        self.graph().transform(transform).and_then(counted).unwrap_or(0)
+    }
+
+    /// The job's graph, in which each source, step and sink has the name that you gave it.
+    pub fn graph(&self) -> &Graph {
+        self.engine().graph()
+    }
+
+    /// As [`Engine::watermarks`].
+    ///
+    /// # Errors
+    ///
+    /// If `transform` is of another graph.
+    pub fn watermarks(&self, transform: TransformId) -> Result<Watermarks, Error> {
+        self.engine().watermarks(transform)
+    }
+
+    /// As [`Engine::snapshot`].
+    pub fn snapshot(&self) -> Snapshot {
+        self.engine().snapshot()
+    }
+
+    /// As [`Engine::flush`]. It does not wait for events that are queued or being processed.
+    ///
+    /// # Errors
+    ///
+    /// If the job has ended.
+    pub fn flush(&self) -> Result<(), Error> {
+        self.engine().flush()
+    }
+
+    /// As [`Engine::when_input_passes`].
+    pub fn when_input_passes(&self, transform: TransformId, time: Timestamp) -> Wait {
+        self.engine().when_input_passes(transform, time)
+    }
+
+    /// As [`Engine::when_output_passes`].
+    pub fn when_output_passes(&self, transform: TransformId, time: Timestamp) -> Wait {
+        self.engine().when_output_passes(transform, time)
+    }
+
+    /// As [`Engine::explain`].
+    pub fn explain(&self, transform: TransformId) -> Wait<Option<Explanation<AnyKey>>> {
+        self.engine().explain(transform)
+    }
+
+    /// As [`Engine::stats`].
+    pub fn stats(&self) -> Stats {
+        self.engine().stats()
+    }
+
+    /// As [`Engine::transform_stats`].
+    ///
+    /// # Errors
+    ///
+    /// If `transform` is of another graph.
+    pub fn transform_stats(&self, transform: TransformId) -> Result<TransformStats, Error> {
+        self.engine().transform_stats(transform)
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Handle").field(self.engine()).finish()
+    }
+}
