@@ -41,6 +41,10 @@ impl Failure {
         }
     }
 
+    pub fn no_thread(error: io::Error) -> Self {
+        Self::run(format!("cannot start a thread: {error}"))
+    }
+
     /// Prints the message, if there is one, and gives the exit code.
     pub fn report(self) -> ExitCode {
         let (code, message) = match self {

@@ -7,6 +7,15 @@ use jiff::{Span, SpanRelativeTo};
 
 use crate::limits::THREADS;
 
+/// The forms in which results are printed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Jsonl,
+}
+
 /// `500ms`, `15m`, `1h30m`, `1.5h`, `2d`. A day is 24 hours.
 pub fn duration(text: &str) -> Result<Duration, String> {
     if text.trim() == "0" {

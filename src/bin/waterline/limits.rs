@@ -17,3 +17,6 @@ pub const PARTITIONS: usize = 100_000;
 
 /// Worker threads.
 pub const THREADS: u16 = 1024;
+
+/// Processes in a cluster. Each says its place in one byte.
+pub const PROCESSES: usize = u8::MAX as usize;

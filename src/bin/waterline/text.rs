@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use waterline::Timestamp;
 
+use crate::millis::{DAY, HOUR, MINUTE, SECOND};
+
 /// A control code, or a mark that breaks or reorders a line.
 pub fn unsafe_to_print(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -58,11 +60,11 @@ pub fn percent(share: f64) -> String {
 
 /// A duration as the flags take it: `1h30m`.
 pub fn duration(duration: Duration) -> String {
-    const UNITS: [(&str, u128); 5] =
-        [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
+    const UNITS: [(&str, u64); 5] =
+        [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", 1)];
     let mut left = duration.as_millis();
     let mut text = String::new();
-    for (unit, millis) in UNITS {
+    for (unit, millis) in UNITS.map(|(unit, millis)| (unit, u128::from(millis))) {
         if left >= millis {
             text += &format!("{}{unit}", left / millis);
             left %= millis;

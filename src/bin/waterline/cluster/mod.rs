@@ -109,8 +109,7 @@ impl<T: Send + 'static> Work<T> {
             drop(sender.send(work()));
             main.unpark();
         });
-        let thread =
-            thread.map_err(|error| Failure::run(format!("cannot start a thread: {error}")))?;
+        let thread = thread.map_err(Failure::no_thread)?;
         Ok(Self { thread, result, outcome: None })
     }
 

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use crate::failure::{Failure, Result};
 use crate::flags;
+use crate::limits::PROCESSES;
 use crate::text::counted;
 
-const MOST_PROCESSES: usize = u8::MAX as usize;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
@@ -44,8 +44,8 @@ impl ClusterOptions {
         let Some(own) = self.process else { return Ok(None) };
         let (addresses, count) = (self.cluster.clone(), self.cluster.len());
         let repeated = (1..count).find(|&i| addresses[..i].contains(&addresses[i]));
-        let mistake = if count > MOST_PROCESSES {
-            format!("`--cluster` has {count} addresses, and the limit is {MOST_PROCESSES}")
+        let mistake = if count > PROCESSES {
+            format!("`--cluster` has {count} addresses, and the limit is {PROCESSES}")
         } else if let Some(i) = repeated {
             format!("`--cluster` has {} twice; give each process its own port", addresses[i])
         } else if own >= count {

@@ -13,6 +13,7 @@ use crate::failure::{Failure, Result};
 use crate::files::Files;
 use crate::flags;
 use crate::input::{Input, Role, Syntax};
+use crate::millis::DAY;
 use crate::partitions::PartitionOptions;
 use crate::plot::{Fate, Point};
 use crate::run::order::Results;
@@ -26,7 +27,6 @@ use crate::text::{Utc, percent, share};
 const WEEK: &[u8] = include_bytes!("flights-week.csv.gz");
 const WINDOW: &str = "tumbling:1h";
 const BOUND: Duration = Duration::from_secs(15 * 60);
-const MILLIS_PER_DAY: i64 = 86_400_000;
 
 const INTRODUCTION: &str = "\
 A week of flights from New York, logged as each one left. Event time is when it
@@ -97,7 +97,7 @@ impl Results for Story {
 
     fn verdict(&mut self, verdict: &Verdict) -> Result<()> {
         let Point { watermark, fate, .. } = verdict.point;
-        let day = |time: Timestamp| time.as_millis() / MILLIS_PER_DAY;
+        let day = |time: Timestamp| time.as_millis() / DAY as i64;
         if day(watermark) > day(self.days.last().map_or(Timestamp::MIN, |last| last.0)) {
             self.days.push((watermark, self.tally));
         }

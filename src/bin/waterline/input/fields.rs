@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::Flaw;
 use crate::limits::COLUMNS;
 
 /// How far a record got.
@@ -16,6 +17,10 @@ pub enum Split {
     /// A quote runs on to a later line and is not closed at the end of a field.
     StrayQuote,
     TooWide,
+}
+
+pub fn too_wide() -> Flaw {
+    Flaw::bad(format!("has more than the limit of {COLUMNS} fields"))
 }
 
 /// The fields of one record, as places in it.

@@ -11,17 +11,17 @@ mod charset;
 mod columns;
 mod epoch;
 mod fields;
+mod header;
 mod json;
 mod lines;
 mod number;
 mod options;
+mod problem;
 mod table;
 #[cfg(test)]
 mod tests;
 mod time;
 mod values;
-
-use std::io;
 
 use waterline::Timestamp;
 
@@ -32,13 +32,13 @@ use self::columns::Column;
 pub use self::columns::Role;
 use self::json::Json;
 use self::lines::Lines;
-use self::options::can_delimit;
 pub use self::options::{InputOptions, Syntax};
+use self::problem::{Flaw, Problem};
 use self::table::Table;
 use self::values::Values;
 use crate::decimal::Decimal;
 use crate::failure::{Failure, Result};
-use crate::text::{counted, printable, shortened};
+use crate::text::{counted, printable};
 
 /// One row of the log. Columns that were not asked for are empty or zero.
 #[derive(Clone, Copy, Debug)]
@@ -54,64 +54,7 @@ pub struct Event<'a> {
     pub line: u64,
 }
 
-/// What is wrong with a value or a row, worded to follow it in a sentence.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Flaw {
-    message: String,
-    /// A doubt about the whole file, which skipping this row would only hide.
-    ambiguous: bool,
-}
-
-impl Flaw {
-    fn bad(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ambiguous: false }
-    }
-
-    fn ambiguous(message: impl Into<String>) -> Self {
-        Self { message: message.into(), ambiguous: true }
-    }
-}
-
-/// Why reading stopped, before the file's name is put to it.
-#[derive(Debug)]
-enum Problem {
-    Io(io::Error),
-    Empty,
-    Header { line: u64, message: String },
-    Row(Flaw),
-    Value { column: String, value: String, flaw: Flaw },
-}
-
-impl From<io::Error> for Problem {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
-impl Problem {
-    fn skippable(&self) -> bool {
-        matches!(self, Self::Row(flaw) | Self::Value { flaw, .. } if !flaw.ambiguous)
-    }
-
-    fn describe(&self, name: &str, lines: &Lines) -> String {
-        let line = lines.number();
-        let quoted = |text: &str| format!("\"{}\"", printable(&shortened(text)));
-        match self {
-            Self::Io(error) => format!("{name}:{line}: {error}"),
-            Self::Empty => format!("{name} is empty"),
-            Self::Header { line, message } => format!("{name}:{line}: {message}"),
-            Self::Row(flaw) => {
-                let row = quoted(&lenient(lines.record()));
-                format!("{name}:{line}: the row {row} {}", flaw.message)
-            }
-            Self::Value { column, value, flaw } => {
-                format!("{name}:{line}: {} in column `{column}` {}", quoted(value), flaw.message)
-            }
-        }
-    }
-}
-
-enum Format {
+enum Layout {
     Table(Table),
     Json(Json),
 }
@@ -120,7 +63,7 @@ enum Format {
 pub struct Input {
     name: String,
     lines: Lines,
-    format: Format,
+    layout: Layout,
     columns: Vec<Column>,
     values: Values,
     charset: Charset,
@@ -147,20 +90,20 @@ impl Input {
         let (stream, utf8) = bytes::decode(stream, syntax.encoding)
             .map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
         let mut lines = Lines::new(stream);
-        let (unread, format) = match Self::format(&mut lines, &columns, syntax) {
-            Ok(format) => (matches!(format, Format::Json(_)), format),
+        let (unread, layout) = match Self::layout(&mut lines, &columns, syntax) {
+            Ok(layout) => (matches!(layout, Layout::Json(_)), layout),
             // JSON Lines have no header, so nothing at all is a log of that kind.
             Err(Problem::Empty) if syntax.may_be_empty => {
-                (false, Format::Json(Json::new(&columns)))
+                (false, Layout::Json(Json::new(&columns)))
             }
             Err(problem) => return Err(Failure::usage(problem.describe(name, &lines))),
         };
-        let semicolons = matches!(&format, Format::Table(table) if table.delimiter() == b';');
+        let semicolons = matches!(&layout, Layout::Table(table) if table.delimiter() == b';');
         Ok(Self {
             name: name.to_owned(),
             lines,
             unread,
-            format,
+            layout,
             columns,
             values: Values::new(syntax, semicolons),
             charset: if utf8 { Charset::DeclaredUtf8 } else { Charset::Unknown },
@@ -171,17 +114,20 @@ impl Input {
         })
     }
 
-    fn format(lines: &mut Lines, columns: &[Column], syntax: &Syntax) -> Result<Format, Problem> {
+    fn layout(lines: &mut Lines, columns: &[Column], syntax: &Syntax) -> Result<Layout, Problem> {
         while lines.advance()? {
             return match lines.record().trim_ascii() {
                 _ if is_remark(lines.record()) => continue,
-                [b'{', ..] => Ok(Format::Json(Json::new(columns))),
+                [b'{', ..] => Ok(Layout::Json(Json::new(columns))),
                 [b'[', rest @ ..] if matches!(rest.trim_ascii(), [] | [b'{', ..]) => {
                     let message = "this is one JSON array, not JSON Lines; put each object on a \
                                    line of its own, as `jq -c '.[]'` does";
                     Err(Problem::Header { line: lines.number(), message: message.into() })
                 }
-                _ => Table::find(lines, columns, syntax.delimiter).map(Format::Table),
+                _ => {
+                    let header = header::find(lines, columns, syntax.delimiter)?;
+                    Table::new(header, lines.record(), columns).map(Layout::Table)
+                }
             };
         }
         Err(Problem::Empty)
@@ -193,9 +139,9 @@ impl Input {
 
     /// The header line as it was written. JSON Lines have none.
     pub fn header(&self) -> Option<&[u8]> {
-        match &self.format {
-            Format::Table(table) => Some(table.header()),
-            Format::Json(_) => None,
+        match &self.layout {
+            Layout::Table(table) => Some(table.header()),
+            Layout::Json(_) => None,
         }
     }
 
@@ -220,9 +166,9 @@ impl Input {
             }
         }
         self.events += 1;
-        let key_offset = match (&self.format, self.columns.iter().position(|c| c.role == Role::Key))
+        let key_offset = match (&self.layout, self.columns.iter().position(|c| c.role == Role::Key))
         {
-            (Format::Table(table), Some(key)) => Some(table.start(key)),
+            (Layout::Table(table), Some(key)) => Some(table.start(key)),
             _ => None,
         };
         Ok(Some(self.values.event(self.lines.record(), key_offset, self.lines.number())))
@@ -236,8 +182,8 @@ impl Input {
                 value: value.to_owned(),
                 flaw,
             };
-            match &mut self.format {
-                Format::Table(table) => {
+            match &mut self.layout {
+                Layout::Table(table) => {
                     if !table.split(lines)? {
                         continue;
                     }
@@ -249,8 +195,8 @@ impl Input {
                             .map_err(|flaw| in_column(column, &lenient(bytes), flaw))?;
                     }
                 }
-                Format::Json(_) if is_remark(lines.record()) => continue,
-                Format::Json(json) => {
+                Layout::Json(_) if is_remark(lines.record()) => continue,
+                Layout::Json(json) => {
                     let line = charset.decode(lines.record()).map_err(Problem::Row)?;
                     let picked = json.pick(&line, columns).map_err(Problem::Row)?;
                     for (column, raw) in columns.iter().zip(picked) {

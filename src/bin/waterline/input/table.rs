@@ -1,21 +1,11 @@
-//! Delimited text: finds the header and the delimiter, then checks each row against them.
+//! The rows of delimited text, each checked against the header.
 
-use super::charset::lenient;
-use super::columns::{Column, listed, positions};
-use super::fields::{Fields, Split};
+use super::columns::{Column, positions};
+use super::fields::{Fields, Split, too_wide};
+use super::header::Header;
 use super::lines::Lines;
-use super::time::looks_like_time;
 use super::{Flaw, Problem};
-use crate::limits::{COLUMNS, LINES_ABOVE_HEADER};
 use crate::text::counted;
-
-const DELIMITERS: &[u8] = b",;\t|";
-
-/// After this many rows with a time in the same place, no header is still to come.
-const ROWS_THAT_ARE_DATA: usize = 3;
-
-/// How far we follow an open quote while looking for the header.
-const HEADER_LINES: usize = 20;
 
 pub struct Table {
     fields: Fields,
@@ -31,54 +21,8 @@ pub struct Table {
     scratch: Vec<u8>,
 }
 
-/// One line split by one delimiter, as a possible header.
-struct Candidate {
-    line: u64,
-    /// Lines after the first, where a quoted name has a line end in it.
-    more_lines: usize,
-    delimiter: u8,
-    names: Vec<String>,
-    /// How many wanted columns it has, then how many names: more is likelier.
-    score: (usize, usize),
-}
-
 impl Table {
-    /// Reads from the current line to the header: the first line that names every wanted column.
-    /// Knowing those names is what lets us decide without looking at any row below.
-    pub fn find(
-        lines: &mut Lines,
-        columns: &[Column],
-        mut delimiter: Option<u8>,
-    ) -> Result<Self, Problem> {
-        let mut best: Option<Candidate> = None;
-        let mut times = (None, 0);
-        loop {
-            if let Some(declared) = declared_delimiter(lines.record()) {
-                delimiter = delimiter.or(Some(declared));
-            } else {
-                let delimiters =
-                    if delimiter.is_some() { delimiter.as_slice() } else { DELIMITERS };
-                let candidate = Candidate::best(lines, delimiters, columns)?;
-                if candidate.score.0 == columns.len() {
-                    for _ in 0..candidate.more_lines {
-                        lines.extend()?;
-                    }
-                    return Self::new(candidate, lines.record(), columns);
-                }
-                let time = candidate.names.iter().position(|name| looks_like_time(name));
-                times = (time, if time.is_some() && time == times.0 { times.1 + 1 } else { 1 });
-                if best.as_ref().is_none_or(|best| candidate.score > best.score) {
-                    best = Some(candidate);
-                }
-            }
-            let hopeless = times.1 >= ROWS_THAT_ARE_DATA || lines.number() > LINES_ABOVE_HEADER;
-            if hopeless || !lines.advance()? {
-                return Err(best.map_or(Problem::Empty, |best| best.lacks(columns)));
-            }
-        }
-    }
-
-    fn new(found: Candidate, header: &[u8], columns: &[Column]) -> Result<Self, Problem> {
+    pub fn new(found: Header, header: &[u8], columns: &[Column]) -> Result<Self, Problem> {
         let position = |column: &Column| match positions(&found.names, &column.name)[..] {
             [only] => Ok(only),
             ref several => Err(Problem::Header {
@@ -119,7 +63,7 @@ impl Table {
         }
         match split {
             Split::Complete => {}
-            Split::TooWide => return Err(too_wide()),
+            Split::TooWide => return Err(Problem::Row(too_wide())),
             Split::Open | Split::StrayQuote => {
                 lines.retreat();
                 let column = self.names.get(self.fields.len()).map_or("", String::as_str);
@@ -157,62 +101,4 @@ impl Table {
     pub fn value<'a>(&'a mut self, index: usize, record: &'a [u8]) -> &'a [u8] {
         self.fields.get(self.positions[index], record, &mut self.scratch)
     }
-}
-
-impl Candidate {
-    fn best(lines: &mut Lines, delimiters: &[u8], columns: &[Column]) -> Result<Self, Problem> {
-        let mut best: Option<Self> = None;
-        for &delimiter in delimiters {
-            let (mut fields, mut scratch) = (Fields::new(delimiter), Vec::new());
-            let (mut split, mut more_lines) = (fields.split(lines.record()), 0);
-            while split == Split::Open && more_lines < HEADER_LINES && lines.extend()? {
-                (split, more_lines) = (fields.resume(lines.record()), more_lines + 1);
-            }
-            if split == Split::TooWide {
-                return Err(too_wide());
-            }
-            let names: Vec<String> = (0..fields.len())
-                .map(|i| lenient(fields.get(i, lines.record(), &mut scratch)).trim().to_owned())
-                .collect();
-            lines.retreat();
-            let found = columns.iter().filter(|c| !positions(&names, &c.name).is_empty()).count();
-            let score = (found, names.iter().filter(|name| !name.is_empty()).count());
-            if best.as_ref().is_none_or(|best| score > best.score) {
-                best = Some(Self { line: lines.number(), more_lines, delimiter, names, score });
-            }
-        }
-        best.ok_or(Problem::Empty)
-    }
-
-    fn lacks(self, columns: &[Column]) -> Problem {
-        let missing: Vec<_> = columns
-            .iter()
-            .filter(|column| positions(&self.names, &column.name).is_empty())
-            .map(|column| format!("`{}` (for `{}`)", column.name, column.role.flag()))
-            .collect();
-        let hint = if self.names.iter().any(|name| looks_like_time(name)) {
-            ". That looks like data: the file needs a header line"
-        } else if self.names.len() == 1 {
-            ". If that is several columns, name what divides them with `--delimiter`"
-        } else {
-            ""
-        };
-        let (missing, names) = (missing.join(" or "), listed(&self.names));
-        let message = format!("there is no column {missing}; the columns are {names}{hint}");
-        Problem::Header { line: self.line, message }
-    }
-}
-
-fn too_wide() -> Problem {
-    Problem::Row(Flaw::bad(format!("has more than the limit of {COLUMNS} fields")))
-}
-
-/// The delimiter in Excel's `sep=;` line.
-fn declared_delimiter(line: &[u8]) -> Option<u8> {
-    let line = line.strip_prefix(b"\"").unwrap_or(line);
-    let (word, rest) = line.split_at_checked(4)?;
-    let (&delimiter, rest) = rest.split_first()?;
-    let alone = rest.iter().all(|&byte| byte == delimiter || b"\" ".contains(&byte));
-    (word.eq_ignore_ascii_case(b"sep=") && alone && super::can_delimit(delimiter))
-        .then_some(delimiter)
 }

@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const SECOND: u64 = 1000;
-const MINUTE: u64 = 60 * SECOND;
-const HOUR: u64 = 60 * MINUTE;
-const DAY: u64 = 24 * HOUR;
+use crate::millis::{DAY, HOUR, MINUTE, SECOND};
 
 /// Up to each length, the step to which lateness is rounded up.
 const STEPS: [(u64, u64); 5] = [

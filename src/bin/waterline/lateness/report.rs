@@ -7,8 +7,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use super::histogram::Histogram;
 use super::survey::AdaptiveResult;
 use crate::failure::Result;
-use crate::flags::Share;
-use crate::format::Format;
+use crate::flags::{Format, Share};
 use crate::plot::ShareCurve;
 use crate::text::{self, counted, grouped, percent, share};
 

@@ -14,6 +14,7 @@ use super::histogram::Histogram;
 use crate::failure::{Failure, Result};
 use crate::flags::Share;
 use crate::input::Event;
+use crate::millis::{DAY, HOUR, MINUTE, SECOND};
 use crate::partitions::{PartitionOptions, Roster};
 
 pub struct Survey {
@@ -74,10 +75,10 @@ impl AdaptiveResult {
     pub fn mean_bound(&self) -> Duration {
         let mean = (self.total_bound_millis / u128::from(self.events.max(1))) as u64;
         let step = match mean {
-            0..60_000 => 1,
-            60_000..3_600_000 => 1000,
-            3_600_000..86_400_000 => 60_000,
-            _ => 3_600_000,
+            0..MINUTE => 1,
+            MINUTE..HOUR => SECOND,
+            HOUR..DAY => MINUTE,
+            _ => HOUR,
         };
         Duration::from_millis((mean + step / 2) / step * step)
     }

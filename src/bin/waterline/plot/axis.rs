@@ -10,7 +10,7 @@ use super::Scale;
 use crate::text::{Utc, grouped};
 
 const MOST_TICKS: i64 = 8;
-const DAY: i64 = 86_400_000;
+const DAY: i64 = crate::millis::DAY as i64;
 
 pub struct Axis {
     pub title: &'static str,

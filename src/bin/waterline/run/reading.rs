@@ -107,7 +107,7 @@ impl Reading {
             }
         };
         let spawned = thread::Builder::new().name("waterline-read".into()).spawn(read);
-        spawned.map_err(|error| Failure::run(format!("cannot start a thread: {error}")))
+        spawned.map_err(Failure::no_thread)
     }
 
     fn push_all(&mut self, input: &mut Input) -> Result<Seen> {

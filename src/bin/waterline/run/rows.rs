@@ -8,7 +8,7 @@ use waterline::window::Timing;
 
 use super::record::Row;
 use crate::decimal::Decimal;
-use crate::format::Format;
+use crate::flags::Format;
 use crate::text::{Utc, printable, unsafe_to_print};
 
 #[derive(Clone, Copy, Debug)]
