@@ -57,6 +57,18 @@ fn a_log_with_no_rows_gives_the_headers() {
 }
 
 #[test]
+fn an_empty_file_or_pipe_is_a_log_with_no_events() {
+    let log = Folder::with_log("");
+    for (file, name) in [("log", "log"), ("-", "<stdin>")] {
+        let run = log.run(&format!("{} --format csv", RUN.replace("log", file))).succeeds();
+        assert_eq!(run.stdout, "key,start,end,count,sum\n");
+        assert_has(&run.stderr, &["Read 0 events", &format!("{name} is empty")]);
+        let lateness = log.run(&format!("lateness {file} --time t")).succeeds();
+        assert_has(&lateness.stdout, &["no events"]);
+    }
+}
+
+#[test]
 fn json_lines_are_dropped_as_they_were_written() {
     let late = r#"{"t": 0, "user": {"id": 7}}"#;
     let log = Folder::with_log(format!("{}\n{late}\n", r#"{"t":1000,"user":{"id":7}}"#));
@@ -130,6 +142,8 @@ fn bad_usage_names_the_cause() {
         (RUN.replace("tumbling:1s", "hopping:1s"), "sliding:SIZE/SLIDE"),
         (RUN.replace("tumbling:1s", "sliding:365d/1ms"), "the most is 100000"),
         (RUN.replace(" 0s", " 15"), "such as 500ms"),
+        (RUN.replace(" 0s", " -5m"), "`-5m` is negative"),
+        (RUN.replace(" 0s", " 99999999999d"), "longer than the limit"),
         (RUN.replace(" --out-of-orderness 0s", ""), "--adaptive"),
         (format!("{RUN} --adaptive 1%"), "cannot be used with"),
         (format!("{RUN} --threads 0"), "1..=1024"),

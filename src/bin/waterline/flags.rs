@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::{Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use crate::limits::THREADS;
+use crate::limits::{DURATION, THREADS};
 
 /// The forms in which results are printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -21,14 +21,38 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     if text.trim() == "0" {
         return Ok(Duration::ZERO);
     }
-    let signed = (text.trim().parse::<Span>())
-        .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
-        .map_err(|_| format!("`{text}` is not a duration such as 500ms, 30s, 15m, 1h30m or 2d"))?;
+    let signed = match signed_duration(text) {
+        Some(signed) if signed.unsigned_abs() <= DURATION => signed,
+        // The parser refuses a count that is too large as it does a misspelling.
+        _ if signed_duration(&with_counts_of_one(text)).is_some() => {
+            let limit = crate::text::duration(DURATION);
+            return Err(format!("`{text}` is longer than the limit of {limit}"));
+        }
+        _ => {
+            return Err(format!("`{text}` is not a duration such as 500ms, 30s, 15m, 1h30m or 2d"));
+        }
+    };
     match Duration::try_from(signed) {
         Ok(duration) if duration.subsec_nanos() % 1_000_000 == 0 => Ok(duration),
         Ok(_) => Err(format!("`{text}` is not a whole number of milliseconds")),
-        Err(_) => Err(format!("`{text}` is negative")),
+        Err(_) => Err(format!("`{text}` is negative; use 0s or more")),
     }
+}
+
+fn signed_duration(text: &str) -> Option<SignedDuration> {
+    text.trim().parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()
+}
+
+/// `text` with 1 for each whole number in it. Fractions stay, since they can be too long.
+fn with_counts_of_one(text: &str) -> String {
+    let numeric = |byte: &u8| byte.is_ascii_digit() || *byte == b'.';
+    let runs = text.as_bytes().chunk_by(|a, b| numeric(a) == numeric(b));
+    runs.map(String::from_utf8_lossy)
+        .map(|run| match run.trim_start_matches(|c: char| c.is_ascii_digit()) {
+            rest if rest.len() < run.len() => format!("1{rest}"),
+            rest => rest.into(),
+        })
+        .collect()
 }
 
 /// A share of the events, kept in parts per billion so that "at most 1%" is exact.
@@ -92,8 +116,16 @@ mod tests {
         for (text, millis) in cases {
             assert_eq!(duration(text), Ok(Duration::from_millis(millis)), "{text}");
         }
-        for text in ["15", "-1s", "1us", "1 month", "", "99999999999999999999d"] {
-            assert!(duration(text).is_err(), "{text}");
+        let refusals: [(&[&str], &str); 4] = [
+            (&["15", "1 month", "", "1.5d", "1.0000000001s"], "not a duration"),
+            (&["-1s"], "negative"),
+            (&["1us"], "whole number"),
+            (&["7000000d1ms", "99999999999999999999d", "1d999999999999.5h"], "limit of 7000000d"),
+        ];
+        for (texts, cause) in refusals {
+            for text in texts {
+                assert!(duration(text).unwrap_err().contains(cause), "{text}");
+            }
         }
     }
 
@@ -112,8 +144,8 @@ mod tests {
         fn any_duration_that_parses_is_printed_so_that_it_parses_again(
             text in r"\PC{0,12}|([0-9.]{1,9}(d|h|m|s|ms)){1,3}",
         ) {
-            let _ = share(&text);
-            if let Ok(parsed) = duration(&text) && parsed.as_secs() < 1 << 38 {
+            prop_assert!(share(&text).ok().is_none_or(|share| share.fraction() < 1.0));
+            if let Ok(parsed) = duration(&text) {
                 prop_assert_eq!(duration(&crate::text::duration(parsed)), Ok(parsed));
             }
         }

@@ -1,5 +1,10 @@
 //! What the command refuses, all far above real use. `docs/command.md` lists them.
 
+use std::time::Duration;
+
+/// The value of any flag: about as much as the parser of durations takes in one unit.
+pub const DURATION: Duration = Duration::from_hours(7_000_000 * 24);
+
 /// The length of one record, with any line ends inside quotes.
 pub const RECORD_BYTES: usize = 8 << 20;
 

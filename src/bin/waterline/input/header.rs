@@ -29,12 +29,13 @@ pub struct Header {
 }
 
 /// Reads from the current line to the header: the first line that names every wanted column.
-/// Knowing those names is what lets us decide without looking at any row below.
+/// Knowing those names is what lets us decide without looking at any row below. `None` if
+/// there is nothing but a `sep=` line.
 pub fn find(
     lines: &mut Lines,
     columns: &[Column],
     mut delimiter: Option<u8>,
-) -> Result<Header, Problem> {
+) -> Result<Option<Header>, Problem> {
     let mut best: Option<Header> = None;
     let mut times = (None, 0);
     loop {
@@ -47,7 +48,7 @@ pub fn find(
                 for _ in 0..candidate.more_lines {
                     lines.extend()?;
                 }
-                return Ok(candidate);
+                return Ok(Some(candidate));
             }
             let time = candidate.names.iter().position(|name| looks_like_time(name));
             times = (time, if time.is_some() && time == times.0 { times.1 + 1 } else { 1 });
@@ -57,7 +58,7 @@ pub fn find(
         }
         let hopeless = times.1 >= ROWS_THAT_ARE_DATA || lines.number() > LINES_ABOVE_HEADER;
         if hopeless || !lines.advance()? {
-            return Err(best.map_or(Problem::Empty, |best| best.lacks(columns)));
+            return best.map_or(Ok(None), |best| Err(best.lacks(columns)));
         }
     }
 }
@@ -84,7 +85,7 @@ impl Header {
                 best = Some(Self { line: lines.number(), more_lines, delimiter, names, score });
             }
         }
-        best.ok_or(Problem::Empty)
+        Ok(best.expect("there is a delimiter to try"))
     }
 
     fn lacks(self, columns: &[Column]) -> Problem {

@@ -57,6 +57,8 @@ pub struct Event<'a> {
 enum Layout {
     Table(Table),
     Json(Json),
+    /// Not even a header. A quiet hour of JSON Lines looks like this, so it is no mistake.
+    Empty,
 }
 
 /// A log being read.
@@ -90,19 +92,13 @@ impl Input {
         let (stream, utf8) = bytes::decode(stream, syntax.encoding)
             .map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
         let mut lines = Lines::new(stream);
-        let (unread, layout) = match Self::layout(&mut lines, &columns, syntax) {
-            Ok(layout) => (matches!(layout, Layout::Json(_)), layout),
-            // JSON Lines have no header, so nothing at all is a log of that kind.
-            Err(Problem::Empty) if syntax.may_be_empty => {
-                (false, Layout::Json(Json::new(&columns)))
-            }
-            Err(problem) => return Err(Failure::usage(problem.describe(name, &lines))),
-        };
+        let layout = Self::layout(&mut lines, &columns, syntax)
+            .map_err(|problem| Failure::usage(problem.describe(name, &lines)))?;
         let semicolons = matches!(&layout, Layout::Table(table) if table.delimiter() == b';');
         Ok(Self {
             name: name.to_owned(),
             lines,
-            unread,
+            unread: matches!(layout, Layout::Json(_)),
             layout,
             columns,
             values: Values::new(syntax, semicolons),
@@ -124,13 +120,13 @@ impl Input {
                                    line of its own, as `jq -c '.[]'` does";
                     Err(Problem::Header { line: lines.number(), message: message.into() })
                 }
-                _ => {
-                    let header = header::find(lines, columns, syntax.delimiter)?;
-                    Table::new(header, lines.record(), columns).map(Layout::Table)
-                }
+                _ => match header::find(lines, columns, syntax.delimiter)? {
+                    Some(header) => Table::new(header, lines.record(), columns).map(Layout::Table),
+                    None => break,
+                },
             };
         }
-        Err(Problem::Empty)
+        Ok(Layout::Empty)
     }
 
     pub fn name(&self) -> &str {
@@ -141,7 +137,7 @@ impl Input {
     pub fn header(&self) -> Option<&[u8]> {
         match &self.layout {
             Layout::Table(table) => Some(table.header()),
-            Layout::Json(_) => None,
+            Layout::Json(_) | Layout::Empty => None,
         }
     }
 
@@ -195,6 +191,7 @@ impl Input {
                             .map_err(|flaw| in_column(column, &lenient(bytes), flaw))?;
                     }
                 }
+                Layout::Empty => break,
                 Layout::Json(_) if is_remark(lines.record()) => continue,
                 Layout::Json(json) => {
                     let line = charset.decode(lines.record()).map_err(Problem::Row)?;
@@ -224,6 +221,9 @@ impl Input {
     /// What the user should know of how the log was read, one line each.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
+        if matches!(self.layout, Layout::Empty) {
+            notes.push(format!("{} is empty.", printable(&self.name)));
+        }
         if let Some(unit) = self.values.inferred_unit() {
             notes.push(format!("Times were read as epoch {}.", unit.name()));
         }

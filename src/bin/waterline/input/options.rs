@@ -44,10 +44,6 @@ pub struct Syntax {
 
     #[command(flatten)]
     pub times: TimeOptions,
-
-    /// Take a log with not even a header for one with no events.
-    #[arg(skip)]
-    pub may_be_empty: bool,
 }
 
 impl InputOptions {

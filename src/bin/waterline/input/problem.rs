@@ -28,7 +28,6 @@ impl Flaw {
 #[derive(Debug)]
 pub enum Problem {
     Io(io::Error),
-    Empty,
     Header { line: u64, message: String },
     Row(Flaw),
     Value { column: String, value: String, flaw: Flaw },
@@ -50,7 +49,6 @@ impl Problem {
         let quoted = |text: &str| format!("\"{}\"", printable(&shortened(text)));
         match self {
             Self::Io(error) => format!("{name}:{line}: {error}"),
-            Self::Empty => format!("{name} is empty"),
             Self::Header { line, message } => format!("{name}:{line}: {message}"),
             Self::Row(flaw) => {
                 let row = quoted(&lenient(lines.record()));

@@ -311,8 +311,7 @@ fn bad_rows_name_their_line_and_are_skipped_one_at_a_time() {
 #[test]
 fn files_that_cannot_be_read_say_why() {
     let zipped = gzip(CLEAN.as_bytes());
-    let cases: [(&[u8], &str); 10] = [
-        (b"", "log is empty"),
+    let cases: [(&[u8], &str); 9] = [
         (b"t,k,n,t\n", "column 1 or column 4"),
         (b"t k n\n", "--delimiter"),
         (b"2013-01-01,a,1\n", "needs a header line"),
@@ -328,6 +327,13 @@ fn files_that_cannot_be_read_say_why() {
     ];
     for (bytes, cause) in cases {
         assert_stops(read(bytes, ""), &[cause]);
+    }
+}
+
+#[test]
+fn nothing_at_all_is_a_log_with_no_events() {
+    for bytes in [b"".to_vec(), b"\r\n\n".into(), "\u{feff}".into(), b"sep=;\n".into(), gzip(b"")] {
+        assert_eq!(read_all(bytes, ""), (vec![], Ok(vec!["log is empty.".into()])));
     }
 }
 

@@ -61,6 +61,7 @@ pub struct Args {
 
     /// How far the watermark stays behind the highest time. `waterline lateness` helps to choose
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, group = "bound")]
+    #[arg(allow_hyphen_values = true)]
     out_of_orderness: Option<Duration>,
 
     /// Move that bound with the log instead, to leave about this share of events behind
@@ -69,6 +70,7 @@ pub struct Args {
 
     /// Keep each window this long after it fires. Every event that joins it then fires it again
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
+    #[arg(allow_hyphen_values = true)]
     allowed_lateness: Duration,
 
     /// Worker threads. The output is the same for any number [default: one for each core]
@@ -144,9 +146,7 @@ pub fn main(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn run(mut args: Args, cluster: Option<Link>) -> Result<(Seen, Counts)> {
-    // A process's share of the input may be nothing.
-    args.syntax.may_be_empty = cluster.is_some();
+fn run(args: Args, cluster: Option<Link>) -> Result<(Seen, Counts)> {
     let (bound, bound_name) = args.bound()?;
     let mut files = Files::reading(args.input.path())?;
     let progress = Progress::new();
