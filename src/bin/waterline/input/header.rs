@@ -67,7 +67,7 @@ impl Header {
     fn best(lines: &mut Lines, delimiters: &[u8], columns: &[Column]) -> Result<Self, Problem> {
         let mut best: Option<Self> = None;
         for &delimiter in delimiters {
-            let (mut fields, mut scratch) = (Fields::new(delimiter), Vec::new());
+            let mut fields = Fields::new(delimiter);
             let (mut split, mut more_lines) = (fields.split(lines.record()), 0);
             while split == Split::Open && more_lines < HEADER_LINES && lines.extend()? {
                 (split, more_lines) = (fields.resume(lines.record()), more_lines + 1);
@@ -75,9 +75,7 @@ impl Header {
             if split == Split::TooWide {
                 return Err(Problem::Row(too_wide()));
             }
-            let names: Vec<String> = (0..fields.len())
-                .map(|i| lenient(fields.get(i, lines.record(), &mut scratch)).trim().to_owned())
-                .collect();
+            let names = names(&fields, lines.record());
             lines.retreat();
             let found = columns.iter().filter(|c| !positions(&names, &c.name).is_empty()).count();
             let score = (found, names.iter().filter(|name| !name.is_empty()).count());
@@ -96,7 +94,7 @@ impl Header {
             .collect();
         let hint = if self.names.iter().any(|name| looks_like_time(name)) {
             ". That looks like data: the file needs a header line"
-        } else if self.names.len() == 1 {
+        } else if self.names.len() == 1 && self.score.0 == 0 {
             ". If that is several columns, name what divides them with `--delimiter`"
         } else {
             ""
@@ -105,6 +103,12 @@ impl Header {
         let message = format!("there is no column {missing}; the columns are {names}{hint}");
         Problem::Header { line: self.line, message }
     }
+}
+
+/// The fields of `record`, which has just been split, as names of columns.
+pub fn names(fields: &Fields, record: &[u8]) -> Vec<String> {
+    let mut scratch = Vec::new();
+    (0..fields.len()).map(|i| lenient(fields.get(i, record, &mut scratch)).trim().into()).collect()
 }
 
 /// The delimiter in Excel's `sep=;` line.

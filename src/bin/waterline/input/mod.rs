@@ -144,7 +144,7 @@ impl Input {
     /// The next event, or `None` at the end.
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>> {
         loop {
-            match self.read_event() {
+            match self.read_event_past_headers() {
                 Ok(true) => break,
                 Ok(false) => return self.check_something_was_read().map(|()| None),
                 Err(problem) if problem.skippable() && self.skip_bad_rows => {
@@ -168,6 +168,18 @@ impl Input {
             _ => None,
         };
         Ok(Some(self.values.event(self.lines.record(), key_offset, self.lines.number())))
+    }
+
+    /// Only a row that cannot be read is looked at as a header, so good rows pay nothing for it.
+    fn read_event_past_headers(&mut self) -> Result<bool, Problem> {
+        loop {
+            match (self.read_event(), &self.layout) {
+                (Err(problem), Layout::Table(table))
+                    if problem.skippable()
+                        && table.is_header(self.lines.record(), &self.columns)? => {}
+                (outcome, _) => return outcome,
+            }
+        }
     }
 
     fn read_event(&mut self) -> Result<bool, Problem> {

@@ -1,8 +1,10 @@
 //! The rows of delimited text, each checked against the header.
 
-use super::columns::{Column, positions};
+use foldhash::HashSet;
+
+use super::columns::{Column, folded, positions};
 use super::fields::{Fields, Split, too_wide};
-use super::header::Header;
+use super::header::{Header, names};
 use super::lines::Lines;
 use super::{Flaw, Problem};
 use crate::text::counted;
@@ -71,25 +73,57 @@ impl Table {
                 return Err(Problem::Row(Flaw::bad(flaw)));
             }
         }
-        // Files that were joined end to end repeat their header.
-        if self.fields.used() == 0 || lines.record() == self.header {
+        // Files that were joined end to end repeat their header, and a Markdown fence has an end.
+        if self.fields.used() == 0 || lines.record() == self.header || lines.record() == b"```" {
             return Ok(false);
         }
         let (count, expected) = (self.fields.len(), self.names.len());
         let padded = count > expected && self.fields.used() <= expected;
-        if (self.named..=expected).contains(&count)
+        // A padded first row that the others do not match may be an unquoted `1,234`.
+        let padded_width = self.width.filter(|&width| width > expected);
+        if (self.named..=expected).contains(&count) && padded_width.is_none()
             || padded && self.width.is_none_or(|width| width == count)
         {
             self.width.get_or_insert(count);
             return Ok(true);
         }
+        let fields = counted(count as u64, "field");
+        if let Some(width) = padded_width.filter(|_| (self.named..=expected).contains(&count)) {
+            return Err(Problem::Row(Flaw::bad(format!(
+                "has {fields} where the first row has {width}; look there for a value that \
+                 contains {:?} and needs quotes",
+                self.delimiter() as char
+            ))));
+        }
         let hint = match self.names.get(count) {
             Some(name) => format!("it stops before column `{name}`"),
             None => format!("a value that contains {:?} needs quotes", self.delimiter() as char),
         };
-        let fields = counted(count as u64, "field");
         let flaw = format!("has {fields} where the header has {expected}; {hint}");
         Err(Problem::Row(Flaw::bad(flaw)))
+    }
+
+    /// Whether a bad row is only the header again, spelled another way. One that moves a wanted
+    /// column must not be skipped as bad: the rows below it would be misread.
+    pub fn is_header(&self, record: &[u8], columns: &[Column]) -> Result<bool, Problem> {
+        let mut fields = Fields::new(self.delimiter());
+        if fields.split(record) != Split::Complete {
+            return Ok(false);
+        }
+        let names = names(&fields, record);
+        let known: HashSet<_> = self.names.iter().map(|name| folded(name)).collect();
+        let shared = names.iter().filter(|name| !name.is_empty() && known.contains(&folded(name)));
+        if shared.count() * 2 <= self.named {
+            return Ok(false);
+        }
+        let stays = |(column, &at): (&Column, _)| positions(&names, &column.name) == [at];
+        if names.len() == self.names.len() && columns.iter().zip(&self.positions).all(stays) {
+            return Ok(true);
+        }
+        Err(Problem::Row(Flaw::ambiguous(
+            "is a second header, with other columns than the first; give the joined files the \
+             same columns in the same order, or run them one at a time",
+        )))
     }
 
     /// Where the value of the `index`th wanted column starts in the record that was just split.

@@ -119,6 +119,8 @@ fn spellings() -> Vec<(&'static str, Vec<u8>)> {
         ),
         ("rows end in a comma", CLEAN.replace("5\n", "5,\n").replace("2\n", "2,\n")),
         ("joined files", CLEAN.replace("5\n", "5\n\u{feff}t,k,n\n")),
+        ("joined, header in capitals", CLEAN.replace("5\n", "5\n\"T\", K,N\n")),
+        ("markdown fence", format!("```csv\n{CLEAN}```\n")),
         ("decomposed accent", CLEAN.replace('é', "e\u{301}")),
         ("json lines", json.to_owned()),
         ("json in capitals", json.replace("\"k\"", "\"K\"")),
@@ -328,6 +330,22 @@ fn files_that_cannot_be_read_say_why() {
     for (bytes, cause) in cases {
         assert_stops(read(bytes, ""), &[cause]);
     }
+}
+
+#[test]
+fn a_second_header_with_other_columns_stops_even_when_bad_rows_are_skipped() {
+    for header in ["t,n,k", "t,k,x,n", "t,k,m"] {
+        let text = format!("t,k,n\n2013-01-01,1,2\n{header}\n2013-01-01,2,1\n");
+        assert_stops(read(text, "--skip-bad-rows"), &["log:3", header, "second header"]);
+    }
+    let with_one_name = "t,k,n\n2013-01-01,a,1\nnever,k,1\n";
+    assert_eq!(read(with_one_name, "--skip-bad-rows").unwrap().len(), 1);
+}
+
+#[test]
+fn an_unquoted_comma_in_the_first_row_is_not_taken_for_padding() {
+    let text = "t,k,n,note\n2013-01-01,a,1,234,\n2013-01-01,a,5,\n";
+    assert_stops(read(text, ""), &["log:3", "the first row has 5", "needs quotes"]);
 }
 
 #[test]
