@@ -41,6 +41,7 @@ pub fn parse(text: &str) -> Option<Written> {
     }
     if !rest.0.is_empty() {
         written.offset_seconds = Some(rest.offset()?);
+        rest.zone_name();
     }
     rest.0.is_empty().then_some(written)
 }
@@ -125,6 +126,18 @@ impl<'a> Scanner<'a> {
             None => self.digits(2, 2).unwrap_or(0),
         };
         (hours < 24 && minutes < 60).then_some(sign * (hours * 60 + minutes) * 60)
+    }
+
+    /// What Go and Java put after an offset, which it cannot change: ` CET` or `[Europe/Paris]`.
+    fn zone_name(&mut self) {
+        let named = match self.0 {
+            [b'[', .., b']'] => true,
+            [b' ', name @ ..] => name.len() >= 3 && name.iter().all(u8::is_ascii_uppercase),
+            _ => false,
+        };
+        if named {
+            self.0 = &[];
+        }
     }
 
     /// An English month, whole or cut to three letters or more.

@@ -26,7 +26,7 @@ impl EpochUnit {
     const ALL: [Self; 4] =
         [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
 
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         ["seconds", "milliseconds", "microseconds", "nanoseconds"][self as usize]
     }
 
@@ -45,15 +45,32 @@ impl EpochUnit {
 pub struct Epochs {
     given: Option<EpochUnit>,
     inferred: Option<EpochUnit>,
+    first: Option<Decimal>,
 }
 
 impl Epochs {
     pub fn new(given: Option<EpochUnit>) -> Self {
-        Self { given, inferred: None }
+        Self { given, inferred: None, first: None }
     }
 
-    pub fn inferred(&self) -> Option<EpochUnit> {
-        self.inferred
+    pub fn has_unit(&self) -> bool {
+        self.given.or(self.inferred).is_some()
+    }
+
+    /// The unit that was inferred, or a doubt about the one that was given. A wrong one makes every
+    /// length of time a thousand times off, and `lateness` prints no date that would show it.
+    pub fn note(&self) -> Option<String> {
+        let (first, likely) = (self.first?, EpochUnit::plausible_for(self.first?)?);
+        match self.given {
+            None => Some(format!("Times were read as epoch {}.", likely.name())),
+            Some(given) if given == likely => None,
+            Some(given) => Some(format!(
+                "Times were read as epoch {}, but the first, {first}, looks like {}; check \
+                 `--epoch-unit`.",
+                given.name(),
+                likely.name()
+            )),
+        }
     }
 
     pub fn read(&mut self, number: Decimal, text: &str) -> Result<Timestamp, Flaw> {
@@ -61,6 +78,7 @@ impl Epochs {
             Some(unit) => unit,
             None => self.infer(number, text)?,
         };
+        self.first.get_or_insert(number);
         // The bounds of time mean "not begun" and "ended", so no event may be at or near them.
         let ordinary =
             |time: &Timestamp| Timestamp::MIN < *time && *time < Timestamp::END_OF_GLOBAL_WINDOW;

@@ -16,6 +16,7 @@ mod json;
 mod lines;
 mod number;
 mod options;
+mod pattern;
 mod problem;
 mod table;
 #[cfg(test)]
@@ -236,9 +237,7 @@ impl Input {
         if matches!(self.layout, Layout::Empty) {
             notes.push(format!("{} is empty.", printable(&self.name)));
         }
-        if let Some(unit) = self.values.inferred_unit() {
-            notes.push(format!("Times were read as epoch {}.", unit.name()));
-        }
+        notes.extend(self.values.note());
         if self.charset == Charset::Windows1252 {
             notes.push("Text was read as Windows-1252; `--encoding` names another.".into());
         }

@@ -179,6 +179,8 @@ fn ways_of_writing_one_instant() {
         ("2013-01-01 05:15:00", "--timezone America/New_York"),
         ("2013-01-01 05:15:00", "--timezone -05:00"),
         ("2013/01/01 10:15:00 UTC", ""),
+        ("2013-01-01 11:15:00 +0100 CET", ""),
+        ("2013-01-01T11:15+01:00[Europe/Paris]", ""),
         ("1/1/2013 10:15 AM", "--date-order mdy"),
         ("01/Jan/2013:10:15:00 +0000", ""),
         ("Tue, 1 Jan 2013 10:15:00 GMT", ""),
@@ -239,6 +241,22 @@ fn what_is_not_a_time_is_refused() {
     }
     assert_stops(times(&["2013-03-10 02:30"], "--timezone America/New_York"), &["never happens"]);
     assert_stops(times(&["1357035300000000000"], "--epoch-unit s"), &["out of range"]);
+}
+
+#[test]
+fn a_placeholder_among_dates_is_one_bad_row() {
+    let values = ["1970-01-02", "0", "1970-01-02"];
+    assert_stops(times(&values, ""), &["log:3", "rows above have dates", "--skip-bad-rows"]);
+    assert_eq!(times(&values, "--skip-bad-rows"), Ok(vec![86_400_000; 2]));
+}
+
+#[test]
+fn a_given_unit_or_order_that_looks_wrong_is_named() {
+    let notes = |flags| read_all("t,k,n\n1357035300,a,1\n", flags).1.unwrap().concat();
+    assert_eq!(notes(""), "Times were read as epoch seconds.");
+    assert_eq!(notes("--epoch-unit s"), "");
+    assert!(notes("--epoch-unit ms").contains("1357035300, looks like seconds"));
+    assert_stops(times(&["13/01/2013"], "--date-order mdy"), &["check `--date-order`"]);
 }
 
 #[test]

@@ -4,10 +4,10 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use waterline::Timestamp;
 
-use super::Flaw;
 use super::calendar::{self, Written};
 use super::epoch::{EpochUnit, Epochs};
 use super::number::{self, Mark};
+use super::{Flaw, pattern};
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
@@ -33,6 +33,7 @@ pub struct TimeOptions {
 
     /// A strptime pattern for any other way of writing times, such as '%y%m%d %H%M%S'
     #[arg(long, value_name = "PATTERN", conflicts_with_all = ["epoch_unit", "date_order"])]
+    #[arg(value_parser = pattern::parse)]
     pub time_format: Option<String>,
 }
 
@@ -51,8 +52,9 @@ pub enum RepeatedHour {
 fn zone(text: &str) -> Result<TimeZone, String> {
     match calendar::offset(text).map(Offset::from_seconds) {
         Some(Ok(offset)) => Ok(TimeZone::fixed(offset)),
-        _ => TimeZone::get(text)
-            .map_err(|_| "use an IANA name such as America/New_York, or an offset".into()),
+        _ => TimeZone::get(text).map_err(|_| {
+            "use an IANA name such as America/New_York, or an offset such as +02:00".into()
+        }),
     }
 }
 
@@ -69,6 +71,7 @@ pub struct Times {
     epochs: Epochs,
     /// Settled by the first date, if that can be read only one way.
     inferred_order: Option<DateOrder>,
+    dates_seen: bool,
     /// The last date and its midnight in milliseconds. Most rows share it with the row above.
     last_date: ((i32, i32, i32), i64),
 }
@@ -76,11 +79,17 @@ pub struct Times {
 impl Times {
     pub fn new(options: TimeOptions) -> Self {
         let epochs = Epochs::new(options.epoch_unit);
-        Self { options, epochs, inferred_order: None, last_date: ((1970, 1, 1), 0) }
+        Self {
+            options,
+            epochs,
+            inferred_order: None,
+            dates_seen: false,
+            last_date: ((1970, 1, 1), 0),
+        }
     }
 
-    pub fn inferred_unit(&self) -> Option<EpochUnit> {
-        self.epochs.inferred()
+    pub fn note(&self) -> Option<String> {
+        self.epochs.note()
     }
 
     pub fn parse(&mut self, text: &str) -> Result<Timestamp, Flaw> {
@@ -89,6 +98,7 @@ impl Times {
         }
         if let Some(written) = calendar::parse(text) {
             let local = self.midnight(&written)? + i64::from(written.millis_of_day);
+            self.dates_seen = true;
             return self.instant(local, written.offset_seconds);
         }
         let number = match (number::parse(text, Mark::Point), text.contains(',')) {
@@ -103,6 +113,11 @@ impl Times {
                 )
             })?,
         };
+        // A placeholder such as 0 among dates is one bad row, and no doubt about the whole file.
+        if self.dates_seen && !self.epochs.has_unit() && EpochUnit::plausible_for(number).is_none()
+        {
+            return Err(Flaw::bad("is a number, where the rows above have dates"));
+        }
         self.epochs.read(number, text)
     }
 
@@ -127,8 +142,11 @@ impl Times {
         let (month, day) = if day_first { (second, first) } else { (first, second) };
         if self.last_date.0 != (written.year, month, day) {
             // The scanner takes at most four digits for a year and two for the others.
-            let date = Date::new(written.year as i16, month as i8, day as i8)
-                .map_err(|_| Flaw::bad("is not a date on the calendar"))?;
+            let date = Date::new(written.year as i16, month as i8, day as i8).map_err(|_| {
+                let ordered = !written.month_known && self.options.date_order.is_some();
+                let hint = if ordered { "; check `--date-order`" } else { "" };
+                Flaw::bad(format!("is not a date on the calendar{hint}"))
+            })?;
             let midnight = date.duration_since(EPOCH.date()).as_secs() * 1000;
             self.last_date = ((written.year, month, day), midnight);
         }

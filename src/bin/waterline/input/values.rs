@@ -3,7 +3,6 @@
 use waterline::Timestamp;
 
 use super::charset::composed;
-use super::epoch::EpochUnit;
 use super::json::Scalar;
 use super::number::{self, Mark, Numbers};
 use super::time::Times;
@@ -36,7 +35,9 @@ impl Values {
         match (role, text.trim()) {
             (Role::Key, _) => composed(text).as_ref().clone_into(&mut self.key),
             (Role::Partition, _) => composed(text).as_ref().clone_into(&mut self.partition),
-            (Role::Time | Role::Sum, "") => return Err(Flaw::bad("is empty")),
+            (Role::Time | Role::Sum, "") => {
+                return Err(Flaw::bad(format!("has no value, which `{}` needs", role.flag())));
+            }
             (Role::Time, text) => self.time = self.times.parse(text)?,
             (Role::Sum, text) => self.amount = self.numbers.parse(text)?,
         }
@@ -60,7 +61,7 @@ impl Values {
         Event { time: *time, key, amount: *amount, partition, row, key_offset, line }
     }
 
-    pub fn inferred_unit(&self) -> Option<EpochUnit> {
-        self.times.inferred_unit()
+    pub fn note(&self) -> Option<String> {
+        self.times.note()
     }
 }
