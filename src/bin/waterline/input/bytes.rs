@@ -1,6 +1,6 @@
 //! From a path to a stream of bytes in which ASCII means what it says: unzipped, and out of UTF-16.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, ErrorKind, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_16BE, UTF_16LE};
 use flate2::read::MultiGzDecoder;
@@ -24,7 +24,7 @@ const FOREIGN: [(&[u8], &str); 8] = [
 pub fn decode(stream: Stream, encoding: Option<&'static Encoding>) -> io::Result<(Stream, bool)> {
     let (mut head, mut stream) = peek(stream)?;
     if head.starts_with(b"\x1f\x8b") {
-        (head, stream) = peek(Box::new(MultiGzDecoder::new(stream)))?;
+        (head, stream) = peek(Box::new(Gunzip(MultiGzDecoder::new(stream))))?;
     }
     if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Err(io::Error::other(format!("it is {what}")));
@@ -49,6 +49,21 @@ fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
     let mut head = Vec::new();
     stream.by_ref().take(4).read_to_end(&mut head)?;
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
+}
+
+/// Words the decoder's errors, which speak of deflate streams.
+struct Gunzip(MultiGzDecoder<Stream>);
+
+impl Read for Gunzip {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof | ErrorKind::InvalidInput => io::Error::other(format!(
+                "the gzip data is cut short or damaged ({error}); copy it again once it is \
+                 complete, or pipe in what `zcat` can read"
+            )),
+            _ => error,
+        })
+    }
 }
 
 /// Turns another encoding into UTF-8 as it arrives. What is not legal in that encoding becomes a

@@ -4,7 +4,8 @@ use super::Problem;
 use super::charset::lenient;
 use super::columns::{Column, listed, positions};
 use super::fields::{Fields, Split, too_wide};
-use super::lines::Lines;
+use super::json::Json;
+use super::lines::{Lines, is_remark};
 use super::options::can_delimit;
 use super::time::looks_like_time;
 use crate::limits::LINES_ABOVE_HEADER;
@@ -28,17 +29,33 @@ pub struct Header {
     score: (usize, usize),
 }
 
+/// What the lines at the top of a log lead to.
+pub enum Found {
+    Header(Header),
+    /// The current line is an event in JSON, below this many that are not, such as a banner.
+    Json {
+        below: u64,
+    },
+    /// Nothing but a `sep=` line.
+    Nothing,
+}
+
 /// Reads from the current line to the header: the first line that names every wanted column.
-/// Knowing those names is what lets us decide without looking at any row below. `None` if
-/// there is nothing but a `sep=` line.
+/// Knowing those names is what lets us decide without looking at any row below.
 pub fn find(
     lines: &mut Lines,
     columns: &[Column],
     mut delimiter: Option<u8>,
-) -> Result<Option<Header>, Problem> {
+) -> Result<Found, Problem> {
     let mut best: Option<Header> = None;
     let mut times = (None, 0);
+    let mut passed = 0;
     loop {
+        let line = lines.record().trim_ascii();
+        if line.starts_with(b"{") && Json::new(columns).pick(&lenient(line), columns).is_ok() {
+            return Ok(Found::Json { below: passed });
+        }
+        passed += u64::from(!is_remark(line));
         if let Some(declared) = declared_delimiter(lines.record()) {
             delimiter = delimiter.or(Some(declared));
         } else {
@@ -48,7 +65,7 @@ pub fn find(
                 for _ in 0..candidate.more_lines {
                     lines.extend()?;
                 }
-                return Ok(Some(candidate));
+                return Ok(Found::Header(candidate));
             }
             let time = candidate.names.iter().position(|name| looks_like_time(name));
             times = (time, if time.is_some() && time == times.0 { times.1 + 1 } else { 1 });
@@ -58,7 +75,7 @@ pub fn find(
         }
         let hopeless = times.1 >= ROWS_THAT_ARE_DATA || lines.number() > LINES_ABOVE_HEADER;
         if hopeless || !lines.advance()? {
-            return best.map_or(Ok(None), |best| Err(best.lacks(columns)));
+            return best.map_or(Ok(Found::Nothing), |best| Err(best.lacks(columns)));
         }
     }
 }

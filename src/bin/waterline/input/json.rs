@@ -77,7 +77,10 @@ impl Json {
         search(line, paths, &mut found).map_err(|error| {
             let message = error.to_string();
             let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            Flaw::bad(format!("is not one JSON object: {cause} at byte {}", error.column()))
+            let indented = line.trim() == "{";
+            let hint =
+                if indented { "; put each on a line of its own, as `jq -c .` does" } else { "" };
+            Flaw::bad(format!("is not one JSON object: {cause} at byte {}{hint}", error.column()))
         })?;
         Ok(found)
     }

@@ -8,6 +8,11 @@ use crate::limits::RECORD_BYTES;
 const CHUNK: usize = 64 << 10;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+/// A blank line, a `//` comment or a Markdown fence, none of which can be a JSON object or a header.
+pub fn is_remark(line: &[u8]) -> bool {
+    matches!(line.trim_ascii(), [] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
+}
+
 /// A cursor over records. A record is one line, until [`extend`](Self::extend) adds the next.
 pub struct Lines {
     stream: Stream,

@@ -18,6 +18,7 @@ mod number;
 mod options;
 mod pattern;
 mod problem;
+mod skipped;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -31,15 +32,17 @@ pub use self::charset::composed;
 use self::charset::{Charset, lenient};
 use self::columns::Column;
 pub use self::columns::Role;
+use self::header::Found;
 use self::json::Json;
-use self::lines::Lines;
+use self::lines::{Lines, is_remark};
 pub use self::options::{InputOptions, Syntax};
 use self::problem::{Flaw, Problem};
+use self::skipped::Skipped;
 use self::table::Table;
 use self::values::Values;
 use crate::decimal::Decimal;
 use crate::failure::{Failure, Result};
-use crate::text::{counted, printable};
+use crate::text::printable;
 
 /// One row of the log. Columns that were not asked for are empty or zero.
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +65,12 @@ enum Layout {
     Empty,
 }
 
+/// Lines above the first event of JSON Lines. Unlike a table's titles, they may be broken events.
+struct Passed {
+    first_line: u64,
+    count: u64,
+}
+
 /// A log being read.
 pub struct Input {
     name: String,
@@ -72,10 +81,8 @@ pub struct Input {
     charset: Charset,
     /// The current line was read to tell the format, and is still to be given as a row.
     unread: bool,
-    skip_bad_rows: bool,
     events: u64,
-    skipped: u64,
-    first_skipped: Option<String>,
+    skipped: Skipped,
 }
 
 impl Input {
@@ -93,8 +100,15 @@ impl Input {
         let (stream, utf8) = bytes::decode(stream, syntax.encoding)
             .map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
         let mut lines = Lines::new(stream);
-        let layout = Self::layout(&mut lines, &columns, syntax)
+        let mut skipped = Skipped::new(syntax.skip_bad_rows);
+        let (layout, passed) = Self::layout(&mut lines, &columns, syntax)
             .map_err(|problem| Failure::usage(problem.describe(name, &lines)))?;
+        if let Some(Passed { first_line, count }) = passed {
+            let json = lines.number();
+            skipped.add(count, || {
+                format!("{name}:{first_line}: this is not JSON, but line {json} is")
+            })?;
+        }
         let semicolons = matches!(&layout, Layout::Table(table) if table.delimiter() == b';');
         Ok(Self {
             name: name.to_owned(),
@@ -104,30 +118,36 @@ impl Input {
             columns,
             values: Values::new(syntax, semicolons),
             charset: if utf8 { Charset::DeclaredUtf8 } else { Charset::Unknown },
-            skip_bad_rows: syntax.skip_bad_rows,
             events: 0,
-            skipped: 0,
-            first_skipped: None,
+            skipped,
         })
     }
 
-    fn layout(lines: &mut Lines, columns: &[Column], syntax: &Syntax) -> Result<Layout, Problem> {
+    fn layout(
+        lines: &mut Lines,
+        columns: &[Column],
+        syntax: &Syntax,
+    ) -> Result<(Layout, Option<Passed>), Problem> {
         while lines.advance()? {
+            let (first_line, json) = (lines.number(), Layout::Json(Json::new(columns)));
             return match lines.record().trim_ascii() {
-                _ if is_remark(lines.record()) => continue,
-                [b'{', ..] => Ok(Layout::Json(Json::new(columns))),
+                line if is_remark(line) => continue,
+                [b'{', ..] => Ok((json, None)),
                 [b'[', rest @ ..] if matches!(rest.trim_ascii(), [] | [b'{', ..]) => {
                     let message = "this is one JSON array, not JSON Lines; put each object on a \
                                    line of its own, as `jq -c '.[]'` does";
-                    Err(Problem::Header { line: lines.number(), message: message.into() })
+                    Err(Problem::Header { line: first_line, message: message.into() })
                 }
                 _ => match header::find(lines, columns, syntax.delimiter)? {
-                    Some(header) => Table::new(header, lines.record(), columns).map(Layout::Table),
-                    None => break,
+                    Found::Header(header) => {
+                        Ok((Layout::Table(Table::new(header, lines.record(), columns)?), None))
+                    }
+                    Found::Json { below } => Ok((json, Some(Passed { first_line, count: below }))),
+                    Found::Nothing => break,
                 },
             };
         }
-        Ok(Layout::Empty)
+        Ok((Layout::Empty, None))
     }
 
     pub fn name(&self) -> &str {
@@ -147,18 +167,14 @@ impl Input {
         loop {
             match self.read_event_past_headers() {
                 Ok(true) => break,
-                Ok(false) => return self.check_something_was_read().map(|()| None),
-                Err(problem) if problem.skippable() && self.skip_bad_rows => {
-                    self.skipped += 1;
-                    self.first_skipped
-                        .get_or_insert_with(|| problem.describe(&self.name, &self.lines));
-                }
+                Ok(false) if self.events == 0 => return self.skipped.refuse_any().map(|()| None),
+                Ok(false) => return Ok(None),
                 Err(problem) => {
-                    let mut message = problem.describe(&self.name, &self.lines);
-                    if problem.skippable() {
-                        message += " (`--skip-bad-rows` counts such rows and goes on)";
+                    let describe = || problem.describe(&self.name, &self.lines);
+                    if !problem.skippable() {
+                        return Err(Failure::Usage(describe()));
                     }
-                    return Err(Failure::Usage(message));
+                    self.skipped.add(1, describe)?;
                 }
             }
         }
@@ -221,16 +237,6 @@ impl Input {
         Ok(false)
     }
 
-    /// Skipping every row is a wrong flag, not a result.
-    fn check_something_was_read(&self) -> Result<()> {
-        match &self.first_skipped {
-            Some(first) if self.events == 0 => {
-                Err(Failure::usage(format!("every row is bad; the first is {first}")))
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// What the user should know of how the log was read, one line each.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
@@ -241,15 +247,7 @@ impl Input {
         if self.charset == Charset::Windows1252 {
             notes.push("Text was read as Windows-1252; `--encoding` names another.".into());
         }
-        if let Some(first) = &self.first_skipped {
-            let skipped = counted(self.skipped, "bad row");
-            notes.push(format!("Skipped {skipped}. The first is {}", printable(first)));
-        }
+        notes.extend(self.skipped.note());
         notes
     }
-}
-
-/// A blank line, a `//` comment or a Markdown fence, none of which can be a JSON object or a header.
-fn is_remark(line: &[u8]) -> bool {
-    matches!(line.trim_ascii(), [] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
 }

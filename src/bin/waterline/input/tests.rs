@@ -331,13 +331,14 @@ fn bad_rows_name_their_line_and_are_skipped_one_at_a_time() {
 #[test]
 fn files_that_cannot_be_read_say_why() {
     let zipped = gzip(CLEAN.as_bytes());
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 10] = [
         (b"t,k,n,t\n", "column 1 or column 4"),
         (b"t k n\n", "--delimiter"),
         (b"2013-01-01,a,1\n", "needs a header line"),
         (b"[\n{\"t\":1}]", "jq -c"),
+        (b"{\n  \"t\": 1\n}", "jq -c ."),
         (b"PK\x03\x04", "save it as CSV"),
-        (&zipped[..zipped.len() - 9], "log:"),
+        (&zipped[..zipped.len() - 9], "gzip data is cut short"),
         (b"t,k,n\n2013-01-01,\xc3\xa9,1\n2013-01-01,\xe9,1\n", "--encoding"),
         (
             b"{\"t\":1357035300,\"k\":1,\"m\":{\"x\":1}}",
@@ -364,6 +365,15 @@ fn a_second_header_with_other_columns_stops_even_when_bad_rows_are_skipped() {
 fn an_unquoted_comma_in_the_first_row_is_not_taken_for_padding() {
     let text = "t,k,n,note\n2013-01-01,a,1,234,\n2013-01-01,a,5,\n";
     assert_stops(read(text, ""), &["log:3", "the first row has 5", "needs quotes"]);
+}
+
+#[test]
+fn lines_above_json_are_bad_rows() {
+    let text = "\n[INFO] Starting\n\n\"n\":1}\n{\"t\":\"2013-01-01\",\"k\":\"a\",\"n\":1}\n";
+    assert_stops(read(text, ""), &["log:2: this is not JSON, but line 5 is", "--skip-bad-rows"]);
+    let (rows, notes) = read_all(text, "--skip-bad-rows");
+    assert_eq!(rows.len(), 1);
+    assert!(notes.unwrap()[0].starts_with("Skipped 2 bad rows. The first is log:2:"));
 }
 
 #[test]
