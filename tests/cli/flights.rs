@@ -70,6 +70,17 @@ fn the_adaptive_bound_leaves_as_many_behind_as_lateness_says() {
 }
 
 #[test]
+fn a_pipe_gets_the_summary_and_no_progress_bar() {
+    let week = Folder::with_log(flights("flights-week"));
+    let run = week.run(&format!("{COLUMNS} --window tumbling:1h --out-of-orderness 15m"));
+    assert_eq!(
+        run.succeeds().stderr,
+        "Read 6064 events and wrote 1144 rows.\n\
+         Found 1179 (19.44%) behind the watermark and dropped 571 (9.42%) as too late.\n"
+    );
+}
+
+#[test]
 fn the_demo_needs_no_file_and_fits_one_screen() {
     let folder = Folder::with_log("");
     let demo = folder.run("demo --plot week.svg").succeeds();

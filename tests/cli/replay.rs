@@ -34,6 +34,7 @@ fn the_exit_code_is_that_of_the_worst_trace() {
     folder.run("replay absent").refuses(&["cannot read absent"]);
     folder.run("replay .").refuses(&["cannot read ."]);
     Folder::with_log("").run("replay log").refuses(&["line 1", "empty"]);
+    folder.run("replay -").refuses(&["<stdin>: line 1"]);
 }
 
 #[test]

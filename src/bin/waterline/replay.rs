@@ -1,13 +1,12 @@
 //! `waterline replay`: runs traces on the engine, and compares its answers.
 
-use std::fs::File;
 use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use waterline::trace::{Replay, ReplayError};
 
 use crate::failure::{Failure, Result, note};
-use crate::input::bytes::{Stream, decode};
+use crate::input::{bytes, file};
 use crate::text::{counted, printable};
 
 const EXAMPLES: &str = "\
@@ -64,8 +63,7 @@ fn check(traces: &[PathBuf]) -> Result<()> {
     for path in traces {
         match run(path) {
             Ok(replay) => {
-                let (name, met) =
-                    (path.to_string_lossy(), counted(replay.compared(), "expectation"));
+                let (name, met) = (file::name(path), counted(replay.compared(), "expectation"));
                 match writeln!(io::stdout(), "{}: ok, {met} met", printable(&name)) {
                     // The exit code is the result, so a reader who leaves must not cut the run short.
                     Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -96,9 +94,9 @@ fn check(traces: &[PathBuf]) -> Result<()> {
 }
 
 fn run(path: &Path) -> Result<Replay> {
-    let name = path.display();
-    let stream =
-        open(path).map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+    let (name, stream) = (file::name(path), file::open(path)?.stream);
+    let (stream, _) =
+        bytes::decode(stream, None).map_err(|error| file::unreadable(&name, error))?;
     Replay::run(BufReader::new(stream)).map_err(|error| match error {
         ReplayError::Mismatch { line, what, expected, actual, .. } => Failure::Run(format!(
             "{name}: line {line}: mismatch in {what}\n  expected {expected}\n    actual {actual}"
@@ -108,14 +106,6 @@ fn run(path: &Path) -> Result<Replay> {
         }
         _ => Failure::Run(format!("{name}: {error}")),
     })
-}
-
-fn open(path: &Path) -> io::Result<Stream> {
-    let stream: Stream = match path.as_os_str() == "-" {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path)?),
-    };
-    Ok(decode(stream, None)?.0)
 }
 
 fn explain(replay: &Replay, name: &str, json: bool) -> Result<String> {

@@ -11,6 +11,7 @@ mod charset;
 mod columns;
 mod epoch;
 mod fields;
+pub mod file;
 mod header;
 mod json;
 mod lines;
@@ -98,7 +99,7 @@ impl Input {
             .filter_map(|&(role, name)| Some(Column { role, name: name?.to_owned() }))
             .collect();
         let (stream, utf8) = bytes::decode(stream, syntax.encoding)
-            .map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
+            .map_err(|error| file::unreadable(name, error))?;
         let mut lines = Lines::new(stream);
         let mut skipped = Skipped::new(syntax.skip_bad_rows);
         let (layout, passed) = Self::layout(&mut lines, &columns, syntax)

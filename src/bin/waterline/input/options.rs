@@ -1,15 +1,14 @@
 //! The flags that say where a log is and how it is written.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 
+use super::file::{self, Opened};
 use super::number::Mark;
 use super::time::TimeOptions;
 use super::{Input, Role};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::progress::Progress;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -49,7 +48,7 @@ pub struct Syntax {
 impl InputOptions {
     /// The log's path, unless it is standard input.
     pub fn path(&self) -> Option<&Path> {
-        (self.file.as_os_str() != "-").then_some(&self.file)
+        file::path(&self.file)
     }
 
     /// Opens the log for its time column and `others`. Reading it moves `progress`.
@@ -59,18 +58,10 @@ impl InputOptions {
         others: &[(Role, Option<&str>)],
         progress: &Progress,
     ) -> Result<Input> {
-        let name = self.path().map_or("<stdin>".into(), Path::to_string_lossy);
-        let (stream, length): (Box<dyn Read + Send>, _) = match self.path() {
-            None => (Box::new(io::stdin()), None),
-            Some(path) => {
-                let file = File::open(path)
-                    .map_err(|error| Failure::usage(format!("cannot open {name}: {error}")))?;
-                let length = file.metadata().ok().filter(|m| m.is_file()).map(|m| m.len());
-                (Box::new(file), length)
-            }
-        };
+        let Opened { stream, length, typed } = file::open(&self.file)?;
+        let stream = if typed { stream } else { progress.watch(stream, length) };
         let wanted = [&[(Role::Time, Some(self.time.as_str()))], others].concat();
-        Input::new(&name, progress.watch(stream, length), syntax, &wanted)
+        Input::new(&file::name(&self.file), stream, syntax, &wanted)
     }
 }
 
