@@ -3,9 +3,11 @@
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
-use std::time::{Duration, Instant};
 
 use crate::support::*;
+
+/// So that a failure can only have been seen, not waited out.
+const NO_TIMEOUT: &str = "--peer-timeout 1h";
 
 /// Three processes with open input. One window has fired, and two cannot yet.
 fn midway(cluster: &Cluster, flags: &str) -> [Process; 3] {
@@ -18,18 +20,16 @@ fn midway(cluster: &Cluster, flags: &str) -> [Process; 3] {
 /// Process 1 is gone, and the others fail with its name.
 #[track_caller]
 fn the_others_fail(cluster: &Cluster, processes: &mut [Process; 3], why: &str) {
-    let began = Instant::now();
     for process in [0, 2] {
         processes[process].exits(1, &[&cluster.name(1), why, "incomplete"]);
     }
-    assert!(began.elapsed() < Duration::from_secs(25), "they waited for the default timeout");
     assert_eq!(printed(processes), ["a,1970-01-01T00:00:00Z,1970-01-01T00:00:10Z,3,"]);
 }
 
 #[test]
 fn a_process_that_is_killed_ends_the_others() {
     let cluster = Cluster::of(3);
-    let mut processes = midway(&cluster, "");
+    let mut processes = midway(&cluster, NO_TIMEOUT);
     // With their own input at its end, only the dead process holds their windows open.
     [0, 2].into_iter().for_each(|process| drop(processes[process].take_input()));
     processes[1].child.kill().unwrap();
@@ -38,29 +38,25 @@ fn a_process_that_is_killed_ends_the_others() {
 
 #[cfg(unix)]
 #[test]
-fn a_process_that_goes_silent_ends_the_others() {
+fn a_process_that_goes_silent_ends_the_others_but_quiet_input_does_not() {
+    let mut quiet = midway(&Cluster::of(3), "--peer-timeout 6s");
     let cluster = Cluster::of(3);
     let mut processes = midway(&cluster, "--peer-timeout 6s");
     processes[1].signal("STOP");
     the_others_fail(&cluster, &mut processes, "silent for 6s");
+
+    // The first cluster has now had no input for longer than its timeout.
+    quiet.iter_mut().for_each(|process| drop(process.take_input()));
+    quiet.iter_mut().for_each(Process::succeeds);
 }
 
 #[test]
 fn a_bad_row_ends_the_others_with_its_message() {
     let cluster = Cluster::of(3);
-    let mut processes = midway(&cluster, "");
+    let mut processes = midway(&cluster, NO_TIMEOUT);
     processes[1].write("noon,a\n");
     processes[1].exits(2, &["<stdin>:4", "noon"]);
     the_others_fail(&cluster, &mut processes, "failed");
-}
-
-#[test]
-fn quiet_input_is_not_a_silent_process() {
-    let cluster = Cluster::of(3);
-    let mut processes = midway(&cluster, "--peer-timeout 6s");
-    std::thread::sleep(Duration::from_secs(8));
-    processes.iter_mut().for_each(|process| drop(process.take_input()));
-    processes.iter_mut().for_each(Process::succeeds);
 }
 
 #[test]
@@ -89,7 +85,7 @@ fn a_closed_output_ends_the_others() {
 
 #[test]
 fn a_misspelt_column_is_reported_without_waiting_for_the_others() {
-    let flags = format!("{SMALL} --peer-timeout 1h");
+    let flags = format!("{SMALL} {NO_TIMEOUT}");
     Cluster::of(2).reading(0, "time,k\n1,a\n", &flags).exits(2, &["`t`"]);
 }
 

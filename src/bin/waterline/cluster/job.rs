@@ -7,6 +7,7 @@
 //!
 //! A dropped row goes back to the process that read it, whose header and count it belongs under.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -19,7 +20,7 @@ use timely::dataflow::operators::vec::Map;
 use timely::dataflow::{Scope, StreamVec};
 use waterline::executor::{BoxError, Event, Job, JobError, Pane, Sink, Stream};
 use waterline::timely::{Inbound, Outbound};
-use waterline::window::{Aggregate, Assigner, IntervalWindow, Timing, Windowing};
+use waterline::window::{Assigner, IntervalWindow, Timing, Windowing};
 
 use crate::failure::{Failure, Result};
 use crate::files::OutputFile;
@@ -29,7 +30,8 @@ use crate::run::pipeline::Pipeline;
 use crate::run::reading::Seen;
 use crate::run::record::{Outcome, Record, Row};
 use crate::run::shape::Kind;
-use crate::run::windows::{CountAndSum, Counts, Total};
+use crate::run::summary::Counts;
+use crate::run::total::{CountAndSum, Total};
 
 const BRIDGES: [&str; 4] = ["send", "receive", "send back", "receive back"];
 const WINDOW: &str = "window";
@@ -149,26 +151,13 @@ fn windows<S: Assigner<Window = IntervalWindow> + Send + Sync + 'static>(
     assigner: S,
     lateness: Duration,
 ) -> (Stream<Firing>, Stream<Signed<Record>>) {
-    let windowing = Windowing::new(assigner, FromAnyone).with_allowed_lateness(lateness);
+    let windowing = Windowing::new(assigner, CountAndSum).with_allowed_lateness(lateness);
     job.window(WINDOW, records, |(_, record)| record.key.clone(), windowing)
 }
 
-/// Counts and sums records, whoever read them.
-struct FromAnyone;
-
-impl Aggregate<Signed<Record>> for FromAnyone {
-    type Accumulator = Total;
-
-    fn empty(&self) -> Total {
-        CountAndSum.empty()
-    }
-
-    fn add(&self, total: &mut Total, (_, record): &Signed<Record>) {
-        CountAndSum.add(total, record);
-    }
-
-    fn merge(&self, total: &mut Total, later: Total) {
-        CountAndSum.merge(total, later);
+impl Borrow<Record> for Signed<Record> {
+    fn borrow(&self) -> &Record {
+        &self.1
     }
 }
 

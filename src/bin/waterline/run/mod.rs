@@ -7,7 +7,9 @@ pub mod reading;
 pub mod record;
 mod rows;
 pub mod shape;
-pub mod windows;
+pub mod summary;
+pub mod total;
+mod windows;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -20,7 +22,7 @@ use self::pipeline::Pipeline;
 use self::reading::{Bound, Detail, Seen, Turns};
 use self::rows::RowStyle;
 use self::shape::Shape;
-use self::windows::Counts;
+use self::summary::Counts;
 use crate::cluster::{self, ClusterOptions, Link};
 use crate::failure::{Failure, Result, note};
 use crate::files::Files;
@@ -28,7 +30,7 @@ use crate::flags::{self, Format, Share};
 use crate::input::{InputOptions, Role, Syntax};
 use crate::partitions::PartitionOptions;
 use crate::progress::Progress;
-use crate::text::{self, percent, share};
+use crate::text;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -142,7 +144,7 @@ pub fn main(args: Args) -> Result<()> {
         Some(plan) => cluster::run(&plan, args.terms(), |link| run(args, Some(link)))?,
         None => run(args, None)?,
     };
-    summary(seen, counts).into_iter().for_each(note);
+    summary::lines(seen, counts).into_iter().for_each(note);
     Ok(())
 }
 
@@ -186,29 +188,4 @@ fn run(args: Args, cluster: Option<Link>) -> Result<(Seen, Counts)> {
         Some(link) => link.run(pipeline, input, Output::new(style, &progress, None, None)?, late),
         None => pipeline.run(input, Output::new(style, &progress, late, plot)?),
     }
-}
-
-/// Counts are plain digits here, for whoever searches a job's log for them.
-fn summary(Seen { events, behind, notes }: Seen, counts: Counts) -> Vec<String> {
-    let Counts { on_time_rows, late_rows, dropped, unassigned } = counts;
-    let plain = |count, noun| text::counted(count, noun).replace(',', "");
-    let of_all = |count| format!("{count} ({})", percent(share(count, events)));
-    let again =
-        if late_rows > 0 { format!(" ({late_rows} from late events)") } else { String::new() };
-    let mut lines = vec![
-        format!(
-            "Read {} and wrote {}{again}.",
-            plain(events, "event"),
-            plain(on_time_rows + late_rows, "row")
-        ),
-        format!(
-            "Found {} behind the watermark and dropped {} as too late.",
-            of_all(behind),
-            of_all(dropped)
-        ),
-    ];
-    if unassigned > 0 {
-        lines.push(format!("{} fell between windows.", plain(unassigned, "event")));
-    }
-    [lines, notes].concat()
 }

@@ -9,7 +9,8 @@ use super::order::{InOrder, Results};
 use super::reading::{Bound, Detail, Reading, Seen};
 use super::record::Record;
 use super::shape::Shape;
-use super::windows::{self, Counts};
+use super::summary::Counts;
+use super::windows;
 use crate::failure::{Failure, Result};
 use crate::files::OutputFile;
 use crate::input::Input;
@@ -32,7 +33,7 @@ impl Pipeline {
         let outcomes = windows::add(&mut job, &records, self.shape, self.allowed_lateness);
         job.sink("print", &outcomes, InOrder::new(results));
         let (seen, report) = self.complete(job, reading, input, || {}, Failure::from)?;
-        Ok((seen, Counts::of(&report)))
+        Ok((seen, windows::counts(&report)))
     }
 
     /// A job that has its source, and no more.

@@ -9,15 +9,20 @@ use compact_str::CompactString;
 use waterline::Timer;
 use waterline::executor::{BoxError, Context, Event, Job, Report, Stream, Transform};
 use waterline::window::{
-    Aggregate, Assigner, Effect, IntervalWindow, OpenWindows, Placement, Timing, Windowing,
+    Assigner, Effect, IntervalWindow, OpenWindows, Placement, Timing, Windowing,
 };
 
 use super::record::{Outcome, Record, Row, Verdict};
 use super::shape::{Kind, Shape};
-use crate::decimal::Decimal;
+use super::summary::Counts;
+use super::total::{CountAndSum, Total};
 use crate::plot::{Fate, Point};
 
 const NAME: &str = "window";
+const ON_TIME_ROWS: &str = "on-time rows";
+const LATE_ROWS: &str = "late rows";
+const DROPPED: &str = "dropped";
+const UNASSIGNED: &str = "unassigned";
 
 /// Adds the step to `job`. `records` must be an ordered stream, on which a key's input watermark is
 /// the one that each record carries.
@@ -37,54 +42,10 @@ pub fn add(
     }
 }
 
-/// What the step counted.
-#[derive(Clone, Copy, Debug)]
-pub struct Counts {
-    pub on_time_rows: u64,
-    pub late_rows: u64,
-    pub dropped: u64,
-    pub unassigned: u64,
-}
-
-impl Counts {
-    const ON_TIME_ROWS: &str = "on-time rows";
-    const LATE_ROWS: &str = "late rows";
-    const DROPPED: &str = "dropped";
-    const UNASSIGNED: &str = "unassigned";
-
-    pub fn of(report: &Report) -> Self {
-        Self {
-            on_time_rows: report.counter(NAME, Self::ON_TIME_ROWS),
-            late_rows: report.counter(NAME, Self::LATE_ROWS),
-            dropped: report.counter(NAME, Self::DROPPED),
-            unassigned: report.counter(NAME, Self::UNASSIGNED),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Total {
-    pub count: u64,
-    pub sum: Option<Decimal>,
-}
-
-pub struct CountAndSum;
-
-impl Aggregate<Record> for CountAndSum {
-    type Accumulator = Total;
-
-    fn empty(&self) -> Total {
-        Total { count: 0, sum: Some(Decimal::default()) }
-    }
-
-    fn add(&self, total: &mut Total, record: &Record) {
-        self.merge(total, Total { count: 1, sum: Some(record.amount) });
-    }
-
-    fn merge(&self, total: &mut Total, later: Total) {
-        total.count += later.count;
-        total.sum = total.sum.zip(later.sum).and_then(|(sum, more)| sum.checked_add(more));
-    }
+pub fn counts(report: &Report) -> Counts {
+    let [on_time_rows, late_rows, dropped, unassigned] =
+        [ON_TIME_ROWS, LATE_ROWS, DROPPED, UNASSIGNED].map(|name| report.counter(NAME, name));
+    Counts { on_time_rows, late_rows, dropped, unassigned }
 }
 
 struct Windows<S>(Windowing<S, CountAndSum>);
@@ -113,8 +74,8 @@ impl<S: Assigner<Window = IntervalWindow> + Send + Sync + 'static> Transform for
 
         match placement {
             Placement::Joined => {}
-            Placement::Unassigned => cx.count(Counts::UNASSIGNED, 1),
-            Placement::Dropped => cx.count(Counts::DROPPED, 1),
+            Placement::Unassigned => cx.count(UNASSIGNED, 1),
+            Placement::Dropped => cx.count(DROPPED, 1),
         }
         let fate = match placement {
             Placement::Dropped => Fate::Dropped,
@@ -153,11 +114,11 @@ fn apply<X: Transform<Key = CompactString, Output = Outcome>>(
         Effect::Fired { window: &window, accumulator: &Total { count, sum }, timing, .. } => {
             let row = Row { key: cx.key().clone(), window, count, sum, timing };
             if timing == Timing::Late {
-                cx.count(Counts::LATE_ROWS, 1);
+                cx.count(LATE_ROWS, 1);
                 late_rows.push(row);
             } else {
                 let last = row.last();
-                cx.count(Counts::ON_TIME_ROWS, 1);
+                cx.count(ON_TIME_ROWS, 1);
                 cx.emit(Outcome::Fired(row), last);
             }
         }
