@@ -8,6 +8,7 @@ use crate::{Key, Timer};
 
 /// One firing of one key's window. Its event time is the window's last timestamp.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub struct Pane<K, W, A> {
     /// The key.

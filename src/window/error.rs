@@ -13,6 +13,7 @@ pub enum WindowError {
          to {}",
         Timestamp::MAX.as_millis()
     )]
+    #[non_exhaustive]
     Length {
         /// `"size"`, `"slide"` or `"gap"`.
         what: &'static str,
@@ -25,6 +26,7 @@ pub enum WindowError {
          {}; lengthen the slide or shorten the size",
         Sliding::MAX_WINDOWS_PER_EVENT
     )]
+    #[non_exhaustive]
     TooMany {
         /// The size that was given.
         size: Duration,
@@ -35,6 +37,7 @@ pub enum WindowError {
     },
     /// An interval holds no timestamp.
     #[error("the window from {start} to {end} is empty; its end must be after its start")]
+    #[non_exhaustive]
     Empty {
         /// The start that was given.
         start: Timestamp,

@@ -1,8 +1,7 @@
 //! Windows: what they are, which ones an event belongs to, and when they fire and expire.
 //!
 //! Nothing here needs an engine, reads a clock or does I/O. An [`Assigner`] maps a timestamp to
-//! [`Window`]s, [`AllowedLateness`] says where a window stands under a watermark, and [`Windowing`]
-//! puts the two to work on the [`OpenWindows`] of one key.
+//! [`Window`]s, and [`Windowing`] fills, fires and frees the [`OpenWindows`] of one key.
 //!
 //! ```
 //! use std::time::Duration;
@@ -27,6 +26,6 @@ mod windowing;
 pub use assigner::{Assigner, Global, Sessions, Sliding, Tumbling};
 pub use error::WindowError;
 pub use kinds::{GlobalWindow, IntervalWindow, Window};
-pub use lateness::{AllowedLateness, Phase, Timing};
+pub use lateness::Timing;
 pub use open::OpenWindows;
 pub use windowing::{Aggregate, Effect, Placement, Windowing};

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use super::{AllowedLateness, Assigner, OpenWindows, Phase, Timing, Window};
+use super::lateness::AllowedLateness;
+use super::{Assigner, OpenWindows, Timing, Window};
 use crate::{Timer, Timestamp};
+
+/// Out of the way of the caller's own timers, whose id is 0 unless they choose one.
+const TIMER_ID: u32 = u32::MAX;
 
 /// Folds the events `E` of a window into an accumulator. [`Windowing`] has an example.
 pub trait Aggregate<E: ?Sized> {
@@ -27,6 +31,7 @@ pub enum Effect<'a, W, A> {
     /// The event joined this window.
     Joined(&'a W),
     /// A window became part of a larger one.
+    #[non_exhaustive]
     Merged {
         /// The window that is no more.
         from: &'a W,
@@ -63,12 +68,13 @@ pub enum Placement {
     Unassigned,
 }
 
-/// An [`Assigner`], an [`Aggregate`] and an [`AllowedLateness`]: the rules that all keys share.
+/// An [`Assigner`], an [`Aggregate`] and an allowed lateness: the rules that all keys share.
 /// Each key has its own [`OpenWindows`].
 ///
-/// A key needs one event timer, with namespace 0 and id 0, however many windows it has open. The
-/// timer is set for the next firing or expiry, and its output holds the watermark at the last
-/// timestamp of the first window yet to fire. A call costs O(log n) for each window it touches.
+/// A key needs one event timer, however many windows it has open. Its id is `u32::MAX`, so give
+/// your own timers any other. It is set for the next firing or expiry, and its output holds the
+/// watermark at the last timestamp of the first window yet to fire. A call costs O(log n) for each
+/// window it touches.
 ///
 /// ```
 /// use std::time::Duration;
@@ -125,11 +131,6 @@ impl<S: Assigner, G> Windowing<S, G> {
         Self { lateness: AllowedLateness::new(lateness), ..self }
     }
 
-    /// The aggregate that it was made with.
-    pub fn aggregate(&self) -> &G {
-        &self.aggregate
-    }
-
     /// Adds an event with timestamp `at` to its unexpired windows, judged by `watermark`, or by a
     /// higher one that `open` has seen.
     ///
@@ -177,8 +178,7 @@ impl<S: Assigner, G> Windowing<S, G> {
             if self.assigner.merges() {
                 merged = self.absorb(open, &mut window, &mut report);
             }
-            let judged = self.lateness.phase(&window, watermark.max(carried));
-            if judged == Phase::Expired && merged.is_none() {
+            if self.lateness.has_expired(&window, watermark.max(carried)) && merged.is_none() {
                 if placement == Placement::Unassigned {
                     placement = Placement::Dropped;
                 }
@@ -213,7 +213,8 @@ impl<S: Assigner, G> Windowing<S, G> {
     }
 
     /// Fires and frees what was due at `timer`, which the watermark has passed, and asks for the
-    /// next timer. That one may be due already.
+    /// next timer. That one may be due already. A timer of your own is ignored, so you can pass in
+    /// all that the key gets.
     #[inline]
     pub fn on_timer<A: Clone>(
         &self,
@@ -221,9 +222,17 @@ impl<S: Assigner, G> Windowing<S, G> {
         timer: Timer,
         mut report: impl FnMut(Effect<'_, S::Window, A>),
     ) {
+        if timer.name() != Self::timer(timer.at()).name() {
+            return;
+        }
         open.timer.take_if(|current| *current == timer);
         self.catch_up(open, Timestamp::from_millis(timer.at().as_millis() + 1), &mut report);
         self.schedule(open, &mut report);
+    }
+
+    #[inline]
+    fn timer(at: Timestamp) -> Timer {
+        Timer::event(at).with_id(TIMER_ID)
     }
 
     #[inline]
@@ -240,7 +249,7 @@ impl<S: Assigner, G> Windowing<S, G> {
         }
         open.watermark = open.watermark.max(watermark);
         while let Some((key, _)) = open.windows.first_not(&|_| false)
-            && self.lateness.phase(&key.1, open.watermark) == Phase::Expired
+            && self.lateness.has_expired(&key.1, open.watermark)
         {
             let key = key.clone();
             open.windows.remove(&key);
@@ -294,7 +303,7 @@ impl<S: Assigner, G> Windowing<S, G> {
             let unfired = open.windows.first_not(&|(last, _)| *last < open.watermark);
             let firing = unfired.map_or(Timestamp::MAX, |((last, _), _)| *last);
             let expiry = self.lateness.expiry(first).max(first.max_timestamp());
-            Timer::event(firing.min(expiry)).with_output(firing)
+            Self::timer(firing.min(expiry)).with_output(firing)
         });
         match (std::mem::replace(&mut open.timer, timer), timer) {
             (before, Some(timer)) if before != Some(timer) => report(Effect::SetTimer(timer)),

@@ -7,13 +7,20 @@ use waterline::{Timer, Timestamp};
 
 use crate::support::{CountAndSum, Job, bounds, ms, span};
 
+fn window_timer(at: Timestamp) -> Timer {
+    Timer::event(at).with_id(u32::MAX)
+}
+
 #[test]
 fn impossible_windows_are_refused_with_the_reason() {
     for length in [Duration::ZERO, Duration::from_micros(1500), Duration::MAX] {
-        let refusal = |what| Some(WindowError::Length { what, length });
-        assert_eq!(Tumbling::new(length).err(), refusal("size"));
-        assert_eq!(Sliding::new(span(1), length).err(), refusal("slide"));
-        assert_eq!(Sessions::new(length).err(), refusal("gap"));
+        let blamed = |error| match error {
+            Some(WindowError::Length { what, length, .. }) => (what, length),
+            other => panic!("{length:?} gave {other:?}"),
+        };
+        assert_eq!(blamed(Tumbling::new(length).err()), ("size", length));
+        assert_eq!(blamed(Sliding::new(span(1), length).err()), ("slide", length));
+        assert_eq!(blamed(Sessions::new(length).err()), ("gap", length));
     }
     let message = Sliding::new(span(86_400_000), span(1)).unwrap_err().to_string();
     assert!(message.contains("each event in 86400000 windows"), "{message}");
@@ -51,13 +58,26 @@ fn on_time_and_late_firings_are_told_apart_and_expiry_frees() {
     for (watermark, placement) in [(9, Placement::Joined), (10, Placement::Joined)] {
         assert_eq!(job.event("k", 1, 3, ms(watermark)), placement);
     }
-    assert_eq!(job.out.timers["k"], Timer::event(ms(14)).with_output(Timestamp::MAX));
+    assert_eq!(job.out.timers["k"], window_timer(ms(14)).with_output(Timestamp::MAX));
     assert_eq!(job.event("first seen late", 1, 3, ms(14)), Placement::Joined);
     assert_eq!(job.event("k", 1, 3, ms(15)), Placement::Dropped);
     job.advance(ms(15));
     let firings: Vec<_> = job.out.rows.iter().map(|row| (row.2[0], row.3)).collect();
     assert_eq!(firings, [(1, Timing::OnTime), (2, Timing::Late), (1, Timing::Late)]);
     assert!(job.keys.is_empty() && job.out.timers.is_empty());
+}
+
+#[test]
+fn a_timer_of_the_callers_own_fires_no_window() {
+    let windowing = Windowing::new(Tumbling::new(span(10)).unwrap(), CountAndSum);
+    let mut open = OpenWindows::new();
+    assert_eq!(windowing.on_event(&mut open, &1, ms(3), ms(0), |_| {}), Placement::Joined);
+    let heartbeat = Timer::processing(ms(1 << 40));
+    for own in [heartbeat, heartbeat.with_id(u32::MAX), Timer::event(ms(50))] {
+        windowing.on_timer(&mut open, own, |effect| panic!("{own:?} caused {effect:?}"));
+    }
+    windowing.on_timer(&mut open, window_timer(ms(9)), |_| {});
+    assert!(open.is_empty());
 }
 
 #[test]
@@ -80,7 +100,7 @@ fn a_late_event_bridges_a_fired_session_and_an_open_one() {
     let (mut open, mut merges, mut firings) = (OpenWindows::new(), Vec::new(), Vec::new());
     for (at, watermark) in [(0, 0), (15, 12), (8, 12), (500, 400)] {
         let placement = windowing.on_event(&mut open, &at, ms(at), ms(watermark), |e| match e {
-            Effect::Merged { from, into } => merges.push([from, into].map(bounds)),
+            Effect::Merged { from, into, .. } => merges.push([from, into].map(bounds)),
             Effect::Fired { window, accumulator, .. } => {
                 firings.push([bounds(window), *accumulator])
             }
@@ -96,7 +116,7 @@ fn a_late_event_bridges_a_fired_session_and_an_open_one() {
 #[test]
 fn the_global_window_fires_at_the_end_of_input() {
     let (windowing, mut open) = (Windowing::new(Global, CountAndSum), OpenWindows::new());
-    let (timer, mut fired) = (Timer::event(Timestamp::END_OF_GLOBAL_WINDOW), None);
+    let (timer, mut fired) = (window_timer(Timestamp::END_OF_GLOBAL_WINDOW), None);
     let placement = windowing.on_event(&mut open, &7, ms(-5), ms(1 << 50), |effect| {
         assert!(effect == Effect::Joined(&GlobalWindow) || effect == Effect::SetTimer(timer));
     });
@@ -149,7 +169,7 @@ fn a_copy_of_a_key_with_many_windows_is_cheap_and_separate() {
 
     let events = [&original, &copy].map(|open| open.iter().map(|(_, n)| n.1).sum::<usize>());
     assert_eq!(events, [100_000, 100_001]);
-    windowing.on_timer(&mut copy, Timer::event(ms(99_999)), |_| {});
+    windowing.on_timer(&mut copy, window_timer(ms(99_999)), |_| {});
     drop(original);
     assert_eq!(Rc::strong_count(&copies), 2, "expiry frees every accumulator");
 }
