@@ -10,18 +10,19 @@ const DEFAULT_CONFIRMATIONS: u32 = 16;
 /// Keeps far-future timestamps away from a generator. It drops nothing: an outlier is still an
 /// event, and only loses its say in the watermark.
 ///
-/// Give one to [`Partitions::with_guard`](super::Partitions::with_guard), or use it alone:
-///
 /// ```
 /// use std::time::Duration;
 /// use waterline::Timestamp;
-/// use waterline::source::Guard;
+/// use waterline::source::{BoundedOutOfOrderness, Guard, Partitions};
 ///
-/// let ms = Timestamp::from_millis;
-/// let mut guard = Guard::max_skew(Duration::from_secs(1));
-/// assert_eq!(guard.check(ms(9900), ms(10_000)).trusted(), Some(ms(9900)));
-/// assert_eq!(guard.check(ms(7_210_000), ms(10_000)).outlier(), Some(ms(7_210_000)));
-/// assert_eq!(guard.outliers(), 1);
+/// let (ms, now) = (Timestamp::from_millis, Timestamp::from_millis(10_000));
+/// let mut source = Partitions::new().with_guard(Guard::max_skew(Duration::from_secs(1)));
+/// let only = source.add("only", BoundedOutOfOrderness::ascending(), now)?;
+/// assert_eq!(source.event(only, &(), ms(9900), now)?.outlier(), None);
+/// assert_eq!(source.event(only, &(), ms(7_210_000), now)?.outlier(), Some(ms(7_210_000)));
+/// source.tick(now);
+/// assert_eq!((source.watermark(), source.outliers()), (ms(9900), 1));
+/// # Ok::<(), waterline::source::SourceError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -29,7 +30,6 @@ const DEFAULT_CONFIRMATIONS: u32 = 16;
 pub struct Guard {
     version: Version,
     rule: Rule,
-    outliers: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,10 +65,12 @@ enum Trust {
 }
 
 /// What a [`Guard`] made of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Screening {
-    trusted: Option<Timestamp>,
-    outlier: Option<Timestamp>,
+pub(super) struct Screening {
+    /// The timestamp to show the generator: the event's own, or that of an earlier event which this
+    /// one has just confirmed.
+    pub(super) trusted: Option<Timestamp>,
+    /// The event's own timestamp, or the first event's when the second shows it up.
+    pub(super) outlier: Option<Timestamp>,
 }
 
 impl Screening {
@@ -76,26 +78,12 @@ impl Screening {
     pub(super) fn pass(at: Timestamp) -> Self {
         Self { trusted: Some(at), outlier: None }
     }
-
-    /// The timestamp to show the generator, if any: the event's own, or that of an earlier event
-    /// which this one has just confirmed.
-    #[inline]
-    pub fn trusted(&self) -> Option<Timestamp> {
-        self.trusted
-    }
-
-    /// The timestamp found to be an outlier, if any: the event's own, or the first event's when the
-    /// second shows it up.
-    #[inline]
-    pub fn outlier(&self) -> Option<Timestamp> {
-        self.outlier
-    }
 }
 
 impl Guard {
     /// For live streams: an outlier is more than `skew` ahead of the clock.
     pub fn max_skew(skew: Duration) -> Self {
-        Self { version: Version, rule: Rule::Skew(skew.into()), outliers: 0 }
+        Self { version: Version, rule: Rule::Skew(skew.into()) }
     }
 
     /// For replays, with no clock: an outlier is more than `jump` ahead of the highest trusted
@@ -107,7 +95,7 @@ impl Guard {
     pub fn max_jump(jump: Duration) -> Self {
         let (limit, confirmations) = (jump.into(), DEFAULT_CONFIRMATIONS);
         let rule = Rule::Jump { limit, confirmations, trust: Trust::Nothing };
-        Self { version: Version, rule, outliers: 0 }
+        Self { version: Version, rule }
     }
 
     /// Sets how many events it takes to confirm a gap. Fewer than two would guard nothing, and
@@ -121,25 +109,18 @@ impl Guard {
     }
 
     /// Whether [`check`](Self::check) looks at `now`.
-    pub fn needs_clock(&self) -> bool {
+    pub(super) fn needs_clock(&self) -> bool {
         matches!(self.rule, Rule::Skew(_))
-    }
-
-    /// How many outliers it has found.
-    pub fn outliers(&self) -> u64 {
-        self.outliers
     }
 
     /// Judges an event with timestamp `at` that arrives at clock `now`.
     #[inline]
-    pub fn check(&mut self, at: Timestamp, now: Timestamp) -> Screening {
-        let screening = match &mut self.rule {
+    pub(super) fn check(&mut self, at: Timestamp, now: Timestamp) -> Screening {
+        match &mut self.rule {
             Rule::Skew(skew) if at <= skew.after(now) => Screening::pass(at),
             Rule::Skew(_) => Screening { trusted: None, outlier: Some(at) },
             Rule::Jump { limit, confirmations, trust } => trust.check(at, *limit, *confirmations),
-        };
-        self.outliers = self.outliers.saturating_add(screening.outlier.is_some().into());
-        screening
+        }
     }
 }
 

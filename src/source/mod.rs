@@ -35,7 +35,7 @@ pub use clocked::{Lull, RealTime, WallClock};
 pub use emission::{ByFrame, EmissionPolicy, MinStep, NoThrottling, Throttled};
 pub use error::SourceError;
 pub use generator::{BoundedOutOfOrderness, External, Generator, Output, Punctuated};
-pub use guard::{Guard, Screening};
+pub use guard::Guard;
 #[cfg(feature = "serde")]
 pub use partitions::SavedPartitions;
-pub use partitions::{Arrival, Partition, PartitionState, Partitions};
+pub use partitions::{Alignment, Arrival, Partition, PartitionState, Partitions};

@@ -42,24 +42,33 @@ assert_all!([Debug + Send + Sync + Clone]
 assert_all!([Debug + Send + Sync] Partitions<K, Bounded, std::rc::Rc<u8>>);
 
 assert_all!([Debug + Send + Sync + Copy + Eq]
-    Watermarks, Stats, TransformStats, Arrival, Output, Screening, External, NoThrottling, MinStep,
-    ByFrame, Global, Tumbling, Sliding, Sessions, AllowedLateness,
+    Watermarks, Stats, TransformStats, Arrival, Output, External, NoThrottling, MinStep,
+    ByFrame, Global, Tumbling, Sliding, Sessions,
 );
 
 assert_all!([Debug + Send + Sync + Copy + Eq + std::hash::Hash]
     Timestamp, Timer, TimeDomain, TransformId, CollectionId, BundleId, Shutdown, RestraintKind,
-    Partition, PartitionState, GlobalWindow, IntervalWindow, Phase, Timing, Placement,
+    Partition, PartitionState, GlobalWindow, IntervalWindow, Alignment, Timing, Placement,
+);
+
+assert_all!([Debug + Send]
+    executor::Job, executor::Running, executor::Feed<u64, Bounded>, executor::SourceOptions,
+);
+
+assert_all!([Debug + Send + Sync + Clone]
+    executor::Handle, executor::Stream<u64>, executor::Event<u64>, executor::Report,
+    executor::Pane<K, IntervalWindow, u64>,
 );
 
 assert_all!([std::error::Error + Send + Sync]
-    Error, Stopped, Refused<K>, RefusedBatch, GraphError, TimestampOutOfRange, SourceError,
+    executor::JobError, executor::FeedError, Error, Stopped, Refused<K>, RefusedBatch, GraphError, TimestampOutOfRange, SourceError,
     WindowError,
 );
 
 #[cfg(feature = "serde")]
 assert_all!([Debug + Send + Sync + Clone + serde::Serialize + serde::de::DeserializeOwned]
     Checkpoint<K>, CommitId, BundleId, Timestamp, SavedPartitions<K, Bounded>,
-    OpenWindows<IntervalWindow, u64>,
+    OpenWindows<IntervalWindow, u64>, executor::Event<u64>, executor::Pane<K, IntervalWindow, u64>,
 );
 
 #[cfg(feature = "serde")]

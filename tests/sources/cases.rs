@@ -210,7 +210,10 @@ fn alignment() {
         let [a, b] = join(&mut source);
         send(&mut source, b, 500, 0);
         send(&mut source, a, 1000, 0);
-        assert_eq!([source.poll_alignment(), source.poll_alignment()], [Some((a, true)), None]);
+        assert_eq!(
+            [source.poll_alignment(), source.poll_alignment()],
+            [Some(Alignment::Pause(a)), None]
+        );
         assert_eq!(
             [a, b].map(|p| source.state(p)),
             [PartitionState::Paused, PartitionState::Active]
@@ -221,7 +224,10 @@ fn alignment() {
             "idles" => source.set_idle(b, true, ms(0)).unwrap(),
             _ => drop(source.remove(b, ms(0)).unwrap()),
         }
-        assert_eq!([source.poll_alignment(), source.poll_alignment()], [Some((a, false)), None]);
+        assert_eq!(
+            [source.poll_alignment(), source.poll_alignment()],
+            [Some(Alignment::Resume(a)), None]
+        );
         assert_eq!(source.state(a), PartitionState::Active, "B {way}");
     }
 }

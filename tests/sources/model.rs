@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use waterline::Timestamp;
-use waterline::source::{BoundedOutOfOrderness, PartitionState};
+use waterline::source::{Alignment, BoundedOutOfOrderness, PartitionState};
 
 use crate::support::{Source, ms, send, span};
 
@@ -103,9 +103,11 @@ fn run(seed: u64) {
         assert_eq!(source.slowest().and_then(|p| source.watermark_of(p)), counted.map(time));
         assert!(models.is_empty() || source.is_idle() == counted.is_none());
 
-        while let Some((partition, paused)) = source.poll_alignment() {
-            let id = *source.id(partition).unwrap();
-            assert!(if paused { told.insert(id) } else { told.remove(&id) });
+        while let Some(change) = source.poll_alignment() {
+            assert!(match change {
+                Alignment::Pause(partition) => told.insert(*source.id(partition).unwrap()),
+                Alignment::Resume(partition) => told.remove(source.id(partition).unwrap()),
+            });
         }
         for (id, model) in &mut models {
             model.ahead = !model.idle && model.watermark > watermark.map(|at| at + DRIFT);

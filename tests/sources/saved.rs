@@ -114,7 +114,7 @@ fn version_1_still_loads() {
     assert_eq!(json!(source.save()), json!(original().save()));
     assert_eq!((source.watermark(), source.outliers()), (ms(120), 1));
     assert_eq!(source.next_deadline(), Some(ms(70_701)));
-    assert_eq!(source.poll_alignment(), source.get(&1).map(|ahead| (ahead, true)));
+    assert_eq!(source.poll_alignment(), source.get(&1).map(Alignment::Pause));
 }
 
 #[test]

@@ -29,6 +29,15 @@ pub enum PartitionState {
     Finished,
 }
 
+/// What alignment asks of the reader, from [`poll_alignment`](super::Partitions::poll_alignment).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Alignment {
+    /// Stop reading this partition: it is too far ahead.
+    Pause(Partition),
+    /// It is no longer too far ahead.
+    Resume(Partition),
+}
+
 /// How an event stood when it arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arrival {

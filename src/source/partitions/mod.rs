@@ -20,12 +20,13 @@ use std::time::Duration;
 
 use self::combine::Rankings;
 use self::member::Member;
-pub use self::member::{Arrival, Partition, PartitionState};
+pub use self::member::{Alignment, Arrival, Partition, PartitionState};
 #[cfg(feature = "serde")]
 pub use self::saved::SavedPartitions;
+use super::guard::Screening;
 use super::ranking::trim;
 use super::units::Span;
-use super::{Generator, Guard, Output, Screening, SourceError};
+use super::{Generator, Guard, Output, SourceError};
 use crate::Timestamp;
 use crate::sync::unique_serial;
 
@@ -210,7 +211,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             None => Screening::pass(at),
         };
         let mut output = Output { watermark: None, idle: member.idle.then_some(false) };
-        if let Some(trusted) = screening.trusted() {
+        if let Some(trusted) = screening.trusted {
             let clock = member.clock(self.now, self.all_paused);
             member.generator.on_event(event, trusted, clock, &mut output);
             if trusted < at {
@@ -218,7 +219,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
                 output.watermark = output.watermark.min(Some(trusted));
             }
         }
-        let outlier = screening.outlier();
+        let outlier = screening.outlier;
         if outlier.is_some() {
             self.outliers = self.outliers.saturating_add(1);
         }
@@ -381,29 +382,30 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         *self = Self { watermark: Timestamp::MAX, outliers: self.outliers, ..Self::default() };
     }
 
-    /// The next partition that alignment has paused (`true`) or resumed (`false`) since it was
-    /// last returned. A pause that is over before the reader asks is not reported.
+    /// The next partition that alignment has paused or resumed since it was last returned. A pause
+    /// that is over before the reader asks is not reported.
     ///
     /// ```
     /// use std::time::Duration;
     /// use waterline::Timestamp;
-    /// use waterline::source::{External, Partitions};
+    /// use waterline::source::{Alignment, External, Partitions};
     ///
     /// let (ms, now) = (Timestamp::from_millis, Timestamp::from_millis(0));
     /// let mut job: Partitions<_, _> = Partitions::new().with_max_drift(Duration::from_millis(100));
     /// let (fast, slow) = (job.add("fast", External, now)?, job.add("slow", External, now)?);
     /// job.advance(slow, ms(500), now)?;
     /// job.advance(fast, ms(1000), now)?;
-    /// assert_eq!(job.poll_alignment(), Some((fast, true)));
+    /// assert_eq!(job.poll_alignment(), Some(Alignment::Pause(fast)));
     /// job.advance(slow, ms(950), now)?;
-    /// assert_eq!(job.poll_alignment(), Some((fast, false)));
+    /// assert_eq!(job.poll_alignment(), Some(Alignment::Resume(fast)));
     /// assert_eq!(job.poll_alignment(), None);
     /// # Ok::<(), waterline::source::SourceError>(())
     /// ```
-    pub fn poll_alignment(&mut self) -> Option<(Partition, bool)> {
+    pub fn poll_alignment(&mut self) -> Option<Alignment> {
         let slot = self.realigned.pop_first()?;
         let member = self.slots[slot].as_ref()?;
-        Some((Partition { slot, serial: member.serial }, member.ahead))
+        let partition = Partition { slot, serial: member.serial };
+        Some(if member.ahead { Alignment::Pause(partition) } else { Alignment::Resume(partition) })
     }
 
     #[inline]
