@@ -77,14 +77,10 @@ impl<'a, K: Key> Draft<'a, K> {
         let mut ids = self.next_id;
         let mut rest = commits;
         loop {
-            rest = add_passes(
-                rest,
-                engine,
-                pipes,
-                &mut ids,
-                &mut self.changes.ops,
-                self.outputs.tokens,
-            );
+            if rest.first().is_some_and(|commit| commit.more.is_none()) {
+                let (ops, outputs) = (&mut self.changes.ops, &mut *self.outputs.tokens);
+                rest = add_passes(rest, engine, pipes, &mut ids, ops, outputs);
+            }
             let [commit, later @ ..] = rest else { return Ok(()) };
             let index = commits.len() - rest.len();
             rest = later;
@@ -124,16 +120,10 @@ impl<'a, K: Key> Draft<'a, K> {
         self.changes.ops.push(head);
         let remainder = commit.remainder.map(|at| Unissued::new(&mut self.next_id, slot, id, at));
 
-        let more_outputs = commit.more.iter().flat_map(|more| &more.outputs);
-        for &(collection, earliest) in commit.output.iter().chain(more_outputs) {
-            if self.graph.producer(collection) != Some(id) {
-                return Err(self.not_producer(id, collection));
-            }
-            for &consumer in self.graph.consumers(collection) {
-                let slot = self.lane.lend_slot(self.supplies);
-                let token = Unissued::new(&mut self.next_id, slot, consumer, earliest);
-                self.changes.ops.push(token.output_on(collection));
-                self.outputs.tokens.push(token.issue(self.engine));
+        if let Some(first) = commit.output {
+            self.add_output(id, first)?;
+            for &output in commit.more.iter().flat_map(|more| &more.outputs) {
+                self.add_output(id, output)?;
             }
         }
         self.remainders.tokens.extend(remainder.map(|token| token.issue(self.engine)));
@@ -156,6 +146,24 @@ impl<'a, K: Key> Draft<'a, K> {
         }
         if more.delivery.is_some() || more.hold.is_some() || !more.timers.is_empty() {
             self.add_key(more, id, op)?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_output(
+        &mut self,
+        id: TransformId,
+        (collection, earliest): (CollectionId, Timestamp),
+    ) -> Result<(), Error> {
+        if self.graph.producer(collection) != Some(id) {
+            return Err(self.not_producer(id, collection));
+        }
+        for &consumer in self.graph.consumers(collection) {
+            let slot = self.lane.lend_slot(self.supplies);
+            let token = Unissued::new(&mut self.next_id, slot, consumer, earliest);
+            self.changes.ops.push(token.output_on(collection));
+            self.outputs.tokens.push(token.issue(self.engine));
         }
         Ok(())
     }

@@ -133,6 +133,14 @@ impl<N: Copy> TimerSet<N> {
         }
     }
 
+    /// Disarms and returns the timer, if it is the only one and is stored in place.
+    #[inline(always)]
+    pub(crate) fn take_only(&mut self) -> Option<(Timer, N)> {
+        let Self::One(one) = *self else { return None };
+        mem::forget(mem::take(self));
+        Some(one)
+    }
+
     /// The earliest timer of `domain`.
     #[inline]
     pub(crate) fn first(&self, domain: TimeDomain) -> Option<Timer> {

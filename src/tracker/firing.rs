@@ -29,11 +29,12 @@ impl<K: Key> Tracker<K> {
     pub(super) fn reschedule(&mut self, index: usize) {
         let thresholds = self.thresholds(index, Timestamp::MAX);
         let Some(keyed) = &mut self.nodes[index].keyed else { return };
-        let [event, processing, synchronized] = TimeDomain::ALL.map(|domain| {
+        let mut earliest = |domain| {
             let at = keyed.timers.earliest_ready(domain);
             if at < thresholds[domain as usize] { at } else { Timestamp::MAX }
-        });
-        let timed = processing.min(synchronized);
+        };
+        let event = earliest(TimeDomain::Event);
+        let timed = earliest(TimeDomain::Processing).min(earliest(TimeDomain::Synchronized));
         self.agenda.due.set(index, if keyed.ending { event.min(timed) } else { event });
         self.agenda.timed.set(index, timed);
     }

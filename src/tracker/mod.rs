@@ -241,10 +241,13 @@ impl<K: Key> Tracker<K> {
     #[inline]
     fn apply_key(&mut self, transform: usize, mut change: KeyChange<K>) {
         let now = self.clock;
-        if self.touch(transform).keyed.get_or_insert_default().ending {
+        if self.touch(transform).keyed.as_ref().is_some_and(|keyed| keyed.ending) {
             self.refuse_clock_timers(transform, &mut change);
         }
-        let keyed = self.nodes[transform].keyed.get_or_insert_default();
+        let keyed = match &mut self.nodes[transform].keyed {
+            Some(keyed) => keyed,
+            none => none.insert(Box::default()),
+        };
         let has_timers = change.done || !change.timers.is_empty();
         if let Some(at) = change.hold {
             let key = if has_timers { change.key.clone() } else { change.key.take() };

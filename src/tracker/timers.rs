@@ -39,9 +39,22 @@ struct KeyTimers {
     open: Option<u32>,
 }
 
+type NotedTimers = SmallVec<[(Timer, Timestamp); 1]>;
+
+impl KeyTimers {
+    fn pop_all_due(&mut self, now: [Timestamp; 3]) -> (NotedTimers, TimerGroup) {
+        let mut due = NotedTimers::new();
+        for (domain, now) in TimeDomain::ALL.into_iter().zip(now) {
+            due.extend(std::iter::from_fn(|| self.armed.pop_due(domain, now)));
+        }
+        let group = due.iter().map(|(timer, _)| *timer).collect();
+        (due, group)
+    }
+}
+
 #[derive(Debug, Default)]
 struct OpenDelivery {
-    timers: SmallVec<[(Timer, Timestamp); 1]>,
+    timers: NotedTimers,
     dropped: bool,
 }
 
@@ -56,8 +69,31 @@ struct Ranks {
 }
 
 impl Ranks {
-    #[inline]
+    #[inline(always)]
     fn update(&mut self, position: usize, key: &KeyTimers, deliveries: &Slab<OpenDelivery>) {
+        match (&key.armed, key.open) {
+            (TimerSet::One((timer, _)), None) if timer.domain() == TimeDomain::Event => {
+                self.rank_event_timer(position, timer.at(), timer.restraint());
+            }
+            (armed, None) if armed.is_empty() => {
+                self.rank_event_timer(position, Timestamp::MAX, Timestamp::MAX);
+            }
+            _ => self.rank_any(position, key, deliveries),
+        }
+    }
+
+    /// For the usual key, which has one event timer or none.
+    #[inline(always)]
+    fn rank_event_timer(&mut self, position: usize, at: Timestamp, output: Timestamp) {
+        let [event, processing, synchronized] = &mut self.ready;
+        event.set(position, at);
+        self.output.set(position, output);
+        processing.clear(position);
+        synchronized.clear(position);
+        self.clock.clear(position);
+    }
+
+    fn rank_any(&mut self, position: usize, key: &KeyTimers, deliveries: &Slab<OpenDelivery>) {
         let at = |timer: Option<Timer>| timer.map_or(Timestamp::MAX, |timer| timer.at());
         let first = TimeDomain::ALL.map(|domain| at(key.armed.first(domain)));
         let mut clock = first[1].min(first[2]);
@@ -184,21 +220,18 @@ impl<K: Key> Timers<K> {
         self.keys.find(key).filter(is_due).map(|position| self.open(position, now)).is_some()
     }
 
-    #[inline]
+    /// Opens a delivery for a key that has a timer due.
+    #[inline(always)]
     fn open(&mut self, position: usize, now: [Timestamp; 3]) -> Fired<K> {
         let timers = &mut self.keys[position];
-        let place = self.deliveries.insert(OpenDelivery::default());
-        let open = &mut self.deliveries[place];
-        let mut group = TimerGroup::new();
-        for (domain, now) in TimeDomain::ALL.into_iter().zip(now) {
-            while let Some(due) = timers.armed.pop_due(domain, now) {
-                open.timers.push(due);
-                group.push(due.0);
-            }
-            // Firing lifts no restraint, so only this rank changes.
-            self.ranks.ready[domain as usize].clear(position);
-        }
-        timers.open = Some(place as u32);
+        let (due, group) = match timers.armed.take_only() {
+            Some(only) => (SmallVec::from_buf([only]), TimerGroup::from_buf([only.0])),
+            None => timers.pop_all_due(now),
+        };
+        let open = OpenDelivery { timers: due, dropped: false };
+        timers.open = Some(self.deliveries.insert(open) as u32);
+        // Firing lifts no restraint, so only these ranks change.
+        self.ranks.ready.iter_mut().for_each(|ready| ready.clear(position));
         Fired { key: self.keys.key(position).clone(), timers: group, row: Row(position as u32) }
     }
 
