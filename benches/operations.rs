@@ -92,7 +92,7 @@ fn timers(criterion: &mut Criterion) {
             storm.set_timers(&times);
             storm
         };
-        bencher.iter_batched_ref(armed, Storm::fire_all, BatchSize::PerIteration);
+        bencher.iter_batched_ref(armed, |storm| storm.fire_all(1), BatchSize::PerIteration);
     });
 }
 

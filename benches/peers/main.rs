@@ -45,7 +45,7 @@ fn main() {
         ("read_vs_rwlock", latency::reads),
         ("wake_vs_park", latency::wake),
         ("timers_vs_btree", timers::against_btree),
-        ("shuffled", |_| timers::shuffled()),
+        ("harder timers", |_| timers::harder()),
         ("flights_vs_loop", flights::against_loop),
         ("bytes_per_timer bytes_per_hold allocations_per_commit", memory::costs),
         ("latency", |_| latency::percentiles()),
