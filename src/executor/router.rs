@@ -72,18 +72,20 @@ impl<X: Transform> Route<X::Input> for Router<X> {
             let key = self.transform.key(event.value());
             let hash = self.hasher.hash_one(&key);
             let found = table.find(hash, |&id| groups[id as usize].key == key).copied();
-            let id = found.unwrap_or_else(|| {
+            found.unwrap_or_else(|| {
                 let id = groups.len() as u32;
                 table.insert_unique(hash, id, |&id| groups[id as usize].hash);
                 groups.push(Group { key, hash, range: 0..0, earliest: Timestamp::MAX });
                 id
-            });
+            })
+        });
+        let group_of: Vec<_> = group_of.collect();
+        // In a pass of its own, or each lookup would wait to learn where the last one stores.
+        for (event, &id) in batch.iter().zip(&group_of) {
             let group = &mut groups[id as usize];
             group.range.end += 1;
             group.earliest = group.earliest.min(event.watermark());
-            id
-        });
-        let group_of: Vec<_> = group_of.collect();
+        }
 
         let mut start = 0;
         for group in &mut groups {
