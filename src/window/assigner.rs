@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::grid::Grid;
 use super::{GlobalWindow, IntervalWindow, Window, WindowError};
 use crate::Timestamp;
 
@@ -38,12 +39,6 @@ fn millis(what: &'static str, length: Duration) -> Result<i64, WindowError> {
         .ok_or(WindowError::Length { what, length })
 }
 
-/// The latest time at or before `at` that is a whole number of `period`s from `origin`.
-#[inline]
-fn floor(at: Timestamp, origin: i64, period: i64) -> i64 {
-    at.as_millis() - (at.as_millis() - origin).rem_euclid(period)
-}
-
 /// Puts every event up to [`Timestamp::END_OF_GLOBAL_WINDOW`] in the [`GlobalWindow`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Global;
@@ -71,8 +66,7 @@ impl Assigner for Global {
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tumbling {
-    size: i64,
-    origin: i64,
+    starts: Grid,
 }
 
 impl Tumbling {
@@ -82,14 +76,14 @@ impl Tumbling {
     ///
     /// [`WindowError::Length`] unless `size` is a whole, positive number of milliseconds in range.
     pub fn new(size: Duration) -> Result<Self, WindowError> {
-        Ok(Self { size: millis("size", size)?, origin: 0 })
+        Ok(Self { starts: Grid::new(0, millis("size", size)?) })
     }
 
     /// Offsets the windows so that one starts at `start`.
     #[must_use]
     #[doc(alias = "offset")]
     pub fn aligned_to(self, start: Timestamp) -> Self {
-        Self { origin: start.as_millis().rem_euclid(self.size), ..self }
+        Self { starts: Grid::new(start.as_millis(), self.starts.period()) }
     }
 }
 
@@ -98,7 +92,7 @@ impl Assigner for Tumbling {
 
     #[inline]
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
-        IntervalWindow::around(at, floor(at, self.origin, self.size), self.size).into_iter()
+        IntervalWindow::around(at, self.starts.floor(at), self.starts.period()).into_iter()
     }
 }
 
@@ -107,8 +101,7 @@ impl Assigner for Tumbling {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sliding {
     size: i64,
-    slide: i64,
-    origin: i64,
+    ends: Grid,
 }
 
 impl Sliding {
@@ -122,20 +115,19 @@ impl Sliding {
     /// [`WindowError::Length`] unless both are whole, positive numbers of milliseconds in range,
     /// and [`WindowError::TooMany`] if an event would be in too many windows.
     pub fn new(size: Duration, slide: Duration) -> Result<Self, WindowError> {
-        let sliding =
-            Self { size: millis("size", size)?, slide: millis("slide", slide)?, origin: 0 };
-        let windows = sliding.size.unsigned_abs().div_ceil(sliding.slide.unsigned_abs());
+        let (length, period) = (millis("size", size)?, millis("slide", slide)?);
+        let windows = length.unsigned_abs().div_ceil(period.unsigned_abs());
         if windows > Self::MAX_WINDOWS_PER_EVENT {
             return Err(WindowError::TooMany { size, slide, windows });
         }
-        Ok(sliding)
+        Ok(Self { size: length, ends: Grid::new(length, period) })
     }
 
     /// Offsets the windows so that one starts at `start`.
     #[must_use]
     #[doc(alias = "offset")]
     pub fn aligned_to(self, start: Timestamp) -> Self {
-        Self { origin: start.as_millis().rem_euclid(self.slide), ..self }
+        Self { ends: Grid::new(start.as_millis() + self.size, self.ends.period()), ..self }
     }
 }
 
@@ -144,9 +136,9 @@ impl Assigner for Sliding {
 
     #[inline]
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
-        let Self { size, slide, origin } = *self;
-        // Ends lie on a grid too, and the first window is the one with the first end after `at`.
-        let mut start = floor(at, origin + size, slide) - size;
+        let (size, slide) = (self.size, self.ends.period());
+        // The first window is the one with the first end after `at`.
+        let mut start = self.ends.floor(at) - size;
         std::iter::from_fn(move || {
             start += slide;
             IntervalWindow::around(at, start, size)

@@ -17,6 +17,7 @@
 
 mod assigner;
 mod error;
+mod grid;
 mod kinds;
 mod lateness;
 mod open;
