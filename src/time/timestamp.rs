@@ -92,6 +92,7 @@ pub struct TimestampOutOfRange {
     millis: i128,
 }
 
+#[inline]
 fn checked(millis: i128) -> Result<Timestamp, TimestampOutOfRange> {
     match i64::try_from(millis) {
         Ok(millis) if (-LIMIT..=LIMIT).contains(&millis) => Ok(Timestamp(millis)),
