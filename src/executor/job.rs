@@ -75,7 +75,7 @@ impl Default for Job {
             mistake: None,
             threads: thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS),
             capacity: 4,
-            bundle_size: 8192,
+            bundle_size: 16_384,
             retries: 0,
             max_drift: None,
         }
@@ -101,7 +101,7 @@ impl Job {
         Self { capacity: bundles, ..self }
     }
 
-    /// Sets how many events a source puts in a bundle at most. The default is 8,192.
+    /// Sets how many events a source puts in a bundle at most. The default is 16,384.
     pub fn bundle_size(self, events: usize) -> Self {
         Self { bundle_size: events, ..self }
     }
