@@ -38,10 +38,6 @@ pub struct Handle {
 }
 
 impl Handle {
-    pub(super) fn new(control: Arc<Control>) -> Self {
-        Self { control }
-    }
-
     fn engine(&self) -> &Engine<AnyKey> {
         self.control.started()
     }

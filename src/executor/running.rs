@@ -24,7 +24,7 @@ impl Running {
         propagator: Propagator<AnyKey>,
         workers: usize,
     ) -> Result<Self, JobError> {
-        let (handle, crew) = (Handle::new(crew.control.clone()), Arc::new(crew));
+        let (handle, crew) = (Handle { control: crew.control.clone() }, Arc::new(crew));
         let mut running = Self { handle, threads: Vec::new(), abandoned: Arc::default() };
         // The supervisor comes first, since it is what stops the propagator. It also hears why.
         let (theirs, abandoned) = (crew.clone(), running.abandoned.clone());

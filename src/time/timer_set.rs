@@ -108,10 +108,7 @@ impl<N: Copy> TimerSet<N> {
     #[inline(always)]
     pub(crate) fn delete(&mut self, name: TimerName) -> Option<(Timer, N)> {
         match *self {
-            Self::One(one) if one.0.name() == name => {
-                mem::forget(mem::take(self));
-                Some(one)
-            }
+            Self::One(one) if one.0.name() == name => self.take_only(),
             _ => self.delete_among_others(name),
         }
     }

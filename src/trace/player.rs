@@ -149,8 +149,6 @@ impl Player {
         }
         let stamp = Time(self.engine.watermarks(at)?.synchronized_output());
 
-        // The engine takes a bundle and a delivery as two commits, which a batch makes one.
-        let mut batch = Vec::new();
         let mut delivery = self.finished_delivery(at, &line)?.map(Commit::finishing);
         let (mut commit, bundle_key) = match line.completed {
             Some(id) => {
@@ -174,10 +172,10 @@ impl Player {
             copies.push(graph.consumers(collection).len());
             commit = commit.output(collection, output.min.0);
         }
-        batch.push(self.describe(commit, &line)?);
-        batch.extend(delivery);
 
-        let mut batch = Batch::from_iter(batch);
+        // The engine takes a bundle and a delivery as two commits, which a batch makes one.
+        let mut batch: Batch<_> =
+            [self.describe(commit, &line)?].into_iter().chain(delivery).collect();
         self.committer.commit_batch(&mut batch).map_err(Error::from)?;
         self.stale = true;
 

@@ -11,6 +11,7 @@ use crate::time::TimeDomain;
 /// The first three wait for the sources to finish and for bundles and event timers to be dealt
 /// with as usual, so workers must keep going. They differ over processing and synchronized timers,
 /// once those and holds are all that a transform has left.
+// From the gentlest to the most forceful, an order that `shut_down` relies on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Shutdown {

@@ -244,6 +244,7 @@ impl<K: Key> Tracker<K> {
         if self.touch(transform).keyed.as_ref().is_some_and(|keyed| keyed.ending) {
             self.refuse_clock_timers(transform, &mut change);
         }
+        // `get_or_insert_default` is not inlined here, and this runs for every keyed commit.
         let keyed = match &mut self.nodes[transform].keyed {
             Some(keyed) => keyed,
             none => none.insert(Box::default()),

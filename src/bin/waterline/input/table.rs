@@ -14,6 +14,8 @@ pub struct Table {
     /// The header as it was written, and the names in it.
     header: Vec<u8>,
     names: Vec<String>,
+    /// The same names, as a second header is matched against them.
+    folded: HashSet<String>,
     /// Where each wanted column is.
     positions: Vec<usize>,
     /// The header's fields, up to its last named one.
@@ -43,6 +45,7 @@ impl Table {
             fields: Fields::new(found.delimiter),
             header: header.to_vec(),
             named: found.names.iter().rposition(|name| !name.is_empty()).map_or(0, |i| i + 1),
+            folded: found.names.iter().map(|name| folded(name)).collect(),
             names: found.names,
             width: None,
             scratch: Vec::new(),
@@ -78,17 +81,17 @@ impl Table {
             return Ok(false);
         }
         let (count, expected) = (self.fields.len(), self.names.len());
+        let fits = (self.named..=expected).contains(&count);
         let padded = count > expected && self.fields.used() <= expected;
         // A padded first row that the others do not match may be an unquoted `1,234`.
         let padded_width = self.width.filter(|&width| width > expected);
-        if (self.named..=expected).contains(&count) && padded_width.is_none()
-            || padded && self.width.is_none_or(|width| width == count)
+        if fits && padded_width.is_none() || padded && self.width.is_none_or(|width| width == count)
         {
             self.width.get_or_insert(count);
             return Ok(true);
         }
         let fields = counted(count as u64, "field");
-        if let Some(width) = padded_width.filter(|_| (self.named..=expected).contains(&count)) {
+        if let Some(width) = padded_width.filter(|_| fits) {
             return Err(Problem::Row(Flaw::bad(format!(
                 "has {fields} where the first row has {width}; look there for a value that \
                  contains {:?} and needs quotes",
@@ -111,8 +114,8 @@ impl Table {
             return Ok(false);
         }
         let names = names(&fields, record);
-        let known: HashSet<_> = self.names.iter().map(|name| folded(name)).collect();
-        let shared = names.iter().filter(|name| !name.is_empty() && known.contains(&folded(name)));
+        let shared =
+            names.iter().filter(|name| !name.is_empty() && self.folded.contains(&folded(name)));
         if shared.count() * 2 <= self.named {
             return Ok(false);
         }
