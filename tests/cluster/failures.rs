@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use crate::support::*;
 
@@ -20,9 +21,11 @@ fn midway(cluster: &Cluster, flags: &str) -> [Process; 3] {
 /// Process 1 is gone, and the others fail with its name.
 #[track_caller]
 fn the_others_fail(cluster: &Cluster, processes: &mut [Process; 3], why: &str) {
+    let began = Instant::now();
     for process in [0, 2] {
         processes[process].exits(1, &[&cluster.name(1), why, "incomplete"]);
     }
+    assert!(began.elapsed() < Duration::from_secs(25), "they outlasted the stated time");
     assert_eq!(printed(processes), ["a,1970-01-01T00:00:00Z,1970-01-01T00:00:10Z,3,"]);
 }
 

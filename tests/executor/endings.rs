@@ -258,7 +258,10 @@ fn mistakes_in_a_job_are_refused_at_the_start() {
     let (mut job, mut other) = (Job::new(), Job::new());
     let (mut feed, items) = ascending(&mut job, "twice");
     other.for_each("stranger", &items, |_| Ok(()));
-    assert!(refusal(other).contains("`stranger` reads a stream of another job"));
+    assert!(
+        refusal(other)
+            .starts_with("the job cannot start: `stranger` reads a stream of another job")
+    );
     job.for_each("twice", &items, |_| Ok(()));
     assert_eq!(feed.push((1, 1), ms(0)), Err(FeedError::NotStarted));
     assert!(refusal(job).contains("twice"));
