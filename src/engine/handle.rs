@@ -1,8 +1,8 @@
 use std::{fmt, mem};
 
 use super::propagate::mailbox::Request;
+use super::propagate::state::State;
 use super::shared::Shared;
-use super::wait::takers::Taker;
 use super::wait::waiters::{Goal, Side};
 use super::{
     Abandoned, Bundle, Committer, Delivery, EngineBuilder, Error, Reader, Snapshot, Stopped, Wait,
@@ -123,7 +123,8 @@ impl<K: Key> Engine<K> {
         } else if limit == 0 {
             return Wait::failed(Error::ZeroLimit);
         }
-        self.shared.ask(Delivery::claim, |to| Request::Take(Taker::Timers { shard, limit, to }))
+        let take = move |state: &mut State<K>| Some(state.take_timers(Some(shard), limit));
+        self.shared.when(Goal::Timers(shard), Delivery::claim, take)
     }
 
     /// Recovers from tokens that were dropped without a commit, such as by a worker that panicked.
@@ -158,7 +159,9 @@ impl<K: Key> Engine<K> {
     /// on it or `.await` it; it is safe to cancel. It gives nothing once the graph is done, and
     /// waiting fails if the engine stops before that.
     pub fn next_reclaimed(&self) -> Wait<Vec<Bundle>> {
-        self.shared.ask(mem::take, |to| Request::Take(Taker::Dropped(to)))
+        self.shared.when(Goal::Dropped, mem::take, |state| {
+            Some(state.reclaim()).filter(|bundles| !bundles.is_empty() || state.tracker.is_done())
+        })
     }
 
     /// Stops the engine once the graph is done, and reports what was abandoned on the way.
@@ -198,16 +201,11 @@ impl<K: Key> Engine<K> {
 #[cfg(feature = "trace")]
 impl<K: Key> Engine<K> {
     /// Runs `change` on the propagator, behind every commit sent so far.
-    pub(crate) fn change_tracker(
+    pub(crate) fn change_state(
         &self,
-        change: impl Fn(&mut crate::tracker::Tracker<K>) + Send + 'static,
+        change: impl FnMut(&mut State<K>) + Send + 'static,
     ) -> Result<(), Error> {
-        self.shared.call(|()| (), move |state| change(&mut state.tracker)).wait()
-    }
-
-    /// Settles the oldest change to the graph, which in a replay does not happen by itself.
-    pub(crate) fn settle(&self) -> Result<(), Error> {
-        self.shared.call(|()| (), |state| state.settle()).wait()
+        self.shared.call(|()| (), change).wait()
     }
 }
 
@@ -269,31 +267,31 @@ impl<K: Key> Engine<K> {
 impl<K: Key> Engine<K> {
     /// Ready once the input watermark of `transform` is past `time`, or at the end of time.
     pub fn when_input_passes(&self, transform: TransformId, time: Timestamp) -> Wait {
-        self.when_passed(transform, Side::Input, time)
+        self.when(Goal::Passed(transform, Side::Input, time))
     }
 
     /// Ready once the output watermark of `transform` is past `time`, or at the end of time.
     pub fn when_output_passes(&self, transform: TransformId, time: Timestamp) -> Wait {
-        self.when_passed(transform, Side::Output, time)
+        self.when(Goal::Passed(transform, Side::Output, time))
     }
 
     /// Ready once `transform` is [done](Watermarks::is_done). Its output can reach the end of time
     /// before that, since a processing timer need not hold it.
     pub fn when_transform_done(&self, transform: TransformId) -> Wait {
-        self.when_passed(transform, Side::End, Timestamp::MAX)
+        self.when(Goal::Passed(transform, Side::End, Timestamp::MAX))
     }
 
-    fn when_passed(&self, transform: TransformId, side: Side, time: Timestamp) -> Wait {
-        match self.watermarks(transform) {
-            Ok(_) => self.shared.when(Goal::Passed(transform, side, time)),
-            Err(error) => Wait::failed(error),
+    fn when(&self, goal: Goal) -> Wait {
+        match goal {
+            Goal::Passed(id, ..) if self.watermarks(id).is_err() => Wait::failed(Error::ForeignId),
+            _ => self.shared.when(goal, |()| (), |_| Some(())),
         }
     }
 
     /// Ready once [`take_timers`](Self::take_timers) has something to give, or the graph is done
     /// and so it never will. Another thread may take the timers first.
     pub fn when_timers_due(&self) -> Wait {
-        self.shared.when(Goal::TimersDue)
+        self.when(Goal::TimersDue)
     }
 
     /// Ready once every commit that has returned so far is visible to readers.
@@ -303,7 +301,7 @@ impl<K: Key> Engine<K> {
 
     /// Ready once every transform is done.
     pub fn when_done(&self) -> Wait {
-        self.shared.when(Goal::Done)
+        self.when(Goal::Done)
     }
 }
 

@@ -69,11 +69,8 @@ impl<K: Key> Shared<K> {
         make: impl FnOnce(Responder<T>) -> Request<K>,
     ) -> Wait<T> {
         let (responder, reply) = reply();
-        match self.mailbox.requests.push(make(responder)) {
-            Ok(()) => self.mailbox.notifier.wake_thread(),
-            Err(Request::Wait(goal, mut to)) if goal.is_met_on(&self.published) => to.send(()),
-            Err(Request::Take(taker)) if self.is_finished() => taker.give_nothing(),
-            Err(_) => {}
+        if self.mailbox.requests.push(make(responder)).is_ok() {
+            self.mailbox.notifier.wake_thread();
         }
         Wait::pending(reply, self.clone(), claim)
     }
@@ -84,7 +81,7 @@ impl<K: Key> Shared<K> {
         claim: Claim<T>,
         mut call: impl FnMut(&mut State<K>) -> T + Send + 'static,
     ) -> Wait<T> {
-        self.ask(claim, |mut to| Request::Call(Box::new(move |state| to.send(call(state)))))
+        self.ask(claim, |to| Request::Call(Box::new((to, move |state: &mut _| Some(call(state))))))
     }
 
     /// Whether it has stopped by a shutdown that saw the graph done.
@@ -92,11 +89,21 @@ impl<K: Key> Shared<K> {
         self.stopped() == Some(Stopped::ShutDown) && self.published.is_done()
     }
 
-    pub(super) fn when(self: &Arc<Self>, goal: Goal) -> Wait {
-        if goal.is_met_on(&self.published) {
-            return Wait::ready();
+    /// Runs `answer` on the propagator whenever `goal` is met, until it gives something.
+    pub(super) fn when<T: Default + Send + 'static>(
+        self: &Arc<Self>,
+        goal: Goal,
+        claim: Claim<T>,
+        answer: impl FnMut(&mut State<K>) -> Option<T> + Send + 'static,
+    ) -> Wait<T> {
+        if !goal.is_met_on(self) {
+            let wait = self.ask(claim, |to| Request::Wait(goal, Box::new((to, answer))));
+            // It may have been met just before a stop, which then refused the request.
+            if self.stopped().is_none() || !goal.is_met_on(self) {
+                return wait;
+            }
         }
-        self.ask(|()| (), |responder| Request::Wait(goal, responder))
+        Wait::ready(T::default(), claim)
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -105,7 +112,7 @@ impl<K: Key> Shared<K> {
 
     pub(super) fn when_room(self: &Arc<Self>) -> Wait {
         if self.has_room() {
-            return self.stopped().map_or_else(Wait::ready, |why| Wait::failed(why.into()));
+            return self.stopped().map_or(Wait::ready((), |()| ()), |why| Wait::failed(why.into()));
         }
         let (responder, reply) = reply();
         _ = self.mailbox.room.push(responder);

@@ -117,9 +117,9 @@ impl Player {
             Line::Unclaimed { transform, key, redelivery } => {
                 let at = find(&self.work.graph, &transform)?;
                 let id = self.work.take_delivery(at, &key)?.into_id();
-                self.engine.change_tracker(move |tracker| match redelivery {
-                    true => tracker.redeliver(at, id),
-                    false => _ = tracker.rearm(at, id),
+                self.engine.change_state(move |state| match redelivery {
+                    true => state.tracker.redeliver(at, id),
+                    false => _ = state.tracker.rearm(at, id),
                 })?;
                 self.stale = true;
             }
@@ -128,7 +128,7 @@ impl Player {
                 self.earlier
                     .pop_back()
                     .ok_or_else(|| Fault::illegal("there is no change to settle"))?;
-                self.engine.settle()?;
+                self.engine.change_state(|state| state.settle())?;
                 self.stale = true;
             }
             Line::Reclaim {} => {
@@ -136,7 +136,7 @@ impl Player {
             }
             Line::Shutdown { how } => {
                 // The engine itself runs on, so that what a shutdown left can still be explained.
-                self.engine.change_tracker(move |tracker| tracker.shut_down(how))?;
+                self.engine.change_state(move |state| state.tracker.shut_down(how))?;
                 self.stale = true;
             }
         }
@@ -199,7 +199,7 @@ impl Player {
         }
         (self.now, self.stale) = (now, true);
         if self.recorded {
-            self.engine.change_tracker(move |tracker| tracker.set_clock(now, now))?;
+            self.engine.change_state(move |state| state.tracker.set_clock(now, now))?;
         }
         Ok(())
     }
@@ -350,12 +350,12 @@ impl Player {
         let limit = limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
         let limit = if sharded { keys.len() } else { limit };
         if sharded {
-            self.engine.change_tracker(move |tracker| {
-                keys.iter().for_each(|(at, key)| tracker.put_first(*at, key));
+            self.engine.change_state(move |state| {
+                keys.iter().for_each(|(at, key)| state.tracker.put_first(*at, key));
             })?;
         } else if !keys.is_empty() && keys.len() == limit {
-            self.engine.change_tracker(move |tracker| {
-                keys.iter().for_each(|(at, key)| tracker.win_tie(*at, key, limit));
+            self.engine.change_state(move |state| {
+                keys.iter().for_each(|(at, key)| state.tracker.win_tie(*at, key, limit));
             })?;
         }
         let mut actual = Vec::new();

@@ -4,26 +4,21 @@
 //! for room. They still keep their place behind commits, as `rounds` explains.
 
 use super::notifier::Notifier;
-use super::state::State;
 use crate::engine::change::Change;
 use crate::engine::commit::dropped::{self, Dropped, DroppedTokens};
 use crate::engine::stack::Queue;
 use crate::engine::wait::reply::Responder;
-use crate::engine::wait::takers::Taker;
-use crate::engine::wait::waiters::Goal;
+use crate::engine::wait::waiters::{Goal, Waiter};
 use crate::engine::{Abandoned, Bundle};
 use crate::graph::{Edit, TransformId};
 use crate::sync::{Arc, Weak, unique_id};
 use crate::time::ClockWatcher;
 use crate::tracker::{DeliveryId, Key, Shutdown, Slot};
 
-/// Runs once, between two rounds.
-pub(crate) type Call<K> = Box<dyn FnMut(&mut State<K>) + Send>;
-
 pub(crate) enum Request<K: Key> {
-    Call(Call<K>),
-    Wait(Goal, Responder<()>),
-    Take(Taker<K>),
+    /// Answered at once.
+    Call(Box<dyn Waiter<K>>),
+    Wait(Goal, Box<dyn Waiter<K>>),
     Change(Box<Change>, Responder<Vec<Bundle>>),
     /// A change that was never applied, whose indexes are free again.
     Unapplied(Box<Edit>),

@@ -20,7 +20,6 @@ use crate::engine::change::Change;
 use crate::engine::commit::tickets::Ticket;
 use crate::engine::shared::Shared;
 use crate::engine::wait::reply::Responder;
-use crate::engine::wait::takers::Takers;
 use crate::engine::wait::waiters::Waiters;
 use crate::engine::{Abandoned, Bundle, Stopped};
 use crate::sync::Instant;
@@ -35,8 +34,7 @@ pub(crate) struct Rounds<K: Key> {
     requests: VecDeque<(Ticket, Request<K>)>,
     /// Those who wait for room, longest first.
     room: VecDeque<Responder<()>>,
-    waiters: Waiters,
-    takers: Takers<K>,
+    waiters: Waiters<K>,
     /// How many waits have been dropped since the last sweep for them.
     cancelled: usize,
     shutdowns: Vec<Responder<Abandoned<K>>>,
@@ -54,8 +52,7 @@ impl<K: Key> Rounds<K> {
         Self {
             requests: VecDeque::new(),
             room: VecDeque::new(),
-            waiters: Waiters::default(),
-            takers: Takers::new(),
+            waiters: Waiters::new(),
             cancelled: 0,
             shutdowns: Vec::new(),
             aborted: false,
@@ -177,10 +174,8 @@ impl<K: Key> Rounds<K> {
         (0..ready).for_each(|_| self.answer(shared));
         self.requests.shrink_to(64.max(2 * self.requests.len()));
         if !self.aborted {
-            self.takers.serve(&mut self.state);
+            self.waiters.hand_out(&mut self.state);
         }
-        // Reclaiming can make timers due without a walk.
-        self.waiters.wake_for_timers(&mut self.state.tracker);
         commits
     }
 
@@ -225,7 +220,7 @@ impl<K: Key> Rounds<K> {
         if let Some(since) = busy_since {
             self.pace.published(since);
         }
-        self.waiters.wake(&mut self.state.tracker);
+        self.waiters.wake(&mut self.state);
         self.state.notify(Event::Walked(shared));
         self.state.remove_retired();
     }
@@ -257,7 +252,7 @@ impl<K: Key> Rounds<K> {
     }
 
     fn waiting(&self) -> usize {
-        self.waiters.len() + self.takers.len() + self.room.len() + self.shutdowns.len()
+        self.waiters.len() + self.room.len() + self.shutdowns.len()
     }
 
     /// Answers the oldest request.
@@ -265,19 +260,17 @@ impl<K: Key> Rounds<K> {
         // A call stays in the list while it runs. If it panics, its sender hears only after the
         // engine has been closed, and so learns the reason.
         if let (false, Some((_, Request::Call(call)))) = (self.aborted, self.requests.front_mut()) {
-            call(&mut self.state);
+            call.answer(&mut self.state);
         }
         let Some((_, request)) = self.requests.pop_front() else { return };
         match request {
-            Request::Wait(goal, to) => self.waiters.add(goal, to, &mut self.state.tracker),
-            Request::Take(taker) => self.takers.add(taker),
+            Request::Wait(goal, to) => self.waiters.add(goal, to, &mut self.state),
             Request::Change(change, to) if !self.aborted => self.change(*change, to, shared),
             Request::Unapplied(edit) => self.state.free_indexes(&edit),
             Request::Cancelled(count) => {
                 self.cancelled += count;
                 if self.cancelled >= self.waiting() / 2 {
                     self.waiters.forget_abandoned();
-                    self.takers.forget_abandoned();
                     self.room.retain(|waiter| !waiter.is_abandoned());
                     self.cancelled = 0;
                 }

@@ -1,7 +1,6 @@
 //! Waiting for the propagator, in a thread or a task.
 
 pub(super) mod reply;
-pub(super) mod takers;
 pub(super) mod waiters;
 
 use std::fmt;
@@ -77,6 +76,10 @@ pub(crate) trait Host: Send + Sync {
 }
 
 impl<T> Wait<T> {
+    pub(crate) fn ready(answer: T, claim: Claim<T>) -> Self {
+        Self(Stage::Ready(answer, claim))
+    }
+
     pub(crate) fn failed(error: Error) -> Self {
         Self(Stage::Failed(error))
     }
@@ -135,12 +138,6 @@ impl<T> Wait<T> {
             Err(error) => Stage::Failed(error.unwrap_or_else(|| pending.host.stopped().into())),
         };
         None
-    }
-}
-
-impl Wait {
-    pub(crate) fn ready() -> Self {
-        Self(Stage::Ready((), |()| ()))
     }
 }
 
