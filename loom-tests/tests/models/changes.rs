@@ -70,3 +70,22 @@ fn an_older_committer_knows_a_transform_that_a_snapshot_has_shown() {
         finish();
     });
 }
+
+#[test]
+fn an_older_committer_checks_a_new_transforms_bundle_by_the_new_graph() {
+    model(2, || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
+        let (mut older, mut change) = (engine.committer(), engine.change_graph());
+        change.transform("new", &[chain.lines], &[]);
+        let _applied = change.apply();
+        let worker = spawn_with(&engine, move |engine| {
+            let commit = Commit::completing(position).output(chain.lines, at(5));
+            let mut made = Vec::from_iter(engine.committer().commit(commit).unwrap());
+            let idle = Commit::completing(made.pop().unwrap()).remainder(at(5)).idle();
+            (older.commit(idle).expect_err("only a source can be idle"), made)
+        });
+        propagator.step().unwrap();
+        let _tokens = worker.join().unwrap();
+        finish();
+    });
+}

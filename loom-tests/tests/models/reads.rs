@@ -72,6 +72,18 @@ fn the_two_views_never_go_back() {
     });
 }
 
+#[test]
+fn a_reader_that_is_made_during_a_publication_does_not_miss_it() {
+    model(3, || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
+        let _position = advance(&mut engine.committer(), position, 10);
+        let maker = spawn_with(&engine, move |engine| engine.reader(chain.sink).unwrap());
+        propagator.step().unwrap();
+        assert_eq!(maker.join().unwrap().get().input(), at(10), "the reader missed a walk");
+        finish();
+    });
+}
+
 /// One walk moves the clock from 10 to 30, and lowers the limit to 15. The next lowers it to 5.
 #[test]
 fn synchronized_time_neither_overshoots_nor_goes_back() {

@@ -4,7 +4,7 @@ use super::allocator::Reserve;
 use super::channel::{Body, Message, Outbox};
 use super::encoder::{Encoder, Tokens, check_retiring};
 use super::extras::Extras;
-use super::tickets::{NoTicket, Seen, Ticket};
+use super::tickets::{Seen, Ticket};
 use super::{Batch, Bundle, Bundles, Commit};
 use crate::engine::propagate::mailbox::Request;
 use crate::engine::shared::Shared;
@@ -185,26 +185,21 @@ impl<K: Key> Committer<K> {
         let commits = commits.as_mut();
         loop {
             let Self { shared, seen, engine, graph, pinned, reserve, changes, .. } = self;
-            if shared.published.is_newer_than(graph) && !*pinned {
-                *graph = shared.published.graph();
+            let newer = |graph: &Graph| shared.published.graph_after(graph).filter(|_| !*pinned);
+            if let Some(newer) = newer(graph) {
+                *graph = newer;
             }
             if graph.has_retiring() && !*pinned {
                 check_retiring(commits, graph)?;
             }
             let (engine, allocator) = (*engine, &shared.allocator);
             let mut encoder = Encoder { engine, graph, allocator, reserve, changes, tokens };
-            let first_id = match encoder.encode(commits) {
-                Ok(first_id) => first_id,
-                Err(_) if !*pinned && catch_up(shared, graph) => continue,
-                Err(refused) => return Err(refused),
-            };
-            let ticket = shared
-                .tickets
-                .take(seen)
-                .or_else(|why| wait_for_ticket(shared, seen, why, if_full));
+            let first_id = encoder.encode(commits)?;
+            let ticket = shared.tickets.take(seen);
+            let ticket = ticket.map_or_else(|| wait_for_ticket(shared, seen, if_full), Ok);
             // A change is settled once the tickets from before it are applied, so one that we took
             // after it must not go by the old graph.
-            let is_stale = shared.published.is_newer_than(graph) && !*pinned;
+            let is_stale = newer(graph).is_some();
             if is_stale || ticket.is_err() {
                 encoder.undo(commits);
             }
@@ -234,40 +229,24 @@ impl<K: Key> Committer<K> {
     }
 }
 
-/// Takes the published graph if it is newer, and says whether it was.
-///
-/// A graph is published before its version, so the caller may have had an id from one that
-/// `is_newer_than` has yet to show.
-#[cold]
-fn catch_up<K: Key>(shared: &Shared<K>, graph: &mut Graph) -> bool {
-    let published = shared.published.graph();
-    let is_newer = published.version() > graph.version();
-    if is_newer {
-        *graph = published;
-    }
-    is_newer
-}
-
 #[cold]
 fn wait_for_ticket<K: Key>(
     shared: &Arc<Shared<K>>,
     seen: &mut Seen,
-    mut why: NoTicket,
     if_full: IfFull,
 ) -> Result<Ticket, RefusedBatch> {
     loop {
-        let room = match (why, if_full) {
-            (NoTicket::Full, IfFull::Wait) => shared.when_room().wait(),
-            _ => {
+        let room = match shared.stopped() {
+            None if if_full == IfFull::Wait => shared.when_room().wait(),
+            stopped => {
                 // The room may be that of a committer which stopped before it woke the propagator.
                 shared.mailbox.notifier.wake_thread();
-                Err(shared.stopped().map_or(Error::Full, Error::from))
+                Err(stopped.map_or(Error::Full, Error::from))
             }
         };
         room.map_err(|error| RefusedBatch::new(error, None))?;
-        match shared.tickets.take(seen) {
-            Ok(ticket) => return Ok(ticket),
-            Err(again) => why = again,
+        if let Some(ticket) = shared.tickets.take(seen) {
+            return Ok(ticket);
         }
     }
 }

@@ -33,25 +33,21 @@ pub(super) struct Seen {
     room_until: u64,
 }
 
-pub(super) enum NoTicket {
-    Full,
-    Closed,
-}
-
 impl Tickets {
     pub(crate) fn new(capacity: usize) -> Self {
         let [next, passed] = [0; 2].map(|zero| CachePadded::new(AtomicU64::new(zero)));
         Self { next, passed, capacity: capacity as u64 }
     }
 
+    /// The next ticket, unless the queue is full or closed.
     #[inline]
-    pub(super) fn take(&self, seen: &mut Seen) -> Result<Ticket, NoTicket> {
+    pub(super) fn take(&self, seen: &mut Seen) -> Option<Ticket> {
         loop {
             let next = seen.next;
             if next >= seen.room_until {
                 seen.room_until = self.passed.load(Ordering::Relaxed) + self.capacity;
                 if next >= seen.room_until {
-                    return Err(if self.is_closed() { NoTicket::Closed } else { NoTicket::Full });
+                    return None;
                 }
             }
             // Releasing pairs with `horizon`: who sees this ticket sees every commit that returned
@@ -59,7 +55,7 @@ impl Tickets {
             match self.next.compare_exchange(next, next + 1, Ordering::AcqRel, Ordering::Acquire) {
                 Ok(_) => {
                     seen.next = next + 1;
-                    return Ok(Ticket(next));
+                    return Some(Ticket(next));
                 }
                 Err(actual) => seen.next = actual,
             }

@@ -6,7 +6,7 @@
 //!
 //! 1. raises the header's flag;
 //! 2. stores the cut;
-//! 3. stores the cells that changed;
+//! 3. stores the cells that changed, of the transforms that have had a `Reader`;
 //! 4. lowers the flag, by storing the walk's clock reading in its place.
 //!
 //! A `Reader` loads the header first. If the flag is up it reads the cut, and otherwise its cell. Say
@@ -17,6 +17,10 @@
 //!
 //! The clock reading is loaded before the cell and stored after it, so it is never newer than the
 //! cell. A newer one could carry synchronized time past a limit that has since fallen.
+//!
+//! A store to an `ArcSwap` looks at every thread, so a cell stays empty until it is *watched*. A new
+//! `Reader` marks it, fences, and copies the cut. The propagator fences between steps 2 and 3. So
+//! each change is in that copy or is stored in the cell, and an empty cell means that the copy holds.
 
 mod reader;
 mod snapshot;
@@ -26,14 +30,16 @@ use self::snapshot::Cut;
 pub use self::snapshot::Snapshot;
 use super::inspect::stats::Gauges;
 use crate::graph::{Graph, TransformId};
-use crate::sync::{Arc, ArcSwap, AtomicI64, AtomicU64, Cache, CachePadded, Counter, Ordering};
+use crate::sync::{
+    Arc, ArcSwap, AtomicBool, AtomicI64, AtomicU64, CachePadded, Counter, Ordering, fence,
+};
 use crate::time::Timestamp;
 use crate::tracker::{Key, Progress, Tracker, Watermarks};
 
 pub(crate) struct Published {
     header: CachePadded<AtomicI64>,
     cut: ArcSwap<Cut>,
-    /// The version of the cut's graph, stored after it. Committers read it, and it seldom changes.
+    /// The version of the cut's graph, stored before it. Committers read it, and it seldom changes.
     graph_version: CachePadded<AtomicU64>,
     /// How many commits have been published, and in how many publications.
     pub(crate) totals: CachePadded<[Counter; 2]>,
@@ -44,7 +50,8 @@ pub(crate) struct Published {
 /// What one transform has of its own.
 struct Cell {
     id: TransformId,
-    progress: Arc<ArcSwap<Progress>>,
+    progress: Arc<ArcSwap<Option<Progress>>>,
+    watched: AtomicBool,
     gauges: Gauges,
 }
 
@@ -67,29 +74,6 @@ impl Header {
 }
 
 impl Published {
-    #[inline]
-    fn cached_watermarks(&self, id: TransformId, cache: &mut Cache<Progress>) -> Watermarks {
-        // Pairs with the store that lowers the flag. Without it, a cell could be older than the
-        // clock reading, or than a cut that we have seen.
-        let from_cut;
-        let (progress, now) = match Header(self.header.load(Ordering::Acquire)).settled_at() {
-            Some(now) => (&**cache.load(), now),
-            None => {
-                from_cut = self.read_cut(id, cache);
-                (&from_cut.0, from_cut.1)
-            }
-        };
-        // After the two ways have met, or the result goes through memory and takes three times as long.
-        progress.at(now)
-    }
-
-    /// A transform leaves the cut one publication after its cell last changed.
-    #[cold]
-    fn read_cut(&self, id: TransformId, cache: &mut Cache<Progress>) -> (Progress, Timestamp) {
-        let cut = self.cut.load();
-        (*cut.progress(id).unwrap_or_else(|| cache.load()), cut.now)
-    }
-
     pub(crate) fn watermarks(&self, id: TransformId) -> Option<Watermarks> {
         self.cut.load().watermarks(id)
     }
@@ -106,9 +90,11 @@ impl Published {
         self.cut.load().graph.clone()
     }
 
+    /// The graph, if it is a later version than `known`.
     #[inline]
-    pub(crate) fn is_newer_than(&self, graph: &Graph) -> bool {
-        self.graph_version.load(Ordering::Acquire) > graph.version()
+    pub(crate) fn graph_after(&self, known: &Graph) -> Option<Graph> {
+        let is_announced = self.graph_version.load(Ordering::Acquire) > known.version();
+        is_announced.then(|| self.graph()).filter(|graph| graph.version() > known.version())
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
@@ -134,10 +120,6 @@ impl Published {
 pub(crate) struct Publisher {
     published: Arc<Published>,
     cut: Cut,
-    /// The cut's cells again, in a list that is quicker to index.
-    cells: Vec<Option<Arc<Cell>>>,
-    /// What came out of the last cell, to go into the next unless a reader still has it.
-    spare: Option<Arc<Progress>>,
 }
 
 impl Publisher {
@@ -153,8 +135,7 @@ impl Publisher {
             totals: CachePadded::default(),
             told: CachePadded::new(AtomicI64::new(now.as_millis())),
         });
-        let mut publisher =
-            Self { published: published.clone(), cut, cells: Vec::new(), spare: None };
+        let mut publisher = Self { published: published.clone(), cut };
         publisher.add_cells(tracker);
         published.cut.store(Arc::new(publisher.cut.clone()));
         publisher.count(tracker, 0, false);
@@ -164,17 +145,22 @@ impl Publisher {
     /// Gives a cell to each transform that the last walk was the first to visit.
     fn add_cells<K: Key>(&mut self, tracker: &Tracker<K>) {
         self.cut.graph = tracker.graph().clone();
-        self.cells.resize(self.cut.graph.ends()[0], None);
         for index in tracker.visited().iter().map(|&index| index as usize) {
-            if self.cells[index].is_none() {
-                let (id, progress) = (self.cut.graph.transform_at(index), *tracker.progress(index));
-                *self.cut.progress.get_mut(index) = progress;
-                let progress = Arc::new(ArcSwap::new(Arc::new(progress)));
-                self.cells[index] =
-                    Some(Arc::new(Cell { id, progress, gauges: Gauges::default() }));
-                self.cut.cells.get_mut(index).clone_from(&self.cells[index]);
+            if self.cut.cells.get(index).is_none_or(Option::is_none) {
+                let cell = Cell {
+                    id: self.cut.graph.transform_at(index),
+                    progress: Arc::new(ArcSwap::new(Arc::new(None))),
+                    watched: AtomicBool::new(false),
+                    gauges: Gauges::default(),
+                };
+                *self.cut.cells.get_mut(index) = Some(Arc::new(cell));
+                *self.cut.progress.get_mut(index) = *tracker.progress(index);
             }
         }
+    }
+
+    fn cell(&self, index: usize) -> &Cell {
+        self.cut.cells.get(index).and_then(Option::as_deref).expect("each transform has a cell")
     }
 
     /// Publishes the tracker's last walk, which follows so many `commits`.
@@ -185,6 +171,8 @@ impl Publisher {
         }
         if is_new_graph {
             self.add_cells(tracker);
+            // Before the cut, so that whoever has an id from the new graph finds its version.
+            self.published.graph_version.store(self.cut.graph.version(), Ordering::Release);
         }
         (self.cut.now, self.cut.done) = (tracker.now(), tracker.is_done());
         self.cut.progress.set_all(tracker.changed(), |index| *tracker.progress(index));
@@ -194,32 +182,28 @@ impl Publisher {
         // came before it, the flag included.
         published.header.store(Header::PUBLISHING.0, Ordering::Release);
         published.cut.store(Arc::new(self.cut.clone()));
+        // Pairs with the fence in `Reader::new`. Without it, a new reader can miss this walk for good.
+        fence(Ordering::SeqCst);
         for &index in tracker.changed() {
-            let progress = *tracker.progress(index as usize);
-            let mut value = self.spare.take().unwrap_or_else(|| Arc::new(progress));
-            *Arc::make_mut(&mut value) = progress;
-            self.spare = self.cells[index as usize].as_ref().map(|cell| cell.progress.swap(value));
+            let cell = self.cell(index as usize);
+            if cell.watched.load(Ordering::Relaxed) {
+                cell.progress.store(Arc::new(Some(*tracker.progress(index as usize))));
+            }
         }
         published.header.store(Header::settled(tracker.now()).0, Ordering::Release);
-
-        if is_new_graph {
-            published.graph_version.store(self.cut.graph.version(), Ordering::Release);
-        }
         self.count(tracker, commits, true);
     }
 
     /// Takes transforms out of the cut. Their readers keep their cells.
     pub(crate) fn remove<K: Key>(&mut self, tracker: &Tracker<K>, removed: &[TransformId]) {
-        for index in removed.iter().map(|id| id.index()) {
-            (self.cells[index], *self.cut.cells.get_mut(index)) = (None, None);
-        }
+        removed.iter().for_each(|id| *self.cut.cells.get_mut(id.index()) = None);
         self.cut.graph = tracker.graph().clone();
         self.published.cut.store(Arc::new(self.cut.clone()));
     }
 
     fn count<K: Key>(&self, tracker: &Tracker<K>, commits: usize, published: bool) {
         for index in tracker.visited().iter().map(|&index| index as usize) {
-            self.cells[index].iter().for_each(|cell| cell.gauges.update(tracker.counts(index)));
+            self.cell(index).gauges.update(tracker.counts(index));
         }
         for (total, more) in self.published.totals.iter().zip([commits as u64, published.into()]) {
             total.set(total.get() + more);
@@ -227,6 +211,6 @@ impl Publisher {
     }
 
     pub(crate) fn gauges(&self, id: TransformId) -> &Gauges {
-        &self.cells[id.index()].as_ref().expect("a transform with a token has a cell").gauges
+        &self.cell(id.index()).gauges
     }
 }
