@@ -1,7 +1,7 @@
 //! What a checkpoint holds. Every field is always written, and nothing is flattened or untagged,
 //! so formats that do not describe themselves can read it.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::checksum::checksum;
 use super::lineage::Run;
@@ -9,8 +9,27 @@ use crate::graph::{CollectionId, Graph, TransformId};
 use crate::time::{TimeDomain, Timer, Timestamp};
 use crate::tracker::{BundleId, Item, Key, PendingBundle, TimerState, Tracker, Watermarks};
 
-#[derive(Clone)]
+pub(super) const NEWEST: u32 = 2;
+
+/// Reads a version, unless it is too new.
+fn known<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    check_version(u32::deserialize(deserializer)?)
+}
+
+pub(super) fn check_version<E: de::Error>(version: u32) -> Result<u32, E> {
+    match version {
+        1..=NEWEST => Ok(version),
+        _ => Err(E::custom(format_args!(
+            "it is in format version {version} and this release reads versions 1 to {NEWEST}; \
+             restore it with the release that took it, or a newer one"
+        ))),
+    }
+}
+
+#[derive(Clone, Deserialize)]
 pub(super) struct Saved<K> {
+    #[serde(deserialize_with = "known")]
+    pub(super) version: u32,
     pub(super) now: Timestamp,
     pub(super) next_id: u64,
     /// For the ids that version 1 gave out: by committer, how many commits are included.
@@ -126,7 +145,8 @@ impl<K: Key> Saved<K> {
             }
         }
         let (now, since_2) = (tracker.now(), Some(Since2 { runs, retiring, keys: None }));
-        let mut saved = Self { now, next_id, applied, transforms, checksum: 0, since_2 };
+        let mut saved =
+            Self { version: NEWEST, now, next_id, applied, transforms, checksum: 0, since_2 };
         saved.checksum = checksum(&saved);
         saved
     }
