@@ -113,7 +113,7 @@ impl<K: Key> EngineBuilder<K> {
         shards: usize,
         route: impl Fn(TransformId, Option<&K>) -> usize + Send + Sync + 'static,
     ) -> Self {
-        self.shards = Some((shards, Router(Arc::new(move |at, key| route(at, key) % shards))));
+        self.shards = Some((shards, Arc::new(move |at, key| route(at, key) % shards)));
         self
     }
 

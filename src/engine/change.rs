@@ -6,13 +6,14 @@
 //! all been applied the change is *settled*, and what it retires is disconnected. No call waits
 //! for that.
 //!
-//! Committers look at the graph's version, which is stored after the graph. In between, others can
-//! already use the new ids, so a committer looks at the graph itself before it refuses a commit.
+//! Committers look at the graph's version, which is stored before the graph. So one that has been
+//! given an id or a token of the new graph goes by that graph.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZeroU32;
 use std::{fmt, mem};
 
+use super::commit::allocator::Reserve;
 use super::commit::tickets::Ticket;
 use super::propagate::mailbox::Request;
 use super::propagate::observer::Event;
@@ -183,15 +184,17 @@ impl<K: Key> State<K> {
         }
 
         self.tracker.extend(graph, edit.transforms());
+        // Old slots if there are any, or adding sources for ever would use them up.
+        let mut reserve = Reserve::default();
         let tokens = Vec::from_iter(positions.iter().map(|&(source, earliest)| {
-            // An old slot if there is one, or adding sources for ever would use them up.
-            let slot = self.spare_slot().unwrap_or_else(|| shared.allocator.fresh_slot());
+            let slot = reserve.slot(&shared.allocator);
             let mut bundle = shared.allocator.position(earliest, Timestamp::MAX);
             bundle.since = self.tracker.steady();
             let token = Bundle::new(shared.mailbox.engine, slot, source, &bundle);
             self.tracker.restore_bundle(source, slot, bundle);
             token
         }));
+        self.free_slots(reserve.slots);
         self.notify(Event::Changed(edit, &tokens));
         Ok(tokens)
     }

@@ -169,10 +169,11 @@ impl<K: Key> Recorder<K> {
         let name = |id| tracker.graph().label(id).to_owned();
         match *event {
             Event::Started(_) => self.start(tracker)?,
-            Event::Applying(changes, first_id, version) => {
+            Event::Applying { ops, buffer, first_id, graph } => {
                 self.read_clock(tracker)?;
                 self.stale = true;
-                return self.commits(changes, first_id, version, tracker);
+                let nothing = Changes::default();
+                return self.commits(ops, buffer.unwrap_or(&nothing), first_id, graph, tracker);
             }
             Event::Walked(shared) => {
                 self.walked(tracker)?;
@@ -321,6 +322,7 @@ impl<K: Key> Recorder<K> {
     /// another of them makes.
     fn commits(
         &mut self,
+        ops: &[Op],
         changes: &Changes<K>,
         first_id: BundleId,
         version: u64,
@@ -332,14 +334,14 @@ impl<K: Key> Recorder<K> {
         let mut keys = changes.keys.iter().peekable();
         let mut notes = changes.notes.iter().peekable();
         let (mut next_id, mut index) = (first_id.0, 0);
-        for ops in changes.ops.chunk_by(|_, next| matches!(next, Op::Output(_))) {
+        for ops in ops.chunk_by(|_, next| matches!(next, Op::Output(_))) {
             let (at, completed) = match ops[0] {
                 Op::Bare { transform } => (transform as usize, None),
                 Op::Complete { slot }
                 | Op::Continue { slot, .. }
                 | Op::Pass(tracker::Output { slot, .. })
                 | Op::Output(tracker::Output { slot, .. }) => {
-                    (tracker.owner(slot), Some(tracker.bundle(slot).id))
+                    (tracker.owner(slot), Some(tracker.bundle_id(slot)))
                 }
             };
             let at = graph.transform_at(at);

@@ -5,12 +5,13 @@
 //! before. The next walk files those that are still pending with their transforms. The work of
 //! keeping bundles in order then follows how many are in flight, not how many commits there are.
 
+use super::pending::Pending;
 use super::{BundleId, Key, Note, Op, Output, PendingBundle, Slot, Tracker, is_sparse};
 use crate::graph::TransformId;
 use crate::time::Timestamp;
 
 /// Where each slot's bundle is.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Directory {
     places: Vec<Place>,
     arrivals: Vec<Arrival>,
@@ -45,21 +46,27 @@ struct Arrival {
 }
 
 impl Directory {
-    pub(super) fn file(&mut self, slot: Slot, position: u32) {
-        self.places[slot.index()].position = position;
+    pub(super) fn file(&mut self, slot: Slot, position: usize) {
+        self.places[slot.index()].position = position as u32;
+    }
+
+    #[inline]
+    fn place(&mut self, slot: Slot) -> &mut Place {
+        if slot.index() >= self.places.len() {
+            self.places.resize(slot.index() + 1, Place::default());
+        }
+        &mut self.places[slot.index()]
     }
 
     #[inline]
     fn arrive(&mut self, transform: u32, arrival: Arrival) {
-        if arrival.slot.index() >= self.places.len() {
-            self.places.resize(arrival.slot.index() + 1, Place::default());
-        }
-        let place = &mut self.places[arrival.slot.index()];
+        let next = self.arrivals.len() as u32 | ARRIVAL;
+        let place = self.place(arrival.slot);
         place.transform = transform;
         match place.arrival() {
             Some(index) => self.arrivals[index] = arrival,
             None => {
-                place.position = self.arrivals.len() as u32 | ARRIVAL;
+                place.position = next;
                 self.arrivals.push(arrival);
             }
         }
@@ -67,7 +74,8 @@ impl Directory {
 }
 
 impl<K: Key> Tracker<K> {
-    /// Applies commits that have nothing but bundles in them, and returns how many there were.
+    /// Applies what commits do to bundles, and returns how many commits there were. The bundles that
+    /// they make count from `first_id`.
     pub(crate) fn apply_ops(&mut self, ops: &[Op], first_id: BundleId) -> usize {
         let (mut next_id, mut committer, mut outputs) = (first_id.0, 0, 0);
         for op in ops {
@@ -87,7 +95,9 @@ impl<K: Key> Tracker<K> {
                     continue;
                 }
                 Op::Continue { slot, earliest } => {
-                    committer = self.leave_remainder(slot, BundleId(next_id), earliest);
+                    let (now, (pending, position)) = (self.steady, self.filed(slot));
+                    pending.replace(position, BundleId(next_id), earliest, now);
+                    committer = self.owner(slot);
                     next_id += 1;
                     continue;
                 }
@@ -114,24 +124,19 @@ impl<K: Key> Tracker<K> {
     fn complete(&mut self, slot: Slot) -> usize {
         let place = self.directory.places[slot.index()];
         if place.arrival().is_none() {
-            self.touch(place.transform as usize).pending.remove(place.position);
+            self.touch(place.transform as usize).pending.remove(place.position as usize);
         }
         place.transform as usize
     }
 
-    /// A remainder keeps its bundle's stamp, and its age if it has not moved.
-    fn leave_remainder(&mut self, slot: Slot, id: BundleId, earliest: Timestamp) -> usize {
-        let (place, now) = (self.directory.places[slot.index()], self.steady);
-        let transform = place.transform as usize;
-        match place.arrival() {
-            None => self.touch(transform).pending.replace(place.position, id, earliest, now),
-            Some(index) => {
-                let arrival = &mut self.directory.arrivals[index];
-                let since = if arrival.earliest == earliest { arrival.since } else { now };
-                *arrival = Arrival { id, earliest, since, ..*arrival };
-            }
+    /// Where the bundle in `slot` is filed, for changing it.
+    #[inline]
+    pub(super) fn filed(&mut self, slot: Slot) -> (&mut Pending, usize) {
+        if self.directory.places[slot.index()].arrival().is_some() {
+            self.file_arrivals();
         }
-        transform
+        let Place { transform, position } = self.directory.places[slot.index()];
+        (&mut self.touch(transform as usize).pending, position as usize)
     }
 
     /// Files the arrivals that are still pending with their transforms.
@@ -141,7 +146,11 @@ impl<K: Key> Tracker<K> {
             let Arrival { slot, id, earliest, stamp, since } = self.directory.arrivals[index];
             let position = match self.directory.places[slot.index()].transform {
                 COMPLETED => 0,
-                at => self.touch(at as usize).pending.insert(slot, id, earliest, stamp, since),
+                at => {
+                    let (dropped, note) = (false, Note::default());
+                    let bundle = PendingBundle { id, earliest, stamp, since, dropped, note };
+                    self.touch(at as usize).pending.insert(slot, bundle)
+                }
             };
             self.directory.file(slot, position);
         }
@@ -159,11 +168,8 @@ impl<K: Key> Tracker<K> {
 
     /// Puts a bundle in place without a commit: at the start, or from a checkpoint.
     pub(crate) fn restore_bundle(&mut self, at: TransformId, slot: Slot, bundle: PendingBundle) {
-        let PendingBundle { id, earliest, stamp, since, note, dropped: _ } = bundle;
-        self.directory.arrive(at.index() as u32, Arrival { slot, id, earliest, stamp, since });
-        if note != Note::default() {
-            self.nodes[at.index()].pending.note(slot, note);
-        }
+        let position = self.touch(at.index()).pending.insert(slot, bundle) as u32;
+        *self.directory.place(slot) = Place { transform: at.index() as u32, position };
     }
 
     /// The index of the transform at which the bundle in `slot` is pending.
@@ -173,19 +179,18 @@ impl<K: Key> Tracker<K> {
 
     /// Notes whether the token for the bundle in `slot` is lost, and returns the bundle.
     pub(crate) fn set_dropped(&mut self, slot: Slot, lost: bool) -> PendingBundle {
-        self.file_arrivals();
-        let place = self.directory.places[slot.index()];
-        self.nodes[place.transform as usize].pending.set_dropped(place.position, lost);
-        self.bundle(slot)
+        let (pending, position) = self.filed(slot);
+        pending.set_dropped(position, lost);
+        pending.get(position)
     }
 
-    /// The bundle that is pending in `slot`.
-    pub(crate) fn bundle(&self, slot: Slot) -> PendingBundle {
+    /// The id of the bundle that is pending in `slot`.
+    #[cfg(feature = "trace")]
+    pub(crate) fn bundle_id(&self, slot: Slot) -> BundleId {
         let place = self.directory.places[slot.index()];
-        let Some(index) = place.arrival() else {
-            return self.nodes[place.transform as usize].pending.get(place.position);
-        };
-        let Arrival { id, earliest, stamp, since, .. } = self.directory.arrivals[index];
-        PendingBundle { id, earliest, stamp, since, dropped: false, note: Note::default() }
+        match place.arrival() {
+            Some(index) => self.directory.arrivals[index].id,
+            None => self.nodes[place.transform as usize].pending.get(place.position as usize).id,
+        }
     }
 }

@@ -80,7 +80,6 @@ pub(crate) enum TimerChange {
 }
 
 /// What one commit does to its key.
-#[derive(Debug)]
 pub(crate) struct KeyChange<K> {
     /// How many commits come before it.
     pub(crate) commit: u32,
@@ -94,9 +93,14 @@ pub(crate) struct KeyChange<K> {
     pub(crate) done: Option<DeliveryId>,
 }
 
+impl<K> KeyChange<K> {
+    pub(crate) fn has_timers(&self) -> bool {
+        self.done.is_some() || !self.timers.is_empty()
+    }
+}
+
 /// Any number of commits, applied together. Bundles and keys do not affect each other until the
 /// next walk, so each has a list of its own.
-#[derive(Debug)]
 pub(crate) struct Changes<K> {
     pub(crate) ops: Vec<Op>,
     pub(crate) keys: Vec<KeyChange<K>>,

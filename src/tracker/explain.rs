@@ -67,8 +67,9 @@ impl<K: Key> Tracker<K> {
                 .find(|(_, node)| node.progress.idle && node.progress.output == at)
                 .map(|(producer, _)| (at, producer, false)),
             _ => producers
-                .find(|(_, node)| node.barrier == upstream.barrier && node.barrier < Timestamp::MAX)
-                .map(|(producer, node)| (node.barrier, producer, node.progress.idle)),
+                .find(|(_, node)| node.allows.barrier == upstream.barrier)
+                .filter(|_| upstream.barrier < Timestamp::MAX)
+                .map(|(producer, node)| (upstream.barrier, producer, node.progress.idle)),
         }
     }
 

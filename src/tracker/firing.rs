@@ -1,7 +1,6 @@
 //! Which timers are due across the graph, and handing them out.
 
 use std::collections::VecDeque;
-use std::fmt;
 
 use super::min_tree::MinTree;
 use super::timers::Timers;
@@ -12,7 +11,7 @@ use crate::time::{TimeDomain, Timestamp};
 
 /// Each transform's next timer in one shard, so that finding one does not depend on the size of the
 /// graph.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Agenda {
     /// The earliest that is due whatever the clock reads.
     due: MinTree,
@@ -23,15 +22,7 @@ pub(super) struct Agenda {
 }
 
 /// Says which shard a key's timers are in.
-pub(crate) struct Router<K>(pub(crate) Arc<Route<K>>);
-
-type Route<K> = dyn Fn(TransformId, Option<&K>) -> usize + Send + Sync;
-
-impl<K> fmt::Debug for Router<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Router")
-    }
-}
+pub(crate) type Router<K> = Arc<dyn Fn(TransformId, Option<&K>) -> usize + Send + Sync>;
 
 /// A delivery that has just been handed out.
 pub(crate) struct Fired<K> {

@@ -4,7 +4,6 @@ use super::{Item, Key};
 use crate::time::Timestamp;
 
 /// The holds of one transform, at most one for each key.
-#[derive(Debug)]
 pub(super) struct Holds<K> {
     /// The clock's reading when each got to where it is.
     since: KeyTable<K, Timestamp>,
@@ -22,21 +21,34 @@ impl<K: Key> Holds<K> {
         self.since.len()
     }
 
-    /// Replaces the hold of `key`. The end of time releases it.
-    pub(super) fn set(&mut self, key: Option<K>, at: Timestamp, now: Timestamp) {
-        if at != Timestamp::MAX {
-            let position = self.since.find_or_insert(key, || now);
-            if self.times.get(position) != at {
-                self.since[position] = now;
-                self.times.set(position, at);
-            }
-        } else if let Some(position) = self.since.find(&key) {
-            self.since.remove(position);
-            self.times.clear(position);
-            if let Some(moved) = self.since.compact() {
-                let old = std::mem::take(&mut self.times);
-                moved.into_iter().zip(0..).for_each(|(from, to)| self.times.set(to, old.get(from)));
-            }
+    pub(super) fn guess(&self, key: &Option<K>) -> u32 {
+        self.since.guess(key)
+    }
+
+    /// Replaces the hold of `key`, which is quicker if the `guess` at its position is right. The end
+    /// of time releases it.
+    #[inline(always)]
+    pub(super) fn set(&mut self, key: Option<K>, guess: u32, at: Timestamp, now: Timestamp) {
+        if at == Timestamp::MAX {
+            return self.release(&key);
+        }
+        let position = match self.since.is_at(guess as usize, &key) {
+            true => guess as usize,
+            false => self.since.find_or_insert(key, || now),
+        };
+        if self.times.get(position) != at {
+            self.since[position] = now;
+            self.times.set(position, at);
+        }
+    }
+
+    fn release(&mut self, key: &Option<K>) {
+        let Some(position) = self.since.find(key) else { return };
+        self.since.remove(position);
+        self.times.clear(position);
+        if let Some(moved) = self.since.compact() {
+            let old = std::mem::take(&mut self.times);
+            moved.into_iter().zip(0..).for_each(|(from, to)| self.times.set(to, old.get(from)));
         }
     }
 

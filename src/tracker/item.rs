@@ -1,6 +1,7 @@
 //! Pending work as plain values, for explaining, reporting, saving and restoring it.
 
-use super::{BundleId, Note};
+use super::BundleId;
+use crate::sync::Arc;
 use crate::time::{Timer, Timestamp};
 
 /// Something that keeps a transform from being done. `since` is when it got to where it is.
@@ -19,6 +20,13 @@ pub(crate) struct PendingBundle {
     pub(crate) since: Timestamp,
     pub(crate) dropped: bool,
     pub(crate) note: Note,
+}
+
+/// What a source has said about a position.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Note {
+    pub(crate) idle: bool,
+    pub(crate) partition: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

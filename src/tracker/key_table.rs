@@ -1,4 +1,5 @@
 use std::hash::BuildHasher;
+use std::hint::select_unpredictable;
 use std::mem;
 use std::ops::{Index, IndexMut};
 
@@ -14,7 +15,6 @@ use super::{Key, is_sparse};
 /// With many keys the cost is all in cache misses. Here a lookup reads one line of the index, growing
 /// copies the index in order, and a removal does not touch it. hashbrown does none of these, and with
 /// it beside the slab a million timers took longer than in a `BTreeSet`.
-#[derive(Debug)]
 pub(super) struct KeyTable<K, V> {
     entries: Slab<(Option<K>, V)>,
     /// Probed linearly. A removed key leaves its pointer here, so a pointer counts only if the
@@ -80,24 +80,23 @@ impl<K: Key, V> KeyTable<K, V> {
 
     #[inline(always)]
     fn find_hashed(&self, hash: u32, key: &Option<K>) -> Option<usize> {
-        let is_it = |position| self.entries.get(position).is_some_and(|entry| entry.0 == *key);
-        let pointer = self.index[self.probe(hash, is_it)];
+        let pointer = self.index[self.probe(hash, |position| self.is_at(position, key))];
         (pointer != NOWHERE).then_some(pointer.position as usize)
     }
 
-    /// Reads the line of the index that `key` is on, if it is too big to be in the cache already.
-    /// The number means nothing, but must be used or the read is optimized away.
+    /// The likeliest position of `key`. There is no branch, so the cache misses of many overlap.
     #[inline]
-    pub(super) fn prefetch(&self, key: &Option<K>) -> u32 {
-        if self.index.len() <= 16_384 {
-            return 0;
-        }
-        // A search often runs a few places on, which may be in the next line.
-        let home = self.home(self.hash(key));
-        self.index[home].hash ^ self.index[(home + 4) & (self.index.len() - 1)].hash
+    pub(super) fn guess(&self, key: &Option<K>) -> u32 {
+        let hash = self.hash(key);
+        let [first, second] =
+            [0, 1].map(|on| self.index[(self.home(hash) + on) & (self.index.len() - 1)]);
+        select_unpredictable(first.hash == hash, first.position, second.position)
     }
 
-    #[inline]
+    pub(super) fn is_at(&self, position: usize, key: &Option<K>) -> bool {
+        self.entries.get(position).is_some_and(|entry| entry.0 == *key)
+    }
+
     pub(super) fn find_or_insert(&mut self, key: Option<K>, value: impl FnOnce() -> V) -> usize {
         let hash = self.hash(&key);
         if let Some(position) = self.find_hashed(hash, &key) {
@@ -140,7 +139,6 @@ impl<K: Key, V> KeyTable<K, V> {
         }
     }
 
-    #[inline]
     pub(super) fn get(&self, position: usize) -> Option<&V> {
         self.entries.get(position).map(|(_, value)| value)
     }

@@ -10,21 +10,17 @@ const VACANT: i64 = Timestamp::MAX.as_millis();
 /// is low enough. [`least`](Self::least) repairs the bounds that it finds stale. Each write can
 /// cost one repair per level, once, and the many writes between two walks share their repairs. The
 /// order in which timestamps arrive does not matter, and nothing is left behind by a straggler.
-#[derive(Debug)]
 pub(crate) struct MinTree {
     leaves: Vec<i64>,
     /// From just above the leaves to the top, which is one block.
     levels: Vec<Vec<i64>>,
     /// No (time, position) is less. It is the answer if its position still holds its time.
     bound: (i64, usize),
-    /// No leaf outside the block of `bound` is less. While times are taken in the order in which they
-    /// were set, the next is usually in the same block, and this proves it without a climb.
-    elsewhere: i64,
 }
 
 impl Default for MinTree {
     fn default() -> Self {
-        Self { leaves: Vec::new(), levels: Vec::new(), bound: (VACANT, 0), elsewhere: VACANT }
+        Self { leaves: Vec::new(), levels: Vec::new(), bound: (VACANT, 0) }
     }
 }
 
@@ -34,7 +30,6 @@ impl MinTree {
         self.leaves.get(position).map_or(Timestamp::MAX, |&time| Timestamp::from_millis(time))
     }
 
-    #[inline]
     pub(crate) fn clear(&mut self, position: usize) {
         if let Some(leaf) = self.leaves.get_mut(position) {
             *leaf = VACANT;
@@ -52,13 +47,8 @@ impl MinTree {
                 self.leaves[position] = time;
             }
         }
-        if time <= self.elsewhere.max(self.bound.0) {
-            let (least, other) =
-                (self.bound.min((time, position)), self.bound.max((time, position)));
-            if least.1 / WIDTH != other.1 / WIDTH {
-                self.elsewhere = self.elsewhere.min(other.0);
-            }
-            self.bound = least;
+        if time <= self.bound.0 {
+            self.bound = self.bound.min((time, position));
         }
         let mut index = position;
         for level in &mut self.levels {
@@ -84,27 +74,8 @@ impl MinTree {
         self.least().map_or(Timestamp::MAX, |(time, _)| time)
     }
 
-    fn repair(&mut self) {
-        let neighbour = scan(&self.leaves, self.bound.1 / WIDTH);
-        if neighbour.0 < self.elsewhere || self.levels.is_empty() {
-            self.bound = neighbour;
-            return;
-        }
-        self.climb();
-
-        let mut index = self.bound.1;
-        self.elsewhere = VACANT;
-        for level in &self.levels {
-            index /= WIDTH;
-            let siblings = level[index / WIDTH * WIDTH..][..WIDTH].iter().zip(0..);
-            let others =
-                siblings.map(|(&time, lane)| if lane == index % WIDTH { VACANT } else { time });
-            self.elsewhere = others.fold(self.elsewhere, i64::min);
-        }
-    }
-
     /// Finds the least leaf, starting from the one that was.
-    fn climb(&mut self) {
+    fn repair(&mut self) {
         let mut block = self.bound.1 / WIDTH;
         loop {
             // Make the bounds above this block of leaves as tight as their children allow.

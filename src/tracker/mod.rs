@@ -1,6 +1,6 @@
 //! All the semantics, on one thread: no atomics, no clock and no I/O.
 //!
-//! The caller [applies](Tracker::apply) commits, which only mark transforms dirty, and then
+//! The caller [applies](Tracker::apply_ops) commits, which only mark transforms dirty, and then
 //! [walks](Tracker::walk), which brings every watermark up to date. The equations are in `walk`.
 
 mod bundles;
@@ -32,9 +32,8 @@ pub use changes::BundleId;
 pub(crate) use changes::{Changes, DeliveryId, KeyChange, Op, Output, Slot, TimerChange};
 pub use ending::Shutdown;
 pub(crate) use firing::{Fired, Router};
-pub(crate) use item::{Item, PendingBundle, TimerState};
+pub(crate) use item::{Item, Note, PendingBundle, TimerState};
 pub(crate) use min_tree::MinTree;
-pub(crate) use pending::Note;
 pub(crate) use progress::Progress;
 pub use progress::Watermarks;
 pub(crate) use timer_table::TimerGroup;
@@ -44,7 +43,7 @@ use self::firing::Agenda;
 use self::holds::Holds;
 use self::pending::Pending;
 use self::timers::Timers;
-use self::upstream::UpstreamTree;
+use self::upstream::{Upstream, UpstreamTree};
 use crate::graph::{Graph, TransformId};
 use crate::time::Timestamp;
 
@@ -55,20 +54,22 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
 
 impl<K: Clone + Eq + Hash + Debug + Send + Sync + 'static> Key for K {}
 
+const MOST_GUESSES_KEPT: usize = 1 << 16;
+
 /// Whether a table should give memory back. The wide margin pays for the copying.
 fn is_sparse(live: usize, capacity: usize) -> bool {
     capacity > 1024 && live < capacity / 8
 }
 
 /// The pending work and the watermarks of a whole graph.
-#[derive(Debug)]
 pub(crate) struct Tracker<K> {
     graph: Graph,
     /// By the transform's index.
     nodes: Vec<Node<K>>,
     directory: Directory,
-    /// The transforms that the next walk must visit, by rank and index.
-    dirty: BinaryHeap<Reverse<(u64, u32)>>,
+    /// The transforms that the next walk must visit: a rank above an index, in one number so that
+    /// they compare without a branch.
+    dirty: BinaryHeap<Reverse<u128>>,
     /// The latest clock reading, and the one that the last walk used.
     clock: Timestamp,
     walked_at: Timestamp,
@@ -78,6 +79,8 @@ pub(crate) struct Tracker<K> {
     visited: Vec<u32>,
     changed: Vec<u32>,
     unfinished: usize,
+    /// Room for `apply_rest` to work in.
+    guesses: Vec<u32>,
     /// By shard of the timers.
     agendas: Vec<Agenda>,
     router: Option<Router<K>>,
@@ -88,11 +91,10 @@ pub(crate) struct Tracker<K> {
     abandoned: Vec<(TransformId, Item<K>)>,
 }
 
-#[derive(Debug)]
 struct Node<K> {
     progress: Progress,
-    /// What no consumer may pass: the output watermark or, while idle, the work on the idle path.
-    barrier: Timestamp,
+    /// What it allows its consumers.
+    allows: Upstream,
     pending: Pending,
     keyed: Option<Box<Keyed<K>>>,
     /// Its distinct producers, and what each allows.
@@ -109,7 +111,6 @@ struct Node<K> {
     late_commits: u64,
 }
 
-#[derive(Debug)]
 struct Keyed<K> {
     holds: Holds<K>,
     timers: Timers<K>,
@@ -122,7 +123,7 @@ impl<K> Default for Node<K> {
     fn default() -> Self {
         Self {
             progress: Progress::default(),
-            barrier: Timestamp::MIN,
+            allows: Upstream::NOTHING,
             pending: Pending::default(),
             keyed: None,
             producers: Box::default(),
@@ -174,6 +175,7 @@ impl<K: Key> Tracker<K> {
             visited: Vec::new(),
             changed: Vec::new(),
             unfinished: 0,
+            guesses: Vec::new(),
             agendas: vec![Agenda::default()],
             router: None,
             retired: Vec::new(),
@@ -217,7 +219,7 @@ impl<K: Key> Tracker<K> {
         let node = &mut self.nodes[index];
         if !node.dirty {
             node.dirty = true;
-            self.dirty.push(Reverse((node.rank, index as u32)));
+            self.dirty.push(Reverse(u128::from(node.rank) << 64 | index as u128));
         }
         node
     }
@@ -238,46 +240,47 @@ impl<K: Key> Tracker<K> {
         Box::new(Keyed { holds, timers, ending: false, cancelled: false })
     }
 
-    /// Applies commits, leaves `changes` empty, and returns how many there were. The bundles that
-    /// they make count from `first_id`.
-    pub(crate) fn apply(&mut self, changes: &mut Changes<K>, first_id: BundleId) -> usize {
-        let commits = self.apply_ops(&changes.ops, first_id);
-        changes.ops.clear();
-        if changes.keys.is_empty() && changes.notes.is_empty() {
-            return commits;
+    /// Applies the rest of the commits whose ops have just been applied, and empties `changes`.
+    pub(crate) fn apply_rest(&mut self, changes: &mut Changes<K>) {
+        let Changes { ops, keys, timers, notes } = changes;
+        for (slot, note) in notes.drain(..) {
+            let (pending, position) = self.filed(slot);
+            pending.add_note(position, note);
         }
-        for (slot, note) in changes.notes.drain(..) {
-            let source = self.owner(slot);
-            self.nodes[source].pending.note(slot, note);
+        // Looking for all the keys first lets their cache misses overlap. Without it, holds and timers
+        // take a quarter longer.
+        let mut guesses = std::mem::take(&mut self.guesses);
+        guesses.extend(keys.iter().map(
+            |change| match &self.nodes[change.transform as usize].keyed {
+                Some(keyed) if !change.has_timers() => keyed.holds.guess(&change.key),
+                Some(keyed) => keyed.timers.guess(change),
+                None => 0,
+            },
+        ));
+        for (change, guess) in keys.drain(..).zip(guesses.drain(..)) {
+            self.apply_key(change, guess, timers);
         }
-        // Without this, a million timers take a quarter longer.
-        let keyed = |change: &KeyChange<K>| self.nodes[change.transform as usize].keyed.as_ref();
-        let timed = changes.keys.iter().filter(|it| it.done.is_some() || !it.timers.is_empty());
-        let read = timed.filter_map(|change| Some(keyed(change)?.timers.prefetch(change)));
-        std::hint::black_box(read.fold(0, u32::wrapping_add));
-        for change in changes.keys.drain(..) {
-            let timers = change.timers.start as usize..change.timers.end as usize;
-            self.apply_key(change, &mut changes.timers[timers]);
-        }
-        changes.timers.clear();
-        commits
+        guesses.shrink_to(MOST_GUESSES_KEPT);
+        self.guesses = guesses;
+        ops.clear();
+        timers.clear();
     }
 
-    fn apply_key(&mut self, mut change: KeyChange<K>, timers: &mut [TimerChange]) {
+    #[inline(always)]
+    fn apply_key(&mut self, change: KeyChange<K>, guess: u32, timers: &mut [TimerChange]) {
         let (transform, now) = (change.transform as usize, self.steady);
         self.touch(transform);
+        if let Some(at) = change.hold {
+            if !change.has_timers() {
+                return self.keyed(transform).holds.set(change.key, guess, at, now);
+            }
+            self.keyed(transform).holds.set(change.key.clone(), guess, at, now);
+        }
+        let timers = &mut timers[change.timers.start as usize..change.timers.end as usize];
         if self.keyed(transform).ending {
             self.refuse_clock_timers(transform, &change.key, timers);
         }
-        let keyed = self.keyed(transform);
-        let has_timers = change.done.is_some() || !timers.is_empty();
-        if let Some(at) = change.hold {
-            let key = if has_timers { change.key.clone() } else { change.key.take() };
-            keyed.holds.set(key, at, now);
-        }
-        if has_timers {
-            keyed.timers.change(change.key, timers, change.done, now);
-        }
+        self.keyed(transform).timers.change(change.key, timers, change.done, now);
     }
 
     /// A transform's progress as of the last walk.

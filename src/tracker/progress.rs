@@ -13,34 +13,29 @@ pub struct Watermarks {
 
 impl Watermarks {
     /// No more input earlier than this is expected. An event at exactly this time is on time.
-    #[inline]
     pub fn input(&self) -> Timestamp {
         self.input
     }
 
     /// No more output earlier than this is expected. It is the watermark of each collection that
     /// the transform produces, and is never ahead of [`input`](Self::input).
-    #[inline]
     pub fn output(&self) -> Timestamp {
         self.output
     }
 
     /// The processing time up to which everything upstream, and this transform's pending bundles,
     /// have been dealt with. It follows the clock as of the propagator's last walk.
-    #[inline]
     pub fn synchronized_input(&self) -> Timestamp {
         self.synchronized_input
     }
 
     /// [`synchronized_input`](Self::synchronized_input), held back by the transform's own
     /// processing and synchronized timers.
-    #[inline]
     pub fn synchronized_output(&self) -> Timestamp {
         self.synchronized_output
     }
 
     /// Whether every unfinished source that feeds the transform is idle.
-    #[inline]
     pub fn is_idle(&self) -> bool {
         self.idle
     }
@@ -48,7 +43,6 @@ impl Watermarks {
     /// Whether the output is at the end of time, no bundle, hold or timer is left, and every
     /// producer is done. Only a [late commit](crate::TransformStats::late_commits) makes it false
     /// again.
-    #[inline]
     pub fn is_done(&self) -> bool {
         self.done
     }
@@ -119,7 +113,6 @@ impl Synchronized {
     }
 
     /// Moves the limit, keeping what the old one had allowed by the `previous` walk's clock.
-    #[inline]
     pub(super) fn limited_to(self, limit: Timestamp, previous: Timestamp) -> Self {
         if limit == self.limit { self } else { Self { floor: self.at(previous), limit } }
     }

@@ -23,7 +23,7 @@ impl<K: Key> Tracker<K> {
         hold: Timestamp,
         since: Timestamp,
     ) {
-        self.keyed(at.index()).holds.set(key, hold, since);
+        self.keyed(at.index()).holds.set(key, 0, hold, since);
     }
 
     /// A timer that had `fired` is handed out again, with the rest of its delivery. Restore a

@@ -10,7 +10,7 @@ const PARTS: usize = if cfg!(test) { 4 } else { 128 };
 /// Entries are never removed or changed. Whoever asks for the least says which still hold, and the
 /// others are dropped as they come up. Pushing appends to a range, and a range is split by its
 /// leading bits until it is small enough to sort, so memory is read in order whatever the order of the times.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct TimeQueue {
     /// The least entries, greatest first.
     near: Vec<Entry>,

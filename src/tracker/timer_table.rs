@@ -17,19 +17,16 @@ pub(crate) type TimerGroup = SmallVec<[Timer; 1]>;
 pub(super) type Armed = TimerSet<Timestamp>;
 pub(super) type FiredTimers = SmallVec<[(Timer, Timestamp); 1]>;
 
-#[derive(Debug)]
 pub(super) struct Table<K> {
     pub(super) keys: KeyTable<K, KeyTimers>,
     pub(super) deliveries: Slab<OpenDelivery>,
 }
 
-#[derive(Debug)]
 pub(super) enum KeyTimers {
     Armed(Armed),
     Open(DeliveryId),
 }
 
-#[derive(Debug)]
 pub(super) struct OpenDelivery {
     pub(super) position: usize,
     pub(super) fired: FiredTimers,
@@ -81,7 +78,8 @@ fn summary(armed: &Armed) -> ([Timestamp; 3], Timestamp) {
 }
 
 impl<K: Key> Table<K> {
-    /// The time of the usual key, which has one event timer that holds the output there.
+    /// The time of the usual key, which has one event timer that holds the output there. Without
+    /// the short ways for such a key, timers take a third longer.
     #[inline(always)]
     pub(super) fn only_timer(&self, position: usize) -> Option<Timestamp> {
         let KeyTimers::Armed(TimerSet::One((timer, _))) = self.keys.get(position)? else {

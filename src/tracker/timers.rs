@@ -14,7 +14,6 @@ use crate::time::{TimeDomain, Timer, Timestamp};
 ///
 /// Each key keeps its own timers in order, and the queues rank the keys. So taking the earliest keys
 /// touches no other key, however many timers are live or due.
-#[derive(Debug)]
 pub(super) struct Timers<K> {
     table: Table<K>,
     /// By shard and [`Rank`]. The ranks that restrain a watermark are all in the first shard.
@@ -54,13 +53,16 @@ impl<K: Key> Timers<K> {
         self.live[TimeDomain::Event as usize] > 0
     }
 
-    /// Has the cache misses of `change` overlap with those of the others in its batch.
+    /// The likeliest position of the key of `change`, which is then in the cache.
     #[inline]
-    pub(super) fn prefetch(&self, change: &KeyChange<K>) -> u32 {
+    pub(super) fn guess(&self, change: &KeyChange<K>) -> u32 {
         let Table { keys, deliveries } = &self.table;
         match change.done {
-            Some(id) => keys.get(deliveries[id.index()].position).is_some().into(),
-            None => keys.prefetch(&change.key),
+            Some(id) => {
+                let position = deliveries[id.index()].position;
+                keys.get(position).map_or(0, |_| position as u32)
+            }
+            None => keys.guess(&change.key),
         }
     }
 
@@ -76,12 +78,12 @@ impl<K: Key> Timers<K> {
     fn assign_shard(&mut self, position: usize) {
         if let Some((at, router)) = &self.router {
             self.shards.resize(self.shards.len().max(position + 1), 0);
-            self.shards[position] = (router.0)(*at, self.table.keys.key(position).as_ref()) as u32;
+            self.shards[position] = router(*at, self.table.keys.key(position).as_ref()) as u32;
         }
     }
 
     pub(super) fn route(&mut self, at: TransformId, router: &Router<K>) {
-        self.router = Some((at, Router(router.0.clone())));
+        self.router = Some((at, router.clone()));
         self.rebuild();
     }
 

@@ -30,7 +30,7 @@ impl<K: Key> Tracker<K> {
         for (&producer, place) in producers.iter().zip(0..) {
             let producer = &mut self.nodes[producer as usize];
             producer.consumers.push((id.index() as u32, place));
-            upstream.set(place as usize, Upstream::of(producer));
+            upstream.set(place as usize, producer.allows);
         }
         let node = &mut self.nodes[id.index()];
         (node.producers, node.upstream, node.rank) =

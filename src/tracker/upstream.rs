@@ -1,12 +1,12 @@
 //! What a transform's producers allow it.
 
-use super::Node;
+use super::Progress;
 use crate::time::Timestamp;
 
 /// The progress of any number of producers, taken together.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Upstream {
-    /// The least of their barriers.
+    /// What no consumer may pass: the least output watermark or, of one that is idle, the work on its path.
     pub(super) barrier: Timestamp,
     /// The least of their limits on synchronized time.
     pub(super) limit: Timestamp,
@@ -26,10 +26,9 @@ impl Upstream {
         done: true,
     };
 
-    pub(super) fn of<K>(producer: &Node<K>) -> Self {
-        let progress = &producer.progress;
+    pub(super) fn of(progress: &Progress, barrier: Timestamp) -> Self {
         Self {
-            barrier: producer.barrier,
+            barrier,
             limit: progress.synchronized_output.limit,
             idle: progress.idle.then_some(progress.output),
             active: !progress.idle && progress.output != Timestamp::MAX,
@@ -55,7 +54,7 @@ impl Upstream {
 
 /// A binary tree with a leaf for each producer, so that a change in one of thousands costs a
 /// logarithm. Node `n` combines nodes `2n + 1` and `2n + 2`, and the leaves come last.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct UpstreamTree(Box<[Upstream]>);
 
 impl UpstreamTree {

@@ -14,7 +14,7 @@ impl<K: Key> Tracker<K> {
         self.file_arrivals();
         self.visited.clear();
         self.changed.clear();
-        while let Some(Reverse((_, index))) = self.dirty.pop() {
+        while let Some(index) = self.dirty.pop().map(|Reverse(key)| key as u32) {
             self.nodes[index as usize].dirty = false;
             self.visited.push(index);
             self.refresh(index as usize, previous);
@@ -57,7 +57,7 @@ impl<K: Key> Tracker<K> {
         }
 
         let node = &mut self.nodes[index];
-        let (old, allowed_before) = (node.progress, Upstream::of(node));
+        let (old, allowed_before) = (node.progress, node.allows);
         node.pending.compact(&mut self.directory);
         let pending = node.pending.least_time();
         let (held, clock_timers, keys_done) = match &mut node.keyed {
@@ -93,8 +93,8 @@ impl<K: Key> Tracker<K> {
             idle,
             done,
         };
-        (node.progress, node.barrier) = (new, barrier);
-        let (allows, has_keys) = (Upstream::of(node), node.keyed.is_some());
+        let (allows, has_keys) = (Upstream::of(&new, barrier), node.keyed.is_some());
+        (node.progress, node.allows) = (new, allows);
 
         if old.done && !done && upstream.done {
             node.late_commits += 1;

@@ -46,9 +46,9 @@ pub(crate) struct Recycler<K> {
 
 /// One committer's share of ids and slots.
 #[derive(Default)]
-pub(super) struct Reserve {
+pub(crate) struct Reserve {
     pub(super) ids: Range<u64>,
-    pub(super) slots: Vec<Slot>,
+    pub(crate) slots: Vec<Slot>,
 }
 
 /// A steal is tried again only if another has succeeded meanwhile.
@@ -108,10 +108,6 @@ impl<K> Recycler<K> {
         }
     }
 
-    pub(crate) fn take_back_slots(&self, slots: &mut Vec<Slot>) {
-        slots.extend(self.slots.pop().into_iter().flatten());
-    }
-
     pub(crate) fn indexes(
         &self,
         transforms: impl IntoIterator<Item = TransformId>,
@@ -129,8 +125,7 @@ impl<K> Recycler<K> {
 }
 
 impl Reserve {
-    #[inline]
-    pub(super) fn slot<K>(&mut self, from: &Allocator<K>) -> Slot {
+    pub(crate) fn slot<K>(&mut self, from: &Allocator<K>) -> Slot {
         self.slots.pop().unwrap_or_else(|| self.restock(from))
     }
 

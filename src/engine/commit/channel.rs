@@ -29,9 +29,11 @@ pub(crate) struct Message<K> {
     pub(crate) body: Body<K>,
 }
 
+/// Up to two ops and nothing else travel in the channel's own slot.
 pub(crate) enum Body<K> {
-    /// Changes that are no more than this travel in the channel's own slot.
-    Ops(Op, Option<Op>),
+    Empty,
+    One(Op),
+    Two([Op; 2]),
     Buffer(Box<Changes<K>>),
 }
 

@@ -216,8 +216,8 @@ impl<K: Key> Committer<K> {
     fn send_encoded(&mut self, ticket: Ticket, first_id: BundleId) {
         let Self { shared, changes, graph, outbox, .. } = self;
         let body = match (&changes.ops[..], changes.keys.len() + changes.notes.len()) {
-            (&[only], 0) => Body::Ops(only, None),
-            (&[first, second], 0) => Body::Ops(first, Some(second)),
+            (&[only], 0) => Body::One(only),
+            (&[first, second], 0) => Body::Two([first, second]),
             _ => Body::Buffer(mem::replace(changes, shared.allocator.buffer())),
         };
         changes.ops.clear();

@@ -36,12 +36,10 @@ thread_local! {
 pub(super) struct Extras(Option<Box<Parts>>);
 
 impl Extras {
-    #[inline]
     pub(super) fn get(&self) -> Option<&Parts> {
         self.0.as_deref()
     }
 
-    #[inline]
     pub(super) fn get_mut(&mut self) -> Option<&mut Parts> {
         self.0.as_deref_mut()
     }

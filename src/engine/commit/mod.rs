@@ -51,13 +51,11 @@ pub struct Commit<K: Key> {
 }
 
 impl<K: Key> Commit<K> {
-    #[inline]
     fn delivery(&self) -> Option<&DeliveryToken> {
         self.extras.get()?.delivery.as_ref().map(|(token, _)| token)
     }
 
     /// Drops a commit that has been sent, whose token is therefore not lost.
-    #[inline]
     fn spend(mut self) {
         self.bundle.engine = NO_ENGINE;
         if let Some((token, _)) = self.extras.get_mut().and_then(|parts| parts.delivery.as_mut()) {
@@ -66,7 +64,6 @@ impl<K: Key> Commit<K> {
     }
 
     /// The result of processing `bundle`.
-    #[inline]
     pub fn completing(bundle: Bundle) -> Self {
         Self {
             bundle,
@@ -80,7 +77,6 @@ impl<K: Key> Commit<K> {
 
     /// The result of running the timers of `delivery`, whose key it takes. A timer that was set
     /// again since the delivery, or is by this commit, stays armed.
-    #[inline]
     pub fn finishing(delivery: Delivery<K>) -> Self {
         let Delivery { token, key, timers } = delivery;
         let mut commit = Self::on(token.transform);
@@ -93,7 +89,6 @@ impl<K: Key> Commit<K> {
     ///
     /// No token holds the watermark for it, so it may have moved on by the time this is applied. To
     /// change several keys for one bundle, put these in one batch with the commit that completes it.
-    #[inline]
     pub fn on(transform: TransformId) -> Self {
         Self::completing(Bundle::blank(transform))
     }
@@ -115,7 +110,6 @@ impl<K: Key> Commit<K> {
     /// This is how a source advances: the remainder is all that it has yet to read, so `earliest` is
     /// its watermark. Completing its last bundle with no remainder ends the source. A remainder at
     /// [`Timestamp::MAX`] holds no watermark, but nothing downstream is done until it is completed.
-    #[inline]
     pub fn remainder(mut self, earliest: Timestamp) -> Self {
         self.remainder = Some(earliest);
         self
@@ -160,21 +154,18 @@ impl<K: Key> Commit<K> {
     /// Holds the transform's output watermark at `at`, in place of the key's earlier hold.
     ///
     /// A hold behind the watermark does not move it back, but keeps it where it is.
-    #[inline]
     pub fn hold(mut self, at: Timestamp) -> Self {
         self.hold = Some(at);
         self
     }
 
     /// Releases the key's hold, if it has one.
-    #[inline]
     pub fn release_hold(self) -> Self {
         self.hold(Timestamp::MAX)
     }
 
     /// Arms `timer`, in place of the key's timer with the same domain, namespace and id. Of several
     /// calls for one timer, the last wins.
-    #[inline]
     pub fn set_timer(mut self, timer: Timer) -> Self {
         self.extras.make().timers.push(TimerChange::Set(timer));
         self
@@ -182,7 +173,6 @@ impl<K: Key> Commit<K> {
 
     /// Disarms the key's timer that has the domain, namespace and id of `timer`, whatever its times.
     /// A timer that has been handed out already stays in its delivery.
-    #[inline]
     pub fn delete_timer(mut self, timer: Timer) -> Self {
         self.extras.make().timers.push(TimerChange::Delete(timer));
         self

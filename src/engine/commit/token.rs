@@ -48,7 +48,6 @@ impl Bundle {
     }
 
     /// A token that stands for no bundle.
-    #[inline]
     pub(super) fn blank(transform: TransformId) -> Self {
         Self {
             engine: NO_ENGINE,
@@ -59,25 +58,21 @@ impl Bundle {
         }
     }
 
-    #[inline]
     pub(super) fn is_blank(&self) -> bool {
         self.engine == NO_ENGINE
     }
 
     /// The transform that is to process it.
-    #[inline]
     pub fn transform(&self) -> TransformId {
         self.transform
     }
 
     /// The least timestamp of its elements. For a source's bundle this is the source's position.
-    #[inline]
     pub fn earliest(&self) -> Timestamp {
         self.earliest
     }
 
     /// Its id, by which explanations and checkpoints refer to it.
-    #[inline]
     pub fn id(&self) -> BundleId {
         self.id
     }
@@ -199,7 +194,6 @@ impl Iterator for Bundles {
         self.first.take().or_else(|| self.others.get_mut()?.bundles.pop())
     }
 
-    #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
         let len = self.first.iter().len() + self.others.get().map_or(0, |it| it.bundles.len());
         (len, Some(len))
@@ -250,26 +244,22 @@ impl<K: Key> Delivery<K> {
     }
 
     /// The transform that set the timers.
-    #[inline]
     pub fn transform(&self) -> TransformId {
         self.token.transform
     }
 
     /// Their key, unless the commits that set them had none.
-    #[inline]
     pub fn key(&self) -> Option<&K> {
         self.key.as_ref()
     }
 
     /// The timers: event, then processing, then synchronized, and each kind earliest first.
-    #[inline]
     pub fn timers(&self) -> &[Timer] {
         &self.timers
     }
 }
 
 impl Drop for DeliveryToken {
-    #[inline]
     fn drop(&mut self) {
         if self.engine != NO_ENGINE {
             dropped::report(self.engine, Dropped::Delivery(self.transform, self.id), self.claimed);

@@ -88,9 +88,14 @@ impl<K: Key> Merge<K> {
         self.heads.peek().map_or(self.horizon, |&Reverse((ticket, _))| ticket.min(self.horizon))
     }
 
-    /// The next commit, whose room in the queue is free from now on.
+    /// Lends the next commit to `apply`, which is quicker than moving it. Its room in the queue is
+    /// free from now on.
     #[inline]
-    pub(super) fn next(&mut self, tickets: &Tickets) -> Option<Message<K>> {
+    pub(super) fn next<T>(
+        &mut self,
+        tickets: &Tickets,
+        apply: impl FnOnce(&mut Message<K>) -> T,
+    ) -> Option<T> {
         let horizon = self.horizon;
         let Some(mut least) = self.heads.peek_mut().filter(|least| least.0.0 < horizon) else {
             self.passed = horizon;
@@ -99,14 +104,15 @@ impl<K: Key> Merge<K> {
         };
         let Reverse((ticket, place)) = *least;
         let Active { inbox, head, .. } = &mut self.active[place];
-        let message = std::mem::replace(head, inbox.receive());
+        self.passed = self.passed.max(ticket.next());
+        tickets.pass(self.passed);
+        let applied = head.as_mut().map(apply);
+        *head = inbox.receive();
         match head {
             Some(next) => least.0.0 = next.ticket,
             None => _ = PeekMut::pop(least),
         }
-        self.passed = self.passed.max(ticket.next());
-        tickets.pass(self.passed);
-        message
+        applied
     }
 
     /// Whether a scan would find a commit.

@@ -2,7 +2,7 @@ use crate::engine::shared::Shared;
 use crate::engine::{Bundle, Delivery};
 use crate::graph::{Edit, TransformId};
 use crate::time::Timestamp;
-use crate::tracker::{BundleId, Changes, Key, Shutdown, Tracker};
+use crate::tracker::{BundleId, Changes, Key, Op, Shutdown, Tracker};
 
 /// An optional extra that runs on the propagator and watches it: a stall report, a recording.
 /// An engine with none pays one branch for each message.
@@ -24,9 +24,16 @@ pub(crate) trait Observer<K: Key>: Send {
 pub(crate) enum Event<'a, K: Key> {
     /// The first walk is over, and no commit has been applied.
     Started(&'a Shared<K>),
-    /// These are about to be applied, and the bundles they make count from the id. They went by
-    /// that version of the graph.
-    Applying(&'a Changes<K>, BundleId, u64),
+    /// These commits are about to be applied.
+    Applying {
+        ops: &'a [Op],
+        /// The rest of them, if they have more than ops.
+        buffer: Option<&'a Changes<K>>,
+        /// The bundles that they make count from this.
+        first_id: BundleId,
+        /// The version of the graph that they went by.
+        graph: u64,
+    },
     /// A walk has been published.
     Walked(&'a Shared<K>),
     Took {

@@ -182,8 +182,8 @@ impl<K: Key> Rounds<K> {
     /// Applies commits until there are none left or it is time to publish, and returns how many.
     fn drain(&mut self, shared: &Shared<K>) -> usize {
         let (mut since, mut commits, mut checked) = (None, 0, 0);
-        while let Some(message) = self.merge.next(&shared.tickets) {
-            commits += self.state.apply(message);
+        while let Some(more) = self.merge.next(&shared.tickets, |it| self.state.apply(it)) {
+            commits += more;
             if commits - checked >= COMMITS_PER_CHECK {
                 checked = commits;
                 let is_waiting = !self.room.is_empty() || !shared.mailbox.room.is_empty();

@@ -1,6 +1,6 @@
 //! What the propagator owns, and what commits and requests do to it.
 
-use std::mem;
+use std::{mem, slice};
 
 use super::merge::Received;
 use super::observer::{Event, Observer};
@@ -12,7 +12,7 @@ use crate::engine::publish::Publisher;
 use crate::engine::{Abandoned, Bundle, Delivery, Restraint};
 use crate::graph::{Edit, TransformId};
 use crate::time::Timestamp;
-use crate::tracker::{Changes, DeliveryId, Key, Notice, Shutdown, Slot, Tracker};
+use crate::tracker::{DeliveryId, Key, Notice, Shutdown, Slot, Tracker};
 
 pub(crate) struct State<K: Key> {
     pub(crate) tracker: Tracker<K>,
@@ -24,8 +24,6 @@ pub(crate) struct State<K: Key> {
     publisher: Publisher,
     pub(crate) unsettled: Unsettled,
     observers: Vec<Box<dyn Observer<K>>>,
-    /// Where a message that came with no buffer is unpacked.
-    unpacked: Changes<K>,
     dropped: Vec<Dropped>,
     /// What a shutdown gave up at transforms that have since left the graph.
     abandoned: Vec<Restraint<K>>,
@@ -39,7 +37,7 @@ impl<K: Key> State<K> {
         publisher: Publisher,
         observers: Vec<Box<dyn Observer<K>>>,
     ) -> Self {
-        let (received, unpublished, unsettled, unpacked, dropped, abandoned) = Default::default();
+        let (received, unpublished, unsettled, dropped, abandoned) = Default::default();
         Self {
             tracker,
             received,
@@ -49,12 +47,12 @@ impl<K: Key> State<K> {
             publisher,
             unsettled,
             observers,
-            unpacked,
             dropped,
             abandoned,
         }
     }
 
+    #[inline]
     pub(crate) fn notify(&mut self, event: Event<'_, K>) {
         for observer in &mut self.observers {
             observer.observe(&event, &mut self.tracker);
@@ -72,40 +70,32 @@ impl<K: Key> State<K> {
             .min()
     }
 
-    /// Returns how many commits the message held.
+    /// Returns how many commits the message held, and takes its buffer.
     #[inline]
-    pub(super) fn apply(&mut self, message: Message<K>) -> usize {
-        let Message { ticket, first_id, graph, mut body } = message;
+    pub(super) fn apply(&mut self, message: &mut Message<K>) -> usize {
+        let Message { ticket, first_id, graph, ref body } = *message;
         self.received.add(ticket);
-        let changes = match &mut body {
-            Body::Buffer(buffer) => buffer,
-            Body::Ops(first, second) => {
-                self.unpacked.ops.push(*first);
-                self.unpacked.ops.extend(*second);
-                &mut self.unpacked
-            }
+        let (ops, buffer) = match body {
+            Body::Empty => (&[][..], None),
+            Body::One(op) => (slice::from_ref(op), None),
+            Body::Two(ops) => (&ops[..], None),
+            Body::Buffer(buffer) => (&buffer.ops[..], Some(&**buffer)),
         };
-        for observer in &mut self.observers {
-            observer.observe(&Event::Applying(changes, first_id, graph), &mut self.tracker);
-        }
-        let commits = self.tracker.apply(changes, first_id);
+        self.notify(Event::Applying { ops, buffer, first_id, graph });
+        let commits = self.tracker.apply_ops(ops, first_id);
         self.recycler.slots(self.tracker.freed_slots());
-        if let Body::Buffer(buffer) = body {
+        if buffer.is_some()
+            && let Body::Buffer(mut buffer) = mem::replace(&mut message.body, Body::Empty)
+        {
+            self.tracker.apply_rest(&mut buffer);
             self.recycler.buffer(buffer);
         }
         commits
     }
 
-    pub(super) fn free_slots(&mut self, slots: Vec<Slot>) {
+    pub(crate) fn free_slots(&mut self, slots: Vec<Slot>) {
         self.tracker.freed_slots().extend(slots);
         self.recycler.slots(self.tracker.freed_slots());
-    }
-
-    pub(crate) fn spare_slot(&mut self) -> Option<Slot> {
-        if self.tracker.freed_slots().is_empty() {
-            self.recycler.take_back_slots(self.tracker.freed_slots());
-        }
-        self.tracker.freed_slots().pop()
     }
 
     pub(super) fn free_indexes(&self, edit: &Edit) {
