@@ -74,6 +74,26 @@ fn a_stray_quote_in_the_header_or_before_a_delimiter_swallows_no_rows() {
 }
 
 #[test]
+fn a_quote_that_runs_over_bad_rows_is_named() {
+    let stderr = |text: &str| {
+        hours(&Folder::with_log(text.replace('@', "2024-05-06 ")), "").succeeds().stderr
+    };
+    for (text, place) in [
+        ("ts,k,note\n@10:00,a,\"x\nsoon,b,12\"\n", "log:2"),
+        ("ts,k,note\n@10:00,a,\"x\n@10:01,b\ny\"\n", "log:2"),
+        ("ts,k,note\r\n@10:00,a,\"x\r\n@10:01,b,c,12\"\r\n", "log:2"),
+        ("note,ts\n\"x,soon\n12\",@10:01\n", "log:2"),
+        ("ts,\"note\nsoon,12\"\n@10:00,x\n", "log:1"),
+    ] {
+        assert_has(&stderr(text), &[&format!("warning: {place}: a quote runs on over lines")]);
+    }
+    let prose = stderr("ts,k,note\n@10:00,a,\"one\ntwo, three\"\n");
+    assert!(!prose.contains("warning"), "{prose}");
+    let many = stderr(&format!("ts,note\n{}", "@10:00,\"x\nsoon,y\"\n".repeat(9)));
+    assert_eq!((many.matches("warning").count(), many.matches("No more").count()), (5, 1));
+}
+
+#[test]
 fn a_quoted_cell_of_several_lines_is_one_cell() {
     for log in [
         "ts,note\n2024-05-06 10:00,\"one, two\nthree, four\n2024-05-07\"\n",

@@ -234,11 +234,73 @@ fn numbers_with_nothing_between_them_need_all_their_digits() {
         ("%Y%m%dT%R", "2013111T10:15", "20130101T10:15"),
         ("%Y%m%d%H%M%S%.f", "2013010111500.0", "20130101101500.0"),
         ("%d/%m/%Y_%H%M", "1/1/2013_115", "1/1/2013_1015"),
+        ("%FT%-H%M", "2013-01-01T115", "2013-01-01T1015"),
+        ("%FT%k%M", "2013-01-01T115", "2013-01-01T1015"),
+        ("%FT%H%M%S%.f", "2013-01-01T11500.000000", "2013-01-01T101500.000000"),
+        ("20%y%m%dT%R", "2013111T10:15", "20130101T10:15"),
     ] {
         let flags = format!("--time-format {pattern}");
         assert_stops(times(&[short], &flags), &[short, "leading zeros"]);
         assert_eq!(times(&[whole], &flags), Ok(vec![FIRST]));
     }
+}
+
+#[test]
+fn a_lost_zero_is_no_fault_where_only_one_reading_is_a_time() {
+    for (pattern, text, expected) in [
+        ("%Y%m%d", "2013071", "2013-07-01"),
+        ("%Y%m%d%H", "201301015", "2013-01-01T05:00"),
+        ("%Y%j", "201345", "2013-02-14"),
+        ("%Y%m%-d", "2013115", "2013-11-05"),
+        ("%Y%m%e", "201311 5", "2013-11-05"),
+        ("%Y%m%d%H%M", "20131111 1015", "2013-11-11T10:15"),
+        ("%FT%H%M", "2013-01-01T160", "2013-01-01T16:00"),
+    ] {
+        let read = times(&[text], &format!("--time-format {pattern}"));
+        assert_eq!(read, Ok(times(&[expected], "").unwrap()), "{text}");
+    }
+}
+
+#[test]
+fn a_time_that_contradicts_itself_is_a_bad_row() {
+    for (pattern, wrong, right, cause) in [
+        (
+            "%F_%H:%M%t%p",
+            "2013-01-01_13:00 AM",
+            "2013-01-01_10:15 AM",
+            "AM with an hour after noon",
+        ),
+        ("%F_%P%T", "2013-01-01_am22:15:00", "2013-01-01_am10:15:00", "AM with an hour after noon"),
+        ("%FT%R/%j", "2013-01-01T10:15/002", "2013-01-01T10:15/001", "disagree"),
+        ("%FT%R/%V", "2013-01-01T10:15/02", "2013-01-01T10:15/01", "disagree"),
+        ("%Y-%m/%jT%R", "2013-02/001T10:15", "2013-01/001T10:15", "disagree"),
+        ("%s/%F", "1357035300/2014-01-01", "1357035300/2013-01-01", "disagree"),
+        (
+            "%s/%FT%R%z",
+            "1357035300/2013-01-01T10:15+0100",
+            "1357035300/2013-01-01T11:15+0100",
+            "disagree",
+        ),
+        ("%s%z[%Q]", "1357035300+0100[Asia/Tokyo]", "1357035300+0900[Asia/Tokyo]", "its zone"),
+        ("%FT%R%z[%Q]", "2013-01-01T11:15+0100[UTC]", "2013-01-01T10:15+0000[UTC]", "its zone"),
+        ("%a%FT%R", "Mon2013-01-01T10:15", "Tue2013-01-01T10:15", "weekday"),
+        ("", "Mon, 1 Jan 2013 10:15", "Tuesday, 1 Jan 2013 10:15", "weekday"),
+        ("", "2013-01-01T11:15+01:00[Asia/Tokyo]", "2013-01-01T10:15Z[Asia/Tokyo]", "its zone"),
+        ("", "2013-01-01 11:15 +0100 UTC", "2013-01-01 10:15 +0000 UTC", "not a time"),
+        ("", "2013-01-01 13:00 AM", "2013-01-01 10:15 AM", "not a time"),
+    ] {
+        let flags =
+            if pattern.is_empty() { String::new() } else { format!("--time-format {pattern}") };
+        assert_stops(times(&[wrong], &flags), &[wrong, cause]);
+        assert_eq!(times(&[wrong, right], &format!("{flags} --skip-bad-rows")), Ok(vec![FIRST]));
+    }
+    let agreeing = ["00:00AM", "12:00AM", "00:00PM", "12:00PM", "13:00PM"]
+        .map(|it| format!("1970-01-01T{it}"));
+    assert_eq!(
+        times(&agreeing.each_ref().map(String::as_str), "--time-format %FT%R%p"),
+        Ok([0, 0, 12, 12, 13].map(|hour| hour * 3_600_000).into())
+    );
+    assert_eq!(times(&["1968-01-01"], "--time-format %C%y-%m-%d"), times(&["1968-01-01"], ""));
 }
 
 #[test]

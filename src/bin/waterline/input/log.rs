@@ -53,8 +53,9 @@ impl Log {
             table =
                 Some(made.map_err(|why| Failure::usage(format!("{}: {why}", lines.location())))?);
         }
-        if table.is_none() || syntax.no_header {
-            lines.unread();
+        match &mut table {
+            Some(table) if !syntax.no_header => table.warn_of_swallowed_rows(&lines, &syntax.times),
+            _ => lines.unread(),
         }
         Ok(Self { lines, table, decoder, empty, plain })
     }

@@ -1,8 +1,23 @@
-//! The value of `--time-format`, checked for the mistakes that `strptime` lets through.
+//! `--time-format`: a `strptime` pattern, with checks for the mistakes that `strptime` lets through.
+
+use jiff::civil::DateTime;
+use jiff::fmt::strtime::BrokenDownTime;
+
+use super::Flaw;
+
+/// A literal `%` is hidden as NUL, which no argument can contain.
+const SHORTHANDS: [(&str, &str); 6] = [
+    ("%%", "%\0"),
+    ("%C%y", "%Y"),
+    ("%F", "%Y-%m-%d"),
+    ("%D", "%m/%d/%y"),
+    ("%T", "%H:%M:%S"),
+    ("%R", "%H:%M"),
+];
 
 /// The parts of a time, and the directives that give each.
 const PARTS: [(&str, &str); 6] = [
-    ("year", "YyFD"),
+    ("year", "YyCFD"),
     ("month", "mbBhFD"),
     ("day", "deFD"),
     ("hour", "HkIlTR"),
@@ -12,24 +27,34 @@ const PARTS: [(&str, &str); 6] = [
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
-    pub text: String,
-    /// The fewest digits in each run of them: 1, 1, 1 and 4 in `%d/%m/%Y %H%M`. It is empty if every
-    /// number stands alone.
-    runs: Vec<usize>,
-}
-
-impl Pattern {
-    /// `strptime` takes as many digits as there are, so with `%H%M` it would read 130 as 13:00.
-    pub fn has_all_digits(&self, time: &str) -> bool {
-        let mut found = time.as_bytes().split(|byte| !byte.is_ascii_digit());
-        self.runs.iter().all(|&digits| found.any(|run| run.len() >= digits))
-    }
+    text: String,
+    /// The same with `%I` for `%H`, if it has both `%H` and `%p`.
+    twelve_hours: Option<String>,
+    /// Each run of digits, with a character for each: `^` for the first of a number, `-` if that
+    /// number is not padded, and `0` for the others. `%Y-%m%d` has `0000` and `^0^0`.
+    runs: Vec<String>,
 }
 
 pub fn parse(pattern: &str) -> Result<Pattern, String> {
-    let directives = directives(pattern);
-    let count = |any_of: &str| directives.iter().filter(|&&c| any_of.contains(c)).count();
-    Err(if directives.is_empty() {
+    let long =
+        SHORTHANDS.iter().fold(pattern.to_owned(), |text, (from, to)| text.replace(from, to));
+    let (mut letters, mut twelve_hours, mut digits) = (String::new(), String::new(), String::new());
+    let mut flags = None::<String>;
+    for c in long.chars() {
+        let hour = flags.is_some() && matches!(c, 'H' | 'k');
+        twelve_hours.push(if hour { 'I' } else { c });
+        match (&mut flags, c) {
+            (None, '%') => flags = Some(String::new()),
+            (None, _) => digits.push(if c.is_ascii_digit() { '0' } else { ' ' }),
+            (Some(flags), '0'..='9' | '_' | '-' | '^' | '#' | '.' | ':') => flags.push(c),
+            (Some(_), _) => {
+                letters.push(c);
+                digits += digits_of(&flags.take().unwrap_or_default(), c);
+            }
+        }
+    }
+    let count = |any_of: &str| letters.matches(|c| any_of.contains(c)).count();
+    Err(if letters.is_empty() {
         "use strptime's directives, as in '%Y-%m-%d %H:%M:%S'".into()
     } else if let Some((part, _)) = PARTS.iter().find(|(_, given_by)| count(given_by) > 1) {
         format!("it gives the {part} twice; use each once, as in '%Y-%m-%d %H:%M:%S'")
@@ -42,38 +67,103 @@ pub fn parse(pattern: &str) -> Result<Pattern, String> {
     } else if count("YyFDGgs") == 0 {
         "it has no year (%Y or %y); times need a whole date, so add one to the log".into()
     } else {
-        return Ok(Pattern { text: pattern.into(), runs: runs(pattern) });
+        let both_clocks = count("Hk") > 0 && count("pP") > 0;
+        return Ok(Pattern {
+            text: long.replace('\0', "%"),
+            twelve_hours: both_clocks.then(|| twelve_hours.replace('\0', "%")),
+            runs: digits.split_whitespace().map(String::from).collect(),
+        });
     })
 }
 
-/// The letter of each directive, without its flags and width.
-fn directives(pattern: &str) -> Vec<char> {
-    let (mut rest, mut letters) = (pattern.chars(), Vec::new());
-    while rest.any(|c| c == '%') {
-        let letter = rest.find(|c| !c.is_ascii_digit() && !"_-^#.:".contains(*c));
-        letters.extend(letter.filter(|&c| c != '%'));
+fn digits_of(flags: &str, directive: char) -> &'static str {
+    match (directive, flags) {
+        ('Y' | 'G', _) => "0000",
+        ('j', _) => "^00",
+        ('m' | 'd' | 'e' | 'H' | 'k' | 'I' | 'l' | 'M' | 'S', "-") => "-0",
+        ('y' | 'g' | 'm' | 'd' | 'e' | 'H' | 'k' | 'I' | 'l' | 'M' | 'S' | 'U' | 'V' | 'W', _) => {
+            "^0"
+        }
+        ('f' | 'N' | 's' | 'u' | 'w', "") => "0",
+        ('z', ":") => " 0 0",
+        ('f' | 'z', _) => " 0",
+        _ => " ",
     }
-    letters
 }
 
-fn runs(pattern: &str) -> Vec<usize> {
-    let short =
-        [("%%", " "), ("%F", "%Y-%m-%d"), ("%D", "%m/%d/%y"), ("%T", "%R:%S"), ("%R", "%H:%M")];
-    let pattern = short.iter().fold(pattern.to_owned(), |text, (from, to)| text.replace(from, to));
-    let (mut runs, mut widths) = (Vec::new(), Vec::new());
-    for directive in pattern.split('%').skip(1).chain([""]) {
-        let (width, rest) = match directive.as_bytes() {
-            [b'Y', rest @ ..] => (Some(4), rest),
-            [b'j', rest @ ..] => (Some(3), rest),
-            [b'y' | b'm' | b'd' | b'H' | b'I' | b'M' | b'S', rest @ ..] => (Some(2), rest),
-            [b'-', b'm' | b'd' | b'H' | b'I', rest @ ..] => (Some(1), rest),
-            other => (None, other),
-        };
-        widths.extend(width);
-        if (width.is_none() || !rest.is_empty()) && !widths.is_empty() {
-            runs.push(if widths.len() > 1 { widths.iter().sum() } else { 1 });
-            widths.clear();
+impl Pattern {
+    /// The parts of `text`, if it can be read only one way and they agree.
+    pub fn read(&self, text: &str) -> Result<BrokenDownTime, Flaw> {
+        if let Some(Ok(parsed)) =
+            self.twelve_hours.as_ref().map(|it| BrokenDownTime::parse(it, text))
+        {
+            return self.checked(parsed, text);
         }
+        let parsed = BrokenDownTime::parse(&self.text, text).map_err(mismatch)?;
+        // It was written as 0 or as 13 to 23, and `strptime` has turned 13 AM into 1.
+        if self.twelve_hours.is_some() && matches!(parsed.hour(), Some(1..12)) {
+            return Err(Flaw::bad("has AM with an hour after noon"));
+        }
+        self.checked(parsed, text)
     }
-    if runs.iter().all(|&digits| digits == 1) { Vec::new() } else { runs }
+
+    fn checked(&self, parsed: BrokenDownTime, text: &str) -> Result<BrokenDownTime, Flaw> {
+        let short = |year: &i16| (0..100).contains(year) && !text.contains(&format!("{year:04}"));
+        Err(Flaw::bad(if self.has_another_reading(&parsed, text) {
+            "can be read two ways by `--time-format`; numbers with nothing between them need their \
+             leading zeros"
+        } else if parsed.year().as_ref().is_some_and(short) {
+            "has a year of two digits; in `--time-format` that is %y"
+        } else if contradicts_itself(&parsed) {
+            "gives its date or time twice, and the two disagree"
+        } else {
+            return Ok(parsed);
+        }))
+    }
+
+    /// `strptime` takes as many digits as there are, so with `%H%M` it reads 130 as 13:00. Where a
+    /// run of digits is short, any of its numbers may have lost a zero.
+    fn has_another_reading(&self, parsed: &BrokenDownTime, text: &str) -> bool {
+        let found =
+            text.as_bytes().split(|byte| !byte.is_ascii_digit()).filter(|it| !it.is_empty());
+        let mut short =
+            self.runs.iter().zip(found).filter(|(run, found)| run.len() > found.len().max(2));
+        short.any(|(run, found)| {
+            let start = found.as_ptr().addr() - text.as_ptr().addr();
+            let mark = if run.contains('-') { '-' } else { '^' };
+            run[..found.len()].match_indices(mark).any(|(place, _)| {
+                let (before, after) = text.split_at(start + place);
+                let other = DateTime::strptime(&self.text, format!("{before}0{after}"));
+                other.is_ok_and(|other| parsed.to_datetime().is_ok_and(|time| time != other))
+            })
+        })
+    }
+}
+
+/// jiff checks a weekday against the date. Of anything else that is given twice, it ignores one.
+fn contradicts_itself(parsed: &BrokenDownTime) -> bool {
+    let counted = [
+        ("%j", parsed.day_of_year()),
+        ("%V", parsed.iso_week().map(i16::from)),
+        ("%U", parsed.sunday_based_week().map(i16::from)),
+        ("%W", parsed.monday_based_week().map(i16::from)),
+    ];
+    let repeats = parsed.timestamp().is_some() || counted.iter().any(|it| it.1.is_some());
+    let Some(Ok(time)) = (repeats && parsed.month().is_some()).then(|| parsed.to_datetime()) else {
+        return false;
+    };
+    let differs = |(directive, given): (&str, Option<i16>)| {
+        given.is_some_and(|given| time.strftime(directive).to_string().parse() != Ok(given))
+    };
+    let apart = parsed.timestamp().map_or(0, |epoch| {
+        let offset = parsed.offset().unwrap_or(jiff::tz::Offset::UTC);
+        time.duration_since(offset.to_datetime(epoch)).as_mins().abs()
+    });
+    // Without an offset and a time of day, only the date can be compared, and only roughly.
+    let slack = if parsed.offset().and(parsed.minute()).is_some() { 0 } else { 48 * 60 };
+    apart > slack || counted.into_iter().chain([("%m", parsed.month().map(i16::from))]).any(differs)
+}
+
+pub fn mismatch(error: jiff::Error) -> Flaw {
+    Flaw::bad(format!("does not fit `--time-format`: {error}"))
 }

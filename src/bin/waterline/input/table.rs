@@ -10,7 +10,11 @@ use super::lines::Lines;
 use super::number::{self, Mark};
 use super::time::TimeOptions;
 use super::{Flaw, Problem};
-use crate::text::{counted, needs_apostrophe};
+use crate::failure::note;
+use crate::text::{counted, needs_apostrophe, printable};
+
+/// How many quotes that may have swallowed rows are reported.
+const MOST_WARNINGS: u8 = 5;
 
 pub struct Table {
     fields: Fields,
@@ -26,6 +30,7 @@ pub struct Table {
     /// How many fields the first row has. Some programs end every row with a delimiter.
     pub width: Option<usize>,
     scratch: Vec<u8>,
+    warnings: u8,
 }
 
 impl Table {
@@ -49,6 +54,7 @@ impl Table {
             names: found.names,
             width: None,
             scratch: Vec::new(),
+            warnings: 0,
         })
     }
 
@@ -150,7 +156,10 @@ impl Table {
             _ if rows > 1 => {
                 "not closed before the next row; remove it, or double it inside quotes"
             }
-            Split::Complete => return Ok(()),
+            Split::Complete => {
+                self.warn_of_swallowed_rows(lines, times);
+                return Ok(());
+            }
             Split::TooWide => return Err(Problem::Row(too_wide())),
             Split::Open | Split::StrayQuote => "never closed",
         };
@@ -160,10 +169,36 @@ impl Table {
 
     fn could_be_row(&self, line: &[u8], most_fields: usize, times: &TimeOptions) -> bool {
         let fields = Fields::of_line(self.delimiter(), line);
-        fields.len() >= self.named && fields.used() <= most_fields && {
-            let (cells, wanted) = (fields.texts(line), self.positions.iter());
-            let time = wanted.filter(|it| it.1 == Role::Time).map(|it| &*cells[it.0]);
-            times.recognizes(&time.collect::<Vec<_>>().join(" "))
+        fields.len() >= self.named
+            && fields.used() <= most_fields
+            && self.has_time(&fields.texts(line), times)
+    }
+
+    fn has_time(&self, cells: &[String], times: &TimeOptions) -> bool {
+        let time = self
+            .positions
+            .iter()
+            .filter(|it| it.1 == Role::Time)
+            .map(|it| cells.get(it.0).cloned());
+        time.collect::<Option<Vec<_>>>().is_some_and(|time| times.recognizes(&time.join(" ")))
+    }
+
+    /// A cell of several lines is legal, so if they look only like bad rows it may be meant.
+    pub fn warn_of_swallowed_rows(&mut self, lines: &Lines, times: &TimeOptions) {
+        let resembles_row = |line: &&[u8]| {
+            let cells = Fields::of_line(self.delimiter(), line).texts(line);
+            cells.len() >= self.named.max(2) || self.has_time(&cells, times)
+        };
+        let record = lines.record().split(|byte| b"\r\n".contains(byte));
+        if self.warnings < MOST_WARNINGS && record.filter(resembles_row).nth(1).is_some() {
+            self.warnings += 1;
+            let last =
+                if self.warnings == MOST_WARNINGS { " No more of these are shown." } else { "" };
+            note(format_args!(
+                "warning: {}: a quote runs on over lines that look like rows, and they are read as \
+                 one cell. If they are rows, remove the quote.{last}",
+                printable(&lines.location())
+            ));
         }
     }
 

@@ -9,7 +9,8 @@ use super::Flaw;
 use super::calendar::{self, Written};
 use super::epoch::{EpochUnit, Epochs};
 use super::number::{self, Mark};
-use super::pattern::{self, Pattern};
+use super::pattern::{self, Pattern, mismatch};
+use crate::millis::DAY;
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
@@ -53,7 +54,7 @@ pub enum RepeatedHour {
 }
 
 fn zone(text: &str) -> Result<TimeZone, String> {
-    match calendar::offset(text).map(Offset::from_seconds) {
+    match calendar::parse_offset(text).map(Offset::from_seconds) {
         Some(Ok(offset)) => Ok(TimeZone::fixed(offset)),
         _ => TimeZone::get(text).map_err(|_| {
             "use an IANA name such as America/New_York, or an offset such as +02:00".into()
@@ -94,9 +95,17 @@ impl Times {
             return options.parse_with(pattern, text).map(Some);
         }
         let Some(written) = calendar::parse(text) else { return Ok(None) };
-        let local = self.midnight(&written, options.date_order)? + i64::from(written.millis_of_day);
-        let Written { offset_seconds, date_only, .. } = written;
-        options.instant(local, date_only, offset_seconds, options.timezone.as_ref()).map(Some)
+        let midnight = self.midnight(&written, options.date_order)?;
+        let Written { weekday, millis_of_day, offset_seconds, zone, .. } = written;
+        // 1970 began on a Thursday.
+        if weekday.is_some_and(|day| day as i64 != (midnight / DAY as i64 + 3).rem_euclid(7)) {
+            return Err(Flaw::bad("names a weekday on which that date does not fall"));
+        }
+        let (local, zone) = (
+            midnight + i64::from(millis_of_day.unwrap_or(0)),
+            zone.and_then(|it| TimeZone::get(it).ok()),
+        );
+        options.instant(local, millis_of_day.is_none(), offset_seconds, zone).map(Some)
     }
 
     fn epoch(&mut self, text: &str, options: &TimeOptions) -> Result<Timestamp, Flaw> {
@@ -175,47 +184,33 @@ impl TimeOptions {
 
     /// jiff's own conversions would drop the fraction after `%s`, and guess at a repeated hour.
     fn parse_with(&self, pattern: &Pattern, text: &str) -> Result<Timestamp, Flaw> {
-        let mismatch = |error| Flaw::bad(format!("does not fit `--time-format`: {error}"));
-        let parsed = jiff::fmt::strtime::parse(&pattern.text, text).map_err(mismatch)?;
-        if !pattern.has_all_digits(text) {
-            return Err(Flaw::bad(
-                "has too few digits for `--time-format`; numbers with nothing between them need \
-                 their leading zeros",
-            ));
-        }
+        let parsed = pattern.read(text)?;
+        let zone = parsed.iana_time_zone().map(TimeZone::get).transpose().map_err(mismatch)?;
+        let offset = parsed.offset().map(Offset::seconds);
         let floor = |nanos: i128| nanos.div_euclid(1_000_000) as i64;
         if let Some(whole) = parsed.timestamp() {
             let sign = if whole.as_second() < 0 || text.starts_with("-0") { -1 } else { 1 };
             let fraction = sign * i128::from(parsed.subsec_nanosecond().unwrap_or(0));
-            return Ok(Timestamp::from_millis(floor(whole.as_nanosecond() + fraction)));
+            return in_zone(floor(whole.as_nanosecond() + fraction), offset, zone);
         }
-        let local = parsed.to_datetime().map_err(mismatch)?;
-        if (0..100).contains(&local.year()) && !text.contains(&format!("{:04}", local.year())) {
-            return Err(Flaw::bad("has a year of two digits; in `--time-format` that is %y"));
-        }
-        let zone = parsed.iana_time_zone().map(TimeZone::get).transpose().map_err(mismatch)?;
-        if zone.is_some() && parsed.offset().is_some() {
-            parsed.to_zoned_datetime().map_err(mismatch)?;
-        }
-        let (local, offset) = (floor(local.duration_since(EPOCH).as_nanos()), parsed.offset());
-        let zone = zone.as_ref().or(self.timezone.as_ref());
-        self.instant(local, parsed.hour().is_none(), offset.map(Offset::seconds), zone)
+        let local = parsed.to_datetime().map_err(mismatch)?.duration_since(EPOCH);
+        self.instant(floor(local.as_nanos()), parsed.hour().is_none(), offset, zone)
     }
 
-    /// The instant at which clocks show `local`, in the given offset or else in `zone`.
+    /// The instant at which clocks show `local`: in the time's own offset or zone, or in `--timezone`.
+    #[inline]
     fn instant(
         &self,
         local: i64,
         date_only: bool,
-        offset_seconds: Option<i32>,
-        zone: Option<&TimeZone>,
+        offset: Option<i32>,
+        zone: Option<TimeZone>,
     ) -> Result<Timestamp, Flaw> {
-        let seconds = match (offset_seconds, zone) {
-            (Some(seconds), _) => seconds,
-            (None, None) => 0,
+        let seconds = match (offset, zone.as_ref().or(self.timezone.as_ref())) {
             (None, Some(zone)) => self.offset_in(zone, local, date_only)?.seconds(),
+            _ => offset.unwrap_or(0),
         };
-        Ok(Timestamp::from_millis(local - i64::from(seconds) * 1000))
+        in_zone(local - i64::from(seconds) * 1000, offset, zone)
     }
 
     fn offset_in(&self, zone: &TimeZone, local: i64, date_only: bool) -> Result<Offset, Flaw> {
@@ -241,4 +236,16 @@ impl TimeOptions {
             )),
         }
     }
+}
+
+/// An instant, unless it was written with an offset and a zone that disagree.
+#[inline]
+fn in_zone(millis: i64, offset: Option<i32>, zone: Option<TimeZone>) -> Result<Timestamp, Flaw> {
+    if let Some((offset, zone)) = offset.zip(zone)
+        && jiff::Timestamp::from_millisecond(millis)
+            .is_ok_and(|at| zone.to_offset(at).seconds() != offset)
+    {
+        return Err(Flaw::bad("has an offset that its zone does not have at that time"));
+    }
+    Ok(Timestamp::from_millis(millis))
 }
