@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use waterline::executor::JobError;
+use waterline::source::SourceError;
 
 use crate::text::printable;
 
@@ -48,6 +49,16 @@ impl Failure {
         Self::run(format!("cannot start a thread: {error}"))
     }
 
+    #[cfg(feature = "kafka")]
+    pub fn kafka(error: &waterline::kafka::KafkaError) -> Self {
+        use waterline::kafka::KafkaError::{Settings, Undecodable, UnknownTopic};
+        match error {
+            Undecodable(it) => it.error.downcast_ref().cloned().unwrap_or(Self::usage(error)),
+            Settings(_) | UnknownTopic(_) => Self::usage(error),
+            _ => Self::run(error),
+        }
+    }
+
     /// Prints the message, if there is one, and gives the exit code.
     pub fn report(self) -> ExitCode {
         let (code, message) = match self {
@@ -69,13 +80,18 @@ impl Failure {
 /// A failure of ours that stopped a job comes back as it was, with its exit code.
 impl From<JobError> for Failure {
     fn from(error: JobError) -> Self {
-        let ours = match &error {
-            JobError::Failed { error, .. } => {
-                error.downcast_ref::<Self>().cloned().or_else(|| crate::kafka::failure(error))
-            }
-            _ => None,
-        };
-        ours.unwrap_or_else(|| Self::run(error))
+        let JobError::Failed { error: cause, .. } = &error else { return Self::run(error) };
+        #[cfg(feature = "kafka")]
+        if let Some(cause) = cause.downcast_ref() {
+            return Self::kafka(cause);
+        }
+        cause.downcast_ref().cloned().unwrap_or_else(|| Self::run(error))
+    }
+}
+
+impl From<SourceError> for Failure {
+    fn from(error: SourceError) -> Self {
+        Self::run(error)
     }
 }
 

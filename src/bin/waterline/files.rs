@@ -11,7 +11,7 @@ use crate::failure::{Failure, Result};
 use crate::input::file;
 
 /// The files in use so far. They are compared by identity, so a link or a redirection hides none.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Files {
     taken: Vec<(Handle, String)>,
     /// Inputs that do not exist, which an output must not bring into being.
@@ -32,7 +32,7 @@ impl Files {
 
     /// Opens the file that `flag` names, if it was given. What it holds stays until it is
     /// [begun](OutputFile::begin), so that a misspelt column does not empty an earlier run's.
-    pub fn open(&mut self, flag: &str, path: Option<&Path>) -> Result<Option<OutputFile>> {
+    pub fn open(&mut self, flag: &str, path: &Option<PathBuf>) -> Result<Option<OutputFile>> {
         let Some(path) = path else { return Ok(None) };
         let role = format!("`{flag} {}`", path.display());
         if path.as_os_str() == "-" {
@@ -40,14 +40,9 @@ impl Files {
         }
         let unused = fs::symlink_metadata(path).is_err();
         let file = File::options().write(true).create(true).truncate(false).open(path);
+        let file = file.map_err(|why| Failure::usage(format!("cannot create {role}: {why}")))?;
         let file =
-            file.map_err(|error| Failure::usage(format!("cannot create {role}: {error}")))?;
-        let file = OutputFile {
-            writer: BufWriter::new(file),
-            path: path.to_owned(),
-            unused,
-            staged: None,
-        };
+            OutputFile { writer: BufWriter::new(file), path: path.into(), unused, staged: None };
         if let Some(input) = self.missing.iter().find(|input| file::length(input).is_some()) {
             return Err(file::unreadable(&file::name(input), io::ErrorKind::NotFound.into()));
         }
@@ -55,9 +50,7 @@ impl Files {
     }
 
     fn claim(&mut self, handle: Option<Handle>, role: String) -> Result<()> {
-        if let Some((_, other)) =
-            self.taken.iter().find(|(taken, _)| Some(taken) == handle.as_ref())
-        {
+        if let Some((_, other)) = self.taken.iter().find(|it| Some(&it.0) == handle.as_ref()) {
             return Err(Failure::usage(format!(
                 "{role} is the same file as {other}; choose another"
             )));

@@ -24,7 +24,7 @@ mod watchdog;
 
 use std::process::ExitCode;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -58,14 +58,12 @@ fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
-    dispatch(cli.command, matches).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
-}
-
-fn dispatch(command: Command, matches: &ArgMatches) -> failure::Result<()> {
-    match command {
+    let ended = match cli.command {
         Command::Demo(args) => demo::main(args),
         Command::Run(args) => run::main(*args, matches),
         Command::Lateness(args) => lateness::main(*args),
         Command::Replay(args) => replay::main(args),
-    }
+    };
+    progress::BAR.finish_and_clear();
+    ended.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -1,11 +1,13 @@
 //! The partitions of a log, and what is worth telling the user about them.
 
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::time::Duration;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use waterline::Timestamp;
-use waterline::source::{Arrival, Guard};
+use waterline::source::{Arrival, Generator, Guard, Partitions};
 
 use crate::failure::{Failure, Result};
 use crate::flags;
@@ -39,6 +41,11 @@ impl PartitionOptions {
         self.max_jump.map(Guard::max_jump).or(self.max_skew.map(Guard::max_skew))
     }
 
+    /// No partitions yet, under the guard.
+    pub fn guarded<P: Clone + Debug + Eq + Hash, G: Generator<E>, E>(&self) -> Partitions<P, G, E> {
+        self.guard().into_iter().fold(Partitions::new(), Partitions::with_guard)
+    }
+
     /// The partitions to wait for from the start.
     pub fn listed(&self) -> impl Iterator<Item = String> {
         self.partitions.iter().map(|name| composed(name.trim()).into())
@@ -48,7 +55,7 @@ impl PartitionOptions {
 /// Each partition's handle `H`, by name. A log with no partitions is one with an empty name.
 pub struct Roster<H> {
     /// For each of the tally's members, until it is closed.
-    handles: Vec<Option<H>>,
+    pub handles: Vec<Option<H>>,
     places: HashMap<String, usize>,
     /// The place of the last event's partition.
     current: usize,
@@ -75,8 +82,8 @@ pub struct Member {
     closed: bool,
 }
 
-impl<H> Default for Roster<H> {
-    fn default() -> Self {
+impl<H> Roster<H> {
+    pub fn new() -> Self {
         Self {
             handles: Vec::new(),
             places: HashMap::default(),
@@ -84,9 +91,7 @@ impl<H> Default for Roster<H> {
             tally: Tally::default(),
         }
     }
-}
 
-impl<H> Roster<H> {
     /// The handle of a partition, opened if it is new. For an event, call `arrived` next.
     #[inline(always)]
     pub fn select(&mut self, name: &str, open: impl FnOnce(&str) -> Result<H>) -> Result<&mut H> {
@@ -121,7 +126,7 @@ impl<H> Roster<H> {
         first_time.get_or_insert(event.time);
         if let Some(time) = arrival.outlier() {
             *outliers += 1;
-            first_outlier.get_or_insert_with(|| (time, event.location()));
+            first_outlier.get_or_insert_with(|| (time, event.origin.location()));
             return;
         }
         let member = &mut members[self.current];
@@ -137,10 +142,6 @@ impl<H> Roster<H> {
         self.tally.members[place].closed = true;
         self.handles[place].take()
     }
-
-    pub fn into_handles(self) -> impl Iterator<Item = H> {
-        self.handles.into_iter().flatten()
-    }
 }
 
 impl Tally {
@@ -148,11 +149,8 @@ impl Tally {
     /// the watermark `waits` for every partition.
     pub fn notes(&self, waits: bool) -> impl Iterator<Item = String> {
         let outliers = self.first_outlier.as_ref().map(|(time, place)| {
-            let (outliers, time, place) =
-                (counted(self.outliers, "outlier"), Utc(*time), printable(place));
-            format!(
-                "Kept {outliers} from moving the watermark. The first is {time}, found at {place}."
-            )
+            let (kept, time, place) = (kept(self.outliers), Utc(*time), printable(place));
+            format!("{kept} The first is {time}, found at {place}.")
         });
         outliers.into_iter().chain(self.laggard().filter(|_| waits))
     }
@@ -173,4 +171,8 @@ impl Tally {
         let name = printable(&shortened(&slowest.name)).into_owned();
         Some(format!("Partition `{name}` {what}, so it held the watermark back to the end."))
     }
+}
+
+pub fn kept(outliers: u64) -> String {
+    format!("Kept {} from moving the watermark.", counted(outliers, "outlier"))
 }

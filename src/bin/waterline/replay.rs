@@ -7,7 +7,7 @@ use waterline::trace::{Replay, ReplayError};
 
 use crate::failure::{Failure, Result, note};
 use crate::input::{bytes, file};
-use crate::text::{counted, printable};
+use crate::text::{counted, first_of, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -19,9 +19,6 @@ Exit codes:
   0  every expectation holds
   1  the engine gave another answer
   2  a file is not a legal trace";
-
-/// How many of a graph's transforms a message lists.
-const NAMES_SHOWN: usize = 20;
 
 /// Run traces on the engine and check its answers, or explain where one leaves a watermark
 #[derive(Debug, clap::Args)]
@@ -64,12 +61,11 @@ fn check(traces: &[PathBuf]) -> Result<()> {
         match run(path) {
             Ok(replay) => {
                 let (name, met) = (file::name(path), counted(replay.compared(), "expectation"));
-                match writeln!(io::stdout(), "{}: ok, {met} met", printable(&name)) {
+                let printed = writeln!(io::stdout(), "{}: ok, {met} met", printable(&name));
+                match printed.map_err(Failure::stdout) {
                     // The exit code is the result, so a reader who leaves must not cut the run short.
-                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                        return Err(Failure::stdout(error));
-                    }
-                    _ => {}
+                    Ok(()) | Err(Failure::ClosedPipe) => {}
+                    failed => return failed,
                 }
             }
             Err(failure) if traces.len() == 1 => return Err(failure),
@@ -84,10 +80,9 @@ fn check(traces: &[PathBuf]) -> Result<()> {
     match (illegal, failed) {
         (1.., _) => Err(Failure::Usage(summary)),
         (0, 1..) => Err(Failure::Run(summary)),
+        (0, 0) if traces.len() == 1 => Ok(()),
         (0, 0) => {
-            if traces.len() > 1 {
-                note(format_args!("all {all} match"));
-            }
+            note(format_args!("all {all} match"));
             Ok(())
         }
     }
@@ -112,12 +107,8 @@ fn explain(replay: &Replay, name: &str, json: bool) -> Result<String> {
     let graph = replay.graph();
     let Some(transform) = graph.transform(name) else {
         let all = graph.transforms().iter().filter_map(|&id| graph.transform_name(id));
-        let mut names: Vec<_> = all.take(NAMES_SHOWN).collect();
-        names.extend((graph.transforms().len() > NAMES_SHOWN).then_some("..."));
-        let names = names.join(", ");
-        return Err(Failure::usage(format!(
-            "the trace has no transform `{name}`; it has: {names}"
-        )));
+        let why = format!("the trace has no transform `{name}`; it has: {}", first_of(all, ", "));
+        return Err(Failure::Usage(why));
     };
     if json {
         return replay.explain_json(transform).map_err(Failure::run);

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::time::Duration;
 
+use itertools::Itertools;
 use waterline::Timestamp;
 
 use crate::millis::{DAY, HOUR, MINUTE, SECOND};
@@ -48,6 +49,12 @@ pub fn shortened(text: &str) -> Cow<'_, str> {
     }
 }
 
+/// The first of `names`, if all of them would swamp a message.
+pub fn first_of(mut names: impl Iterator<Item: fmt::Display>, separator: &str) -> String {
+    let first = names.by_ref().take(20).join(separator);
+    if names.next().is_some() { first + separator + "..." } else { first }
+}
+
 /// 1234, but 12,345.
 pub fn grouped(count: u64) -> String {
     let mut digits = count.to_string();
@@ -60,6 +67,11 @@ pub fn grouped(count: u64) -> String {
 /// "1 row", "2 rows".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// As [`counted`] in plain digits, for whoever searches a job's log for them.
+pub fn plainly_counted(count: u64, noun: &str) -> String {
+    counted(count, noun).replace(',', "")
 }
 
 /// `part / whole`, or zero of nothing.

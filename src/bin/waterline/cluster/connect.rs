@@ -14,7 +14,7 @@ use crate::failure::{Failure, Result};
 use crate::text;
 
 /// Before the number of processes and the sender's. It changes when what is sent after it does.
-const MARK: [u8; 6] = *b"wline2";
+const MARK: [u8; 6] = *b"wline3";
 const RETRY: Duration = Duration::from_millis(20);
 const LONGEST_DIAL: Duration = Duration::from_secs(1);
 /// Callers that have not said who they are. Beyond this, the oldest is dropped.

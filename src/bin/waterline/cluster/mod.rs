@@ -4,22 +4,22 @@
 //! run from a second thread, so that input or output that blocks cannot keep a failed run alive.
 
 mod connect;
-mod job;
+mod link;
 mod options;
-mod roll;
+mod peers;
 mod wire;
 
-use std::sync::mpsc::{self, Receiver};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use timely::worker::Worker;
 
-use self::job::Dataflow;
-pub use self::job::Link;
+use self::link::Route;
+pub use self::link::{BACK, FORTH, Link, blame};
 pub use self::options::ClusterOptions;
 use self::options::Plan;
-use self::roll::Roll;
+use self::peers::Peers;
 use crate::failure::{Failure, Result};
 
 /// How often a process tells the others that it is alive.
@@ -35,7 +35,7 @@ pub fn run<T: Send + 'static>(
     work: impl FnOnce(Link) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let listener = connect::listen(plan)?;
-    let (link, dataflow) = Link::new(plan.own);
+    let (link, routes) = Link::new();
     let mut work = Work::spawn(|| work(link))?;
 
     // Bad input should not wait for processes that may never come, but those on their way are told.
@@ -48,10 +48,10 @@ pub fn run<T: Send + 'static>(
     });
     let sockets = sockets.map_err(|failure| work.failure().unwrap_or(failure))?;
     let (worker, losses) = wire::worker(plan, sockets)?;
-    let mut roll = Roll::call(plan, worker, losses, terms);
+    let mut peers = Peers::new(plan, worker, losses, terms);
 
-    if cooperate(worker, &mut roll, &mut work, dataflow) {
-        roll.leave(worker);
+    if cooperate(worker, &mut peers, &mut work, routes) {
+        peers.leave(worker);
         return work.outcome.expect("the work has succeeded");
     }
     // Nothing more is said of watermarks, so no process takes this for the end of our input.
@@ -59,45 +59,41 @@ pub fn run<T: Send + 'static>(
     let deadline = Instant::now() + GRACE;
     loop {
         let (stopped, own) = (work.outcome().is_some(), work.failure());
-        roll.give_up(own.as_ref());
-        // A process can give up before it knows that the fault is its own, and say why only later.
-        // So the others wait for a reason, and it waits for them to have gone with it.
-        let heard = stopped && roll.all_gave_up() && roll.failure().is_some();
-        let settled = if own.is_some() { roll.is_alone() } else { heard };
-        if settled || Instant::now() > deadline {
-            return Err(own.or_else(|| roll.failure()).unwrap_or_else(job::peer_failed));
+        peers.give_up(own.as_ref());
+        // Once all have given up or gone, all know a reason.
+        if stopped && peers.all_gave_up() || Instant::now() > deadline {
+            return Err(own.or_else(|| peers.failure()).unwrap_or_else(link::peer_failed));
         }
-        roll.step(worker);
+        peers.step(worker);
     }
 }
 
 /// Steps the worker until every process has done its work, or one cannot. Says which.
 fn cooperate<T: Send + 'static>(
     worker: &mut Worker,
-    roll: &mut Roll<'_>,
+    peers: &mut Peers<'_>,
     work: &mut Work<T>,
-    dataflow: Receiver<Dataflow>,
+    routes: Receiver<Vec<Route>>,
 ) -> bool {
-    while !roll.all_done() {
-        if roll.is_broken() || matches!(work.outcome(), Some(Err(_))) {
+    while !peers.all_done() {
+        if peers.is_broken() || matches!(work.outcome(), Some(Err(_))) {
             return false;
         }
-        if roll.all_agree()
-            && let Ok(build) = dataflow.try_recv()
+        if peers.all_agree()
+            && let Ok(routes) = routes.try_recv()
         {
-            worker.dataflow(build);
+            worker.dataflow(|scope| routes.into_iter().for_each(|route| route(scope)));
         }
         if matches!(work.outcome(), Some(Ok(_))) && !worker.has_dataflows() {
-            roll.done();
+            peers.done();
         }
-        roll.step(worker);
+        peers.step(worker);
     }
     true
 }
 
 /// The thread that runs this process's job.
 struct Work<T> {
-    thread: JoinHandle<()>,
     result: Receiver<Result<T>>,
     outcome: Option<Result<T>>,
 }
@@ -109,20 +105,19 @@ impl<T: Send + 'static> Work<T> {
             drop(sender.send(work()));
             main.unpark();
         });
-        let thread = thread.map_err(Failure::no_thread)?;
-        Ok(Self { thread, result, outcome: None })
+        thread.map(|_| Self { result, outcome: None }).map_err(Failure::no_thread)
     }
 
     fn outcome(&mut self) -> Option<&Result<T>> {
-        if self.outcome.is_none() {
-            let panicked = self.thread.is_finished().then(|| Err(Failure::run("the job panicked")));
-            self.outcome = self.result.try_recv().ok().or(panicked);
-        }
+        self.outcome = self.outcome.take().or_else(|| match self.result.try_recv() {
+            Err(TryRecvError::Disconnected) => Some(Err(Failure::run("the job panicked"))),
+            received => received.ok(),
+        });
         self.outcome.as_ref()
     }
 
     /// A failure that began in this process.
     fn failure(&mut self) -> Option<Failure> {
-        self.outcome()?.as_ref().err().filter(|own| **own != job::peer_failed()).cloned()
+        self.outcome()?.as_ref().err().filter(|own| **own != link::peer_failed()).cloned()
     }
 }

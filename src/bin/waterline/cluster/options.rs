@@ -20,7 +20,7 @@ pub struct ClusterOptions {
 
     /// Which of those addresses this process listens on, counted from 0
     #[arg(long, value_name = "N", requires = "cluster")]
-    process: Option<usize>,
+    pub process: Option<usize>,
 
     /// Fail if another process has not started, or has been silent, for this long [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = timeout, requires = "cluster")]

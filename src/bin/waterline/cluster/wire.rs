@@ -3,7 +3,7 @@
 //! Timely's network threads panic when a socket fails, and wait for ever on a silent one. So they
 //! are never shown an error: the loss is reported to the worker, and the reading thread sleeps
 //! until the process ends. Nor is timely ever shut down, which would wait for those threads. The
-//! [roll](super::roll) decides when it is safe to exit instead.
+//! [peers](super::peers) decide when it is safe to exit instead.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};

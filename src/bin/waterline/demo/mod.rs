@@ -5,30 +5,22 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
+use clap::Parser;
 use waterline::Timestamp;
-use waterline::source::BoundedOutOfOrderness;
 
 use crate::failure::{Failure, Result};
-use crate::files::Files;
-use crate::flags::{self, Format};
-use crate::input::{Column, Logs, Measure, Role};
+use crate::flags;
+use crate::input::{Log, Logs};
 use crate::millis::DAY;
-use crate::partitions::PartitionOptions;
-use crate::plot::{Fate, Point};
-use crate::run::output::{Destination, Observer, Output, Plot};
-use crate::run::pipeline::Pipeline;
-use crate::run::reading::{Bound, Reading, Recorder};
-use crate::run::record::Row;
-use crate::run::rows::RowStyle;
-use crate::run::shape;
-use crate::run::windows::Windows;
+use crate::plot::Fate;
+use crate::run::output::Output;
+use crate::run::{self, History, feeding, pipeline};
 use crate::text::{Utc, percent, share};
 
 const WEEK: &[u8] = include_bytes!("flights-week.csv.gz");
-const WINDOW: &str = "tumbling:1h";
-const BOUND: Duration = Duration::from_secs(15 * 60);
+const JOB: &str = "run - --time scheduled --key carrier --sum distance \
+                   --window tumbling:1h --out-of-orderness 15m";
 
 const INTRODUCTION: &str = "\
 A week of flights from New York, logged as each one left. Event time is when it
@@ -37,7 +29,8 @@ was scheduled, so a delayed flight arrives out of order.
   read ─────────────────────▶ window ───────────────────────▶ print
   the watermark stays 15m     an hour for each carrier,       flights
   behind the highest time     fired as the watermark passes   and miles
-";
+
+  watermark (UTC)                     events read   windows fired   dropped";
 
 /// Run a week of real flights through the engine, and see time move
 #[derive(Debug, clap::Args)]
@@ -52,112 +45,43 @@ pub struct Args {
     plot: Option<PathBuf>,
 }
 
-pub fn main(args: Args) -> Result<()> {
-    let sum = (Role::Amount(Measure::Sum), Some("distance"));
-    let columns = Column::all([(Role::Time, Some("scheduled")), (Role::Key, Some("carrier")), sum]);
-    let logs = Logs::built_in("Flights from New York", WEEK, &columns)?;
-    let plot = Files::default().open("--plot", args.plot.as_deref())?;
-    let plot = plot.map(|file| Plot::new(file, logs.name(), format!("{WINDOW}, bound 15m")));
-    let reading = Reading {
-        bound: Bound::Fixed(BoundedOutOfOrderness::new(BOUND)),
-        partitions: PartitionOptions::default(),
-        idle_timeout: None,
-        checkpoint_every: None,
-        recorder: Recorder::default(),
-    };
-    let windows = Windows {
-        shape: shape::parse(WINDOW).map_err(Failure::run)?,
-        measures: vec![Measure::Sum],
-        allowed_lateness: Duration::ZERO,
-        early: None,
-        changes: false,
-    };
-    let style =
-        RowStyle { format: Format::Csv, keyed: true, terminal: false, windows: windows.clone() };
-    let mut output = Output::new(style, Destination::Nowhere);
-    output.observer = Some(Box::new(Story { plot, ..Story::default() }));
-    let pipeline =
-        Pipeline { reading, windows, threads: args.threads, trace: None, checkpoints: None };
-    pipeline.run(Box::new(logs), output).map(drop)
+pub fn main(Args { threads, plot }: Args) -> Result<()> {
+    let mut args = run::Args::parse_from(JOB.split(' '));
+    (args.threads, args.plot) = (threads, plot);
+    let (mut job, mut output) = (args.job(None), Output::open(&args)?);
+    (output.to_stdout, output.history) = (false, Some(History::default()));
+    let name = "Flights from New York".into();
+    let log = Log::new(name, |_| Ok(Box::new(WEEK)), &args.syntax, &args.columns())?;
+    let input = feeding::attach(Logs::of(vec![log]), &mut job, args.reading()?)?;
+    let history = pipeline::run(job, input, output, None)?.history.unwrap_or_default();
+    tell(&history, &mut io::stdout()).map_err(Failure::stdout)
 }
 
-/// How far the job had got at some moment.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    events: u64,
-    fired: u64,
-    dropped: u64,
-}
-
-#[derive(Default)]
-struct Story {
-    tally: Tally,
-    /// The first watermark of each day, with the tally at that moment.
-    days: Vec<(Timestamp, Tally)>,
-    busiest: Option<Row>,
-    first_dropped: Option<Point>,
-    plot: Option<Plot>,
-}
-
-impl Observer for Story {
-    fn row(&mut self, row: &Row) {
-        self.tally.fired += 1;
-        if self.busiest.as_ref().is_none_or(|busiest| row.total.count > busiest.total.count) {
-            self.busiest = Some(row.clone());
-        }
+fn tell(History { points, rows }: &History, out: &mut impl Write) -> io::Result<()> {
+    let day = |events: usize| points[events].0.watermark.as_millis() / DAY as i64;
+    let dropped = |events| points[..events].iter().filter(|it| it.0.fate == Fate::Dropped);
+    let days = (1..points.len()).filter(|&events| day(events) > day(events - 1));
+    let days = days.map(|events| (minute(points[events].0.watermark), events, points[events].1));
+    let end = ("end of input".into(), points.len(), rows.len());
+    writeln!(out, "{INTRODUCTION}")?;
+    for (step, (watermark, events, fired)) in days.chain([end]).enumerate() {
+        let (bar, dropped) = ("━━".repeat(step) + "▶", dropped(events).count());
+        writeln!(out, "  {watermark:16}  {bar:18}{events:11}{fired:16}{dropped:10}")?;
     }
-
-    fn point(&mut self, point: Point) {
-        let Point { watermark, fate, .. } = point;
-        let day = |time: Timestamp| time.as_millis() / DAY as i64;
-        if day(watermark) > day(self.days.last().map_or(Timestamp::MIN, |last| last.0)) {
-            self.days.push((watermark, self.tally));
-        }
-        self.tally.events += 1;
-        if fate == Fate::Dropped {
-            self.tally.dropped += 1;
-            self.first_dropped.get_or_insert(point);
-        }
-        self.plot.iter_mut().for_each(|plot| plot.point(point));
+    if let Some(row) = rows.iter().rev().max_by_key(|row| row.total.count)
+        && let Some(miles) = row.total.figures[0].result()
+    {
+        let (key, start, count) = (&row.key, minute(row.window.start()), row.total.count);
+        let busiest = format!("{key} from {start}, with {count} flights and {miles} miles");
+        writeln!(out, "\nBusiest window: {busiest}.")?;
     }
-
-    fn finish(&mut self) -> Result<()> {
-        self.plot.iter_mut().try_for_each(Plot::finish)?;
-        writeln!(io::stdout(), "{}", self.screen().join("\n")).map_err(Failure::stdout)
+    if let Some((first, _)) = dropped(points.len()).next() {
+        let (time, watermark) = (minute(first.time), minute(first.watermark));
+        writeln!(out, "First dropped: due {time}, met the watermark at {watermark}.")?;
     }
-}
-
-impl Story {
-    fn screen(&self) -> Vec<String> {
-        let heading = "  watermark (UTC)                     events read   windows fired   dropped";
-        let mut lines = vec![INTRODUCTION.to_owned(), heading.to_owned()];
-        let days = self.days.iter().map(|&(watermark, tally)| (minute(watermark), tally));
-        for (step, (watermark, tally)) in
-            days.chain([("end of input".into(), self.tally)]).enumerate()
-        {
-            let (bar, Tally { events, fired, dropped }) = ("━━".repeat(step) + "▶", tally);
-            lines.push(format!("  {watermark:16}  {bar:18}{events:11}{fired:16}{dropped:10}"));
-        }
-        lines.push(String::new());
-        if let Some(Row { key, total, window, .. }) = &self.busiest
-            && let Some(miles) = total.figures[0].result()
-        {
-            let (start, count) = (minute(window.start()), total.count);
-            lines.push(format!(
-                "Busiest window: {key} from {start}, with {count} flights and {miles} miles."
-            ));
-        }
-        if let Some(Point { time, watermark, .. }) = self.first_dropped {
-            let (time, watermark) = (minute(time), minute(watermark));
-            lines.push(format!("First dropped: due {time}, met the watermark at {watermark}."));
-        }
-        let dropped = percent(share(self.tally.dropped, self.tally.events));
-        lines.push(format!(
-            "{dropped} came after their window had fired. A longer bound would drop fewer."
-        ));
-        lines.push("To choose one for your own log: waterline lateness FILE --time COLUMN".into());
-        lines
-    }
+    let dropped = percent(share(dropped(points.len()).count() as u64, points.len() as u64));
+    writeln!(out, "{dropped} came after their window had fired. A longer bound would drop fewer.")?;
+    writeln!(out, "To choose one for your own log: waterline lateness FILE --time COLUMN")
 }
 
 /// 2013-01-01 10:15

@@ -1,5 +1,6 @@
 //! The columns that a job reads, and how their names are matched.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
@@ -40,20 +41,21 @@ pub struct Column {
 
 impl Column {
     /// Those of `wanted` that were given.
-    pub fn all<'a>(wanted: impl IntoIterator<Item = (Role, Option<&'a str>)>) -> Vec<Self> {
+    pub fn all<'a>(wanted: impl IntoIterator<Item = (Role, &'a Option<String>)>) -> Vec<Self> {
         let given =
-            |(role, name): (_, Option<&str>)| Some(Self { role, name: name?.into(), part: None });
+            |(role, name): (_, &Option<_>)| Some(Self { role, name: name.clone()?, part: None });
         wanted.into_iter().filter_map(given).collect()
     }
 
-    pub fn flag(&self) -> String {
-        let name = match self.role {
+    /// With its flag, for a message.
+    pub fn described(&self) -> String {
+        let flag = match self.role {
             Role::Time => "time",
             Role::Key => "key",
             Role::Amount(measure) => measure.name(),
             Role::Partition => "partition-by",
         };
-        format!("--{name}")
+        format!("`{}` (for `--{flag}`)", self.name)
     }
 }
 
@@ -61,17 +63,17 @@ impl Column {
 pub fn resolve(columns: &[Column], names: &[String]) -> Vec<Column> {
     let has = |name: &str| !positions(names, name).is_empty();
     let parts = |column: &Column| {
-        let Column { role, name, .. } = column;
+        let (role, name) = (column.role, &column.name);
         if !matches!(role, Role::Time | Role::Key) || has(name) || !name.split(',').any(has) {
             return vec![column.clone()];
         }
         let last = name.matches(',').count();
-        let part = |(i, name): (_, &str)| Column {
-            role: *role,
-            name: name.trim().into(),
-            part: Some(i == last),
-        };
-        name.split(',').enumerate().map(part).collect()
+        let part = |(i, name): (_, &str)| (name.trim().into(), Some(i == last));
+        name.split(',')
+            .enumerate()
+            .map(part)
+            .map(|(name, part)| Column { role, name, part })
+            .collect()
     };
     columns.iter().flat_map(parts).collect()
 }
@@ -84,27 +86,21 @@ pub fn folded(name: &str) -> String {
 
 /// Where `wanted` is among `names`. A loose match counts only if there is no exact one.
 pub fn positions(names: &[String], wanted: &str) -> Vec<usize> {
-    let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<usize> {
-        (0..names.len()).filter(|&index| matches(&names[index])).collect()
-    };
-    let exact = matching(&|name| name == wanted.trim());
-    let loose = folded(wanted);
-    if exact.is_empty() && !loose.is_empty() {
-        matching(&|name| folded(name) == loose)
-    } else {
-        exact
+    let exact: Vec<_> = names.iter().positions(|name| name == wanted.trim()).collect();
+    match folded(wanted) {
+        loose if loose.is_empty() || !exact.is_empty() => exact,
+        loose => names.iter().positions(|name| folded(name) == loose).collect(),
     }
 }
 
 /// `names` for a message.
 pub fn listed(names: &[String]) -> String {
     const SHOWN: usize = 60;
-    let named = || names.iter().filter(|name| !name.is_empty());
-    let mut list: Vec<_> = named().take(SHOWN).map(|n| format!("`{}`", shortened(n))).collect();
-    match named().count() {
-        0 => list.push("none".into()),
-        count if count > SHOWN => list.push(format!("and {} more", count - SHOWN)),
-        _ => {}
+    let mut named = names.iter().filter(|name| !name.is_empty());
+    let list = named.by_ref().take(SHOWN).map(|name| format!("`{}`", shortened(name))).join(", ");
+    match named.count() {
+        0 if list.is_empty() => "none".into(),
+        0 => list,
+        more => format!("{list}, and {more} more"),
     }
-    list.join(", ")
 }

@@ -5,65 +5,44 @@ use waterline::Timestamp;
 
 use super::charset::{Charset, composed, lenient};
 use super::columns::{Column, Role};
-use super::json::{self, Json, Scalar};
+use super::fields::Split;
+use super::flaw::{Flaw, Skipped};
+use super::json::{self, Json};
 use super::number::{self, Mark};
-use super::problem::Skipped;
+use super::options::Syntax;
 use super::table::Table;
 use super::time::Times;
-use super::{Flaw, Problem, Syntax};
 use crate::decimal::Decimal;
 use crate::failure::{Failure, Result};
 use crate::text::quoted;
 
-const NO_TIME: &str = "has no value, which `--time` needs";
-
 /// One row of a log. Columns that were not asked for are empty.
-#[derive(Clone, Copy)]
-pub struct Event<'a> {
+#[derive(Clone)]
+pub struct Event {
     pub time: Timestamp,
-    pub key: &'a str,
+    pub key: String,
     /// In the order of their columns.
-    pub amounts: &'a [Option<Decimal>],
-    pub partition: &'a str,
-    /// Its log, if there are several, and its line.
-    pub log: &'a str,
-    pub line: u64,
-    /// Its log's place among the inputs.
-    pub input: usize,
-    /// What `line` counts.
-    unit: &'static str,
-    row: &'a [u8],
-    table: Option<&'a Table>,
+    pub amounts: Vec<Option<Decimal>>,
+    pub partition: String,
+    pub origin: Origin,
 }
 
-impl<'a> Event<'a> {
-    /// One of which only the time and the place are known.
-    #[cfg(feature = "kafka")]
-    pub fn in_topic(time: Timestamp, partition: &'a str, offset: u64) -> Self {
-        let (key, amounts, row, table) = Default::default();
-        Self {
-            time,
-            key,
-            amounts,
-            partition,
-            log: partition,
-            line: offset,
-            input: 0,
-            unit: "offset",
-            row,
-            table,
-        }
-    }
+/// Where an event was read.
+#[derive(Clone, Default)]
+pub struct Origin {
+    /// Its log's name and place among the inputs, if there are several.
+    pub log: String,
+    pub input: usize,
+    /// Its line, or in a topic its offset.
+    pub number: u64,
+    pub in_topic: bool,
+}
 
-    /// The row as it was written, without its line end, and with no cell that is a formula.
-    pub fn text(&self) -> Box<[u8]> {
-        self.table.map_or_else(|| self.row.into(), |table| table.guarded(self.row).into())
-    }
-
-    /// Where it is, for a message.
+impl Origin {
     pub fn location(&self) -> String {
-        let Self { unit, line, log, .. } = self;
-        format!("{unit} {line}{}{log}", if log.is_empty() { "" } else { " of " })
+        let Self { log, number, .. } = self;
+        let unit = if self.in_topic { "offset" } else { "line" };
+        format!("{unit} {number}{}{log}", if log.is_empty() { "" } else { " of " })
     }
 }
 
@@ -83,18 +62,10 @@ pub struct Learnt {
 pub struct Decoder {
     pub(super) syntax: Syntax,
     pub learnt: Learnt,
-    values: Values,
-}
-
-/// The values of the current row. The buffers are reused, so a row allocates nothing.
-#[derive(Default)]
-struct Values {
-    time: Option<Timestamp>,
+    /// The row that was just read. Its buffers are reused, so a row allocates nothing.
+    pub event: Event,
     /// The parts so far of a time that has several.
     time_text: String,
-    key: String,
-    amounts: Vec<Option<Decimal>>,
-    partition: String,
 }
 
 /// What decides how a number is read.
@@ -108,138 +79,99 @@ enum Written {
 
 impl Decoder {
     pub fn new(syntax: &Syntax, columns: Vec<Column>) -> Self {
+        let (key, amounts, partition, origin, time_text) = Default::default();
+        let event = Event { time: Timestamp::MIN, key, amounts, partition, origin };
         let learnt = Learnt { columns, ..Learnt::default() };
-        Self { syntax: syntax.clone(), learnt, values: Values::default() }
+        Self { syntax: syntax.clone(), learnt, event, time_text }
     }
 
-    /// The event in one JSON object, or `None` for a bad row that is to be skipped. Its time is
-    /// `time`, unless there is a time column.
-    #[cfg(feature = "kafka")]
-    pub fn json<'a>(
-        &'a mut self,
-        row: &'a [u8],
-        time: Option<Timestamp>,
-        place: impl Fn() -> String,
-    ) -> Result<Option<Event<'a>>> {
-        self.values.time = time;
-        match self.read_json(row) {
-            Ok(()) => Ok(Some(self.event(row, None, 0))),
-            Err(problem) => self.skip(problem, place, row).map(|()| None),
-        }
-    }
-
-    pub(super) fn read_json(&mut self, row: &[u8]) -> Result<(), Problem> {
+    pub fn read_json(&mut self, row: &[u8]) -> Result<(), Flaw> {
         let Learnt { charset, json, columns, .. } = &mut self.learnt;
-        let line = charset.decode(row).map_err(Problem::Row)?;
-        let found = json.pick(&line, columns).map_err(Problem::Row)?;
-        self.clear();
-        for index in 0..self.learnt.columns.len() {
-            let (raw, name) = (found[index].1, &self.learnt.columns[index].name);
-            match json::scalar(raw)
-                .map_err(|flaw| Problem::value(name, raw.trim_matches('"'), flaw))?
-            {
-                _ if raw == "null" && self.learnt.columns[index].role == Role::Time => {
-                    return Err(Problem::value(name, raw, Flaw::bad(NO_TIME)));
-                }
-                Scalar::Text(text) => self.set(index, &text, Written::AsText)?,
-                Scalar::Literal(text) => self.set(index, text, Written::AsJson)?,
-            }
-        }
-        self.learnt.any_event = true;
-        Ok(())
+        let line = charset.decode(row)?;
+        let found = json.pick(&line, columns)?;
+        self.read(|decoder, index| {
+            let raw = found[index].1;
+            let written = if raw.starts_with('"') { Written::AsText } else { Written::AsJson };
+            let set = json::text(raw).and_then(|text| decoder.set(index, &text, written));
+            set.map_err(|flaw| flaw.of(&decoder.learnt.columns[index].name, raw.trim_matches('"')))
+        })
     }
 
-    /// Reads the record that `table` has just split.
-    pub(super) fn read_cells(&mut self, table: &mut Table, row: &[u8]) -> Result<(), Problem> {
-        let written =
-            if table.delimiter() == b';' { Written::BetweenSemicolons } else { Written::AsText };
-        self.clear();
-        for index in 0..self.learnt.columns.len() {
-            let (bytes, Learnt { charset, columns, .. }) =
-                (table.value(index, row), &mut self.learnt);
-            let failed = |flaw| Problem::value(&columns[index].name, &lenient(bytes), flaw);
-            let text = charset.decode(bytes).map_err(failed)?;
-            self.set(index, &text, written)?;
+    /// Reads the record that `table` has just `split`. False if it is not a row of data.
+    pub(super) fn read_record(
+        &mut self,
+        table: &mut Table,
+        split: Split,
+        row: &[u8],
+    ) -> Result<bool, Flaw> {
+        let semicolons = table.header.delimiter == b';';
+        let written = if semicolons { Written::BetweenSemicolons } else { Written::AsText };
+        let read = match table.is_row(split, row) {
+            Ok(false) => return Ok(false),
+            Err(flaw) => Err(flaw),
+            Ok(true) => self.read(|decoder, index| {
+                let cell = table.fields.get(table.header.places[index][0], row);
+                let text = decoder.learnt.charset.decode(&cell);
+                let set = text.and_then(|text| decoder.set(index, &text, written));
+                set.map_err(|flaw| flaw.of(&decoder.learnt.columns[index].name, &lenient(&cell)))
+            }),
+        };
+        match read {
+            // Only a bad row is looked at as a header, so good rows pay nothing.
+            Err(flaw) if !flaw.ambiguous && table.is_header(row)? => Ok(false),
+            read => read.map(|()| true),
         }
-        self.learnt.any_event = true;
-        Ok(())
     }
 
-    fn clear(&mut self) {
-        self.values.time_text.clear();
-        self.values.key.clear();
-        self.values.amounts.clear();
+    fn read(&mut self, column: impl Fn(&mut Self, usize) -> Result<(), Flaw>) -> Result<(), Flaw> {
+        self.time_text.clear();
+        self.event.key.clear();
+        self.event.amounts.clear();
+        (0..self.learnt.columns.len()).try_for_each(|index| column(self, index))?;
+        self.learnt.any_event = true;
+        Ok(())
     }
 
     #[inline(always)]
-    fn set(&mut self, index: usize, text: &str, written: Written) -> Result<(), Problem> {
-        let Self { syntax, values, learnt: Learnt { columns, times, marks, .. } } = self;
+    fn set(&mut self, index: usize, text: &str, written: Written) -> Result<(), Flaw> {
+        let Self { syntax, event, time_text, learnt: Learnt { columns, times, marks, .. } } = self;
         let Column { role, name, part } = &columns[index];
-        let failed = |text: &str, flaw| Problem::value(name, text, flaw);
-        match (*role, *part) {
-            (Role::Partition, _) => composed(text).as_ref().clone_into(&mut values.partition),
-            (Role::Key, None) => values.key += &composed(text),
+        let trimmed = if matches!(role, Role::Key | Role::Partition) { text } else { text.trim() };
+        match (*role, *part, trimmed) {
+            (Role::Partition, ..) => composed(text).as_ref().clone_into(&mut event.partition),
+            (Role::Key, None, _) => event.key += &composed(text),
             // Joined as a line of CSV, so that different parts never make the same key.
-            (Role::Key, Some(last)) => {
-                values.key += &quoted(composed(text), text.contains([',', '"']));
-                values.key += if last { "" } else { "," };
+            (Role::Key, Some(last), _) => {
+                event.key += &quoted(composed(text), text.contains([',', '"']));
+                event.key += if last { "" } else { "," };
             }
-            (Role::Time, part) => {
-                let mut text = text.trim();
-                if text.is_empty() {
-                    return Err(failed(text, Flaw::bad(NO_TIME)));
-                } else if part == Some(false) {
-                    values.time_text.extend([text, " "]);
-                    return Ok(());
-                }
-                let time = if part.is_some() {
-                    values.time_text += text;
-                    text = &values.time_text;
-                    times.parse_joined(text, &syntax.times)
-                } else {
-                    times.parse(text, &syntax.times)
-                };
-                values.time = Some(time.map_err(|flaw| failed(text, flaw))?);
+            (Role::Time, _, "") => return Err(Flaw::bad("has no value, which `--time` needs")),
+            (Role::Time, None, text) => event.time = times.parse(text, &syntax.times)?,
+            (Role::Time, Some(false), text) => time_text.extend([text, " "]),
+            (Role::Time, Some(true), text) => {
+                *time_text += text;
+                let time = times.parse_joined(time_text, &syntax.times);
+                event.time = time.map_err(|flaw| flaw.of(name, time_text))?;
             }
-            (Role::Amount(measure), _) => {
+            (Role::Amount(_), _, "") => event.amounts.push(None),
+            (Role::Amount(_), _, text) if written == Written::AsJson => {
+                event.amounts.push(Some(number::parse(text, Mark::Point).map_err(Flaw::bad)?));
+            }
+            (Role::Amount(measure), _, text) => {
                 let (mark, semicolons) =
                     (&mut marks[measure as usize], written == Written::BetweenSemicolons);
-                let amount = match text.trim() {
-                    "" => None,
-                    text if written == Written::AsJson => {
-                        Some(number::parse(text, Mark::Point).map_err(Flaw::from))
-                    }
-                    text => Some(number::amount(text, syntax.decimal, mark, semicolons)),
-                };
-                values.amounts.push(amount.transpose().map_err(|flaw| failed(text, flaw))?);
+                event.amounts.push(Some(number::amount(text, syntax.decimal, mark, semicolons)?));
             }
         }
         Ok(())
     }
 
-    /// The event in the row that was just read.
-    pub(super) fn event<'a>(
-        &'a self,
-        row: &'a [u8],
-        table: Option<&'a Table>,
-        line: u64,
-    ) -> Event<'a> {
-        let Values { time, key, amounts, partition, .. } = &self.values;
-        let time = time.expect("a time is given or has a column");
-        Event { time, key, amounts, partition, log: "", line, input: 0, unit: "line", row, table }
-    }
-
     /// Counts a bad row, or fails with it.
-    pub(super) fn skip(
-        &mut self,
-        problem: Problem,
-        place: impl Fn() -> String,
-        row: &[u8],
-    ) -> Result<()> {
-        if !problem.skippable() {
-            return Err(problem.at(&place(), row));
+    pub fn skip(&mut self, flaw: Flaw, place: impl Fn() -> String, row: &[u8]) -> Result<()> {
+        if flaw.ambiguous {
+            return Err(flaw.at(&place(), row));
         }
-        self.learnt.skipped.add(self.syntax.skip_bad_rows, 1, || problem.at(&place(), row))
+        self.learnt.skipped.add(self.syntax.skip_bad_rows, 1, || flaw.at(&place(), row))
     }
 
     /// For the end of a log. Skipping every row is a wrong flag, not a result.
@@ -248,10 +180,10 @@ impl Decoder {
         why.map_or(Ok(()), |why| Err(Failure::Usage(why)))
     }
 
-    /// What is wrong if the log ends here: an amount that no row has is probably misspelt.
-    pub fn absent(&self) -> Option<String> {
+    /// What is wrong if the `log` ends here: an amount that no row has is probably misspelt.
+    pub fn absent(&self, log: &str) -> Option<String> {
         let (_, lacks) = self.learnt.json.absent.first()?;
-        Some(format!("the first row {lacks}. No later row has it either"))
+        Some(format!("{log}: the first row {lacks}. No later row has it either"))
     }
 
     /// What the user should know of how the log was read, one line each.
@@ -259,8 +191,7 @@ impl Decoder {
         let Learnt { charset, skipped, times, .. } = &self.learnt;
         let guessed = "Text was read as Windows-1252; `--encoding` names another.";
         let guessed = (*charset == Charset::Windows1252).then(|| guessed.into());
-        [times.epochs.note(self.syntax.times.epoch_unit), guessed, skipped.note()]
-            .into_iter()
-            .flatten()
+        let epochs = times.epochs.note(self.syntax.times.epoch_unit);
+        [epochs, guessed, skipped.note()].into_iter().flatten()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use waterline::Timestamp;
 
@@ -11,7 +12,7 @@ use crate::decimal::Decimal;
 /// 1990 to 2100. The units are a thousand times apart, so at most one puts a number in here.
 const PLAUSIBLE_MILLIS: Range<i64> = 631_152_000_000..4_102_444_800_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub enum EpochUnit {
     #[value(name = "s")]
     Seconds,
@@ -24,9 +25,6 @@ pub enum EpochUnit {
 }
 
 impl EpochUnit {
-    const ALL: [Self; 4] =
-        [Self::Seconds, Self::Milliseconds, Self::Microseconds, Self::Nanoseconds];
-
     fn name(self) -> &'static str {
         ["seconds", "milliseconds", "microseconds", "nanoseconds"][self as usize]
     }
@@ -37,7 +35,7 @@ impl EpochUnit {
 
     pub fn plausible_for(number: &Decimal) -> Option<Self> {
         let fits = |unit: &Self| unit.millis(number).is_some_and(|m| PLAUSIBLE_MILLIS.contains(&m));
-        Self::ALL.into_iter().find(fits)
+        Self::value_variants().iter().copied().find(fits)
     }
 }
 
@@ -52,18 +50,15 @@ impl Epochs {
     /// The unit that was inferred, or a doubt about the one that was given. A wrong one makes every
     /// length of time a thousand times off, and `lateness` prints no date that would show it.
     pub fn note(&self, given: Option<EpochUnit>) -> Option<String> {
-        let (first, likely) =
-            (self.first.as_ref()?, EpochUnit::plausible_for(self.first.as_ref()?)?);
-        match given {
-            None => Some(format!("Times were read as epoch {}.", likely.name())),
-            Some(given) if given == likely => None,
-            Some(given) => Some(format!(
-                "Times were read as epoch {}, but the first, {first}, looks like {}; check \
-                 `--epoch-unit`.",
-                given.name(),
-                likely.name()
-            )),
-        }
+        let first = self.first.as_ref()?;
+        let likely = EpochUnit::plausible_for(first).filter(|&it| Some(it) != given)?.name();
+        Some(match given.map(EpochUnit::name) {
+            None => format!("Times were read as epoch {likely}."),
+            Some(given) => format!(
+                "Times were read as epoch {given}, but the first, {first}, looks like {likely}; \
+                 check `--epoch-unit`."
+            ),
+        })
     }
 
     pub fn read(
@@ -86,31 +81,31 @@ impl Epochs {
         // What a spreadsheet or awk leaves of a long number. R writes a round one like awk, so
         // among whole ones that form is exact.
         let rounded = |mark| text.len() <= "1.35704E+12".len() && text.contains(mark);
-        if text.contains('+') && (rounded("E+") || self.inferred.is_none() && rounded("e+")) {
-            return Err(Flaw::ambiguous(
+        let why = match (self.inferred, EpochUnit::plausible_for(number)) {
+            _ if text.contains('+')
+                && (rounded("E+") || self.inferred.is_none() && rounded("e+")) =>
+            {
                 "looks rounded by a spreadsheet or a script; export it with all its digits, or take \
-                 it as it is with `--epoch-unit`",
-            ));
-        }
-        match (self.inferred, EpochUnit::plausible_for(number)) {
-            (Some(above), Some(here)) if above != here => Err(Flaw::ambiguous(format!(
+                 it as it is with `--epoch-unit`"
+            }
+            (Some(above), Some(here)) if above != here => &format!(
                 "looks like epoch {}, but the rows above are in {}; if they all have one unit, \
                  name it with `--epoch-unit`",
                 here.name(),
                 above.name()
-            ))),
-            (Some(unit), _) => Ok(unit),
-            (None, Some(_)) if is_date_and_hour(text) => Err(Flaw::ambiguous(
+            ),
+            (None, Some(_)) if is_date_and_hour(text) => {
                 "could be epoch seconds or a date and hour; say which with `--epoch-unit s` or \
-                 `--time-format %Y%m%d%H`",
-            )),
-            (None, Some(unit)) => Ok(*self.inferred.insert(unit)),
-            (None, None) => Err(Flaw::ambiguous(
+                 `--time-format %Y%m%d%H`"
+            }
+            (Some(unit), _) | (None, Some(unit)) => return Ok(*self.inferred.insert(unit)),
+            (None, None) => {
                 "is a number that no unit turns into a date from 1990 to 2099, so its unit is \
                  unknown; name it with `--epoch-unit s`, `ms`, `us` or `ns`, or if it is a date, \
-                 describe it with `--time-format`",
-            )),
-        }
+                 describe it with `--time-format`"
+            }
+        };
+        Err(Flaw::ambiguous(why))
     }
 }
 

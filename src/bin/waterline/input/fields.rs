@@ -3,20 +3,25 @@
 //! `csv` and `csv-core` read any bytes as some table. They report no stray quote, take a quote after
 //! padding (`a, "b,c"`) for text, and drop the quotes of `"Hi" she said`, so they would change results.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::Flaw;
 use super::charset::lenient;
+use super::lines::Lines;
+use crate::failure::Result;
 use crate::limits::COLUMNS;
 
 /// How far a record got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Split {
     Complete,
-    /// It ends inside quotes. Add a line and call [`Fields::resume`].
-    Open,
+    /// It ends inside the quote that opens here. [`Fields::follow_quote`] goes on.
+    Open(usize),
     /// A quote runs on to a later line and is not closed at the end of a field.
     StrayQuote,
+    /// A quote runs on to a line that was refused.
+    Stopped,
     TooWide,
 }
 
@@ -27,24 +32,16 @@ pub fn too_wide() -> Flaw {
 /// The fields of one record, as places in it.
 #[derive(Debug)]
 pub struct Fields {
-    delimiter: u8,
-    /// Without the padding around each field, but with its quotes.
-    spans: Vec<(Range<usize>, Quoting)>,
-    /// The opening quote of an unfinished field, and how far we have looked for its partner.
-    open: (usize, usize),
+    pub delimiter: u8,
+    /// Each value without its padding and quotes, and whether it may have doubled quotes.
+    pub spans: Vec<(Range<usize>, bool)>,
     /// Whether a quote can run on to the next line. If not, one with no partner is plain text.
     multiline: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Quoting {
-    Bare,
-    Quoted,
-}
-
 impl Fields {
     pub fn new(delimiter: u8) -> Self {
-        Self { delimiter, spans: Vec::new(), open: (0, 0), multiline: true }
+        Self { delimiter, spans: Vec::new(), multiline: true }
     }
 
     /// The fields of `line`, as if it were a whole record.
@@ -54,52 +51,29 @@ impl Fields {
         fields
     }
 
-    pub fn delimiter(&self) -> u8 {
-        self.delimiter
-    }
-
-    pub fn len(&self) -> usize {
-        self.spans.len()
-    }
-
     /// How many fields there are, not counting empty ones at the end.
     pub fn used(&self) -> usize {
-        let filled = |(span, quoting): &(Range<usize>, Quoting)| match quoting {
-            Quoting::Bare => !span.is_empty(),
-            Quoting::Quoted => span.len() > 2,
-        };
-        self.spans.iter().rposition(filled).map_or(0, |last| last + 1)
+        self.spans.iter().rposition(|(span, _)| !span.is_empty()).map_or(0, |last| last + 1)
     }
 
-    /// The value of a field. `scratch` is used only if it has doubled quotes.
-    pub fn get<'a>(&self, index: usize, record: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
-        let (span, quoting) = &self.spans[index];
-        if *quoting == Quoting::Bare {
-            return &record[span.clone()];
+    /// The value of a field, with one quote for each doubled one.
+    #[inline]
+    pub fn get<'a>(&self, index: usize, record: &'a [u8]) -> Cow<'a, [u8]> {
+        let (span, doubled) = &self.spans[index];
+        let value = &record[span.clone()];
+        if !doubled {
+            return value.into();
         }
-        let mut rest = &record[span.start + 1..span.end - 1];
-        if !rest.contains(&b'"') {
-            return rest;
-        }
-        scratch.clear();
-        while let Some(quote) = memchr::memchr(b'"', rest) {
-            scratch.extend_from_slice(&rest[..=quote]);
-            rest = &rest[quote + 2..];
-        }
-        scratch.extend_from_slice(rest);
-        scratch
+        value.split_inclusive(|&byte| byte == b'"').step_by(2).flatten().copied().collect()
     }
 
-    /// The values, as names of columns or for a check.
+    /// A value as the name of a column, or for a check.
+    pub fn text(&self, index: usize, record: &[u8]) -> String {
+        lenient(&self.get(index, record)).trim().into()
+    }
+
     pub fn texts(&self, record: &[u8]) -> Vec<String> {
-        let mut scratch = Vec::new();
-        (0..self.len()).map(|i| lenient(self.get(i, record, &mut scratch)).trim().into()).collect()
-    }
-
-    /// Where a field's value starts in the record.
-    pub fn start(&self, index: usize) -> usize {
-        let (span, quoting) = &self.spans[index];
-        span.start + usize::from(*quoting == Quoting::Quoted)
+        (0..self.spans.len()).map(|index| self.text(index, record)).collect()
     }
 
     pub fn split(&mut self, line: &[u8]) -> Split {
@@ -107,37 +81,60 @@ impl Fields {
         self.split_from(line, 0, None)
     }
 
-    /// Goes on after [`Split::Open`], with the longer record.
-    pub fn resume(&mut self, record: &[u8]) -> Split {
-        self.split_from(record, self.open.0, Some(self.open.1))
+    /// Adds lines to a record that is open at `quote`, until it is closed or one is `refused`.
+    pub fn follow_quote(
+        &mut self,
+        quote: usize,
+        lines: &mut Lines,
+        mut refused: impl FnMut(&Lines) -> bool,
+    ) -> Result<Split> {
+        let mut split = Split::Open(quote);
+        while let Split::Open(quote) = split {
+            if lines.may_wait() {
+                let doubt =
+                    format!("{}: the row has a quote that is not closed yet", lines.location());
+                lines.doubt.set(Some(doubt));
+            }
+            let seen = Some(lines.record().len());
+            if !lines.extend()? {
+                break;
+            }
+            split = if refused(lines) {
+                Split::Stopped
+            } else {
+                self.split_from(lines.record(), quote, seen)
+            };
+        }
+        lines.doubt.set(None);
+        Ok(split)
     }
 
-    fn split_from(&mut self, record: &[u8], mut at: usize, mut resumed: Option<usize>) -> Split {
+    /// If the field at `at` was left open, `seen` is how far its closing quote has been looked for.
+    fn split_from(&mut self, record: &[u8], mut at: usize, mut seen: Option<usize>) -> Split {
         while self.spans.len() < COLUMNS {
-            let start = self.skip_padding(record, at);
-            let mut quoted = None;
-            let opens = record.get(start) == Some(&b'"');
-            let close = opens.then(|| closing_quote(record, resumed.unwrap_or(start + 1)));
-            if close == Some(None) && self.multiline {
-                self.open = (start, record.len());
-                return Split::Open;
-            } else if let Some(Some(close)) = close {
-                at = self.skip_padding(record, close + 1);
-                if record.get(at).is_none_or(|&byte| byte == self.delimiter) {
-                    quoted = Some((start..close + 1, Quoting::Quoted));
-                } else if resumed.is_some() {
+            let (start, mut quoted) = (self.skip_padding(record, at), None);
+            if record.get(start) == Some(&b'"') {
+                match closing_quote(record, seen.unwrap_or(start + 1)) {
+                    Some((close, doubled)) => {
+                        at = self.skip_padding(record, close + 1);
+                        let ends_field = record.get(at).is_none_or(|&byte| byte == self.delimiter);
+                        quoted =
+                            ends_field.then_some((start + 1..close, doubled || seen.is_some()));
+                    }
+                    None if self.multiline => return Split::Open(start),
+                    None => {}
+                }
+                if seen.take().is_some() && quoted.is_none() {
                     return Split::StrayQuote;
                 }
-                resumed = None;
             }
             // Text that merely begins with a quotation, as in `"Hi" she said`, is taken as it is.
-            let span = quoted.unwrap_or_else(|| {
+            self.spans.push(quoted.unwrap_or_else(|| {
                 let rest = &record[start..];
                 let length = rest.iter().position(|&b| b == self.delimiter).unwrap_or(rest.len());
                 at = start + length;
-                (start..start + rest[..length].trim_ascii_end().len(), Quoting::Bare)
-            });
-            self.spans.push(span);
+                (start..start + rest[..length].trim_ascii_end().len(), false)
+            }));
             if at == record.len() {
                 return Split::Complete;
             }
@@ -154,13 +151,14 @@ impl Fields {
     }
 }
 
-/// The first quote from `at` on that is not doubled.
-fn closing_quote(record: &[u8], mut at: usize) -> Option<usize> {
+/// The first quote from `at` on that is not doubled, and whether one before it is.
+fn closing_quote(record: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    let mut doubled = false;
     loop {
         at += memchr::memchr(b'"', &record[at..])?;
         if record.get(at + 1) != Some(&b'"') {
-            return Some(at);
+            return Some((at, doubled));
         }
-        at += 2;
+        (at, doubled) = (at + 2, true);
     }
 }

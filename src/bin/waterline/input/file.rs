@@ -7,7 +7,7 @@ use std::path::Path;
 use super::bytes::Stream;
 use super::live::{Doubt, Live};
 use crate::failure::Failure;
-use crate::progress::Progress;
+use crate::progress;
 
 /// The path, unless it stands for standard input.
 pub fn path(file: &Path) -> Option<&Path> {
@@ -31,17 +31,16 @@ pub fn open(file: &Path) -> io::Result<Stream> {
     })
 }
 
-/// As a log, `from` bytes in if it is a regular file. Reading it moves `progress`.
-pub fn open_log(file: &Path, from: u64, doubt: &Doubt, progress: &Progress) -> io::Result<Stream> {
+/// As a log, `from` bytes in if it is a regular file. Reading it moves the progress bar.
+pub fn open_log(file: &Path, from: u64, doubt: &Doubt) -> io::Result<Stream> {
     if length(file).is_some() {
         let mut file = File::open(file)?;
         file.seek(SeekFrom::Start(from))?;
-        return Ok(progress.watch(file, from));
+        return Ok(progress::watch(file, from));
     }
-    let typed = path(file).is_none() && io::stdin().is_terminal();
-    let file = file.to_owned();
+    let (typed, file) = (path(file).is_none() && io::stdin().is_terminal(), file.to_owned());
     let live = Live::spawn(move || open(&file), doubt.clone())?;
-    Ok(if typed { Box::new(live) } else { progress.watch(live, 0) })
+    Ok(if typed { Box::new(live) } else { progress::watch(live, 0) })
 }
 
 pub fn unreadable(name: &str, error: io::Error) -> Failure {

@@ -15,7 +15,7 @@ use crate::limits::JSON_DEPTH;
 type Raw<'a> = &'a str;
 
 /// For each path, how often it occurs in a line, and its last value.
-type Found<'a> = SmallVec<[(usize, Raw<'a>); 8]>;
+type Found<'a> = SmallVec<[(usize, Raw<'a>); 5]>;
 
 /// What the rows so far have shown of their fields.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -27,14 +27,6 @@ pub struct Json {
     pub absent: Vec<(usize, String)>,
 }
 
-/// The contents of a field.
-pub enum Scalar<'a> {
-    /// Empty for `null`.
-    Text(Cow<'a, str>),
-    /// A number, `true` or `false`.
-    Literal(&'a str),
-}
-
 impl Json {
     /// The values of `columns`, in their order. The first row that has them all resolves them.
     pub fn pick<'a>(
@@ -44,87 +36,54 @@ impl Json {
     ) -> Result<Found<'a>, Flaw> {
         if too_deep(line) {
             return Err(Flaw::bad(format!("is nested deeper than the limit of {JSON_DEPTH}")));
+        } else if !self.paths.is_empty() {
+            return self.pick_known(line, columns);
         }
-        if !self.paths.is_empty() {
-            return self.pick_known(line, columns, false);
-        }
-        let resolved = resolve(columns, &paths_of(line));
+        let (names, _) = fields(line);
+        let resolved = resolve(columns, &names);
         let paths = resolved.iter().map(|column| column.name.clone()).enumerate().collect();
-        let mut first = Self { paths, absent: Vec::new() };
-        let found = first.pick_known(line, &resolved, true)?;
+        let absent = resolved.iter().map(|column| lacks(column, &names)).enumerate().collect();
+        let mut first = Self { paths, absent };
+        let found = first.pick_known(line, &resolved)?;
         (*self, *columns) = (first, resolved);
         Ok(found)
     }
 
     /// A name as it was typed wins in every row. An amount that is not there is `null`.
-    fn pick_known<'a>(
-        &mut self,
-        line: &'a str,
-        columns: &[Column],
-        first: bool,
-    ) -> Result<Found<'a>, Flaw> {
-        let mut found = self.search(line)?;
+    fn pick_known<'a>(&mut self, line: &'a str, columns: &[Column]) -> Result<Found<'a>, Flaw> {
+        let mut found: Found = smallvec![(0, ""); self.paths.len()];
+        self.search(line, "", &mut found).map_err(|error| not_an_object(line, &error))?;
         for (index, column) in columns.iter().enumerate() {
-            let name = &column.name;
-            match (index..found.len()).find(|&i| found[i].0 > 0 && self.paths[i].0 == index) {
-                Some(spelling) => found[index] = found[spelling],
-                None => {
-                    let names = paths_of(line);
-                    let lacks = || {
-                        format!(
-                            "has no `{name}` (for `{}`); its fields are {}",
-                            column.flag(),
-                            listed(&names)
-                        )
-                    };
-                    match positions(&names, name)[..] {
-                        [] if matches!(column.role, Role::Amount(_)) => {
-                            self.absent.retain(|absent| !first || absent.0 != index);
-                            self.absent.extend(first.then(|| (index, lacks())));
-                            found[index] = (1, "null");
-                            continue;
-                        }
-                        [] => return Err(Flaw::bad(lacks())),
-                        [only] => {
-                            // One other spelling each is enough to keep a log's usual rows fast.
-                            let spelling = (index, names[only].clone());
-                            match self.paths[columns.len()..].iter_mut().find(|it| it.0 == index) {
-                                Some(earlier) => *earlier = spelling,
-                                None => self.paths.push(spelling),
-                            }
-                            return self.pick_known(line, columns, first);
-                        }
-                        _ => found[index].0 = 2,
-                    }
-                }
+            let known = (index..found.len()).find(|&i| found[i].0 > 0 && self.paths[i].0 == index);
+            found[index] = known.map_or_else(|| self.respell(line, index, column), |i| found[i]);
+            match (found[index].0, column.role) {
+                (1, _) => self.absent.retain(|absent| absent.0 != index),
+                (0, Role::Amount(_)) => {}
+                (0, _) => return Err(Flaw::bad(lacks(column, &fields(line).0))),
+                _ => return Err(Flaw::bad(format!("has more than one field `{}`", column.name))),
             }
-            if found[index].0 > 1 {
-                return Err(Flaw::bad(format!("has more than one field `{name}`")));
-            }
-            self.absent.retain(|absent| absent.0 != index);
         }
         Ok(found)
     }
 
-    fn search<'a>(&self, line: &'a str) -> Result<Found<'a>, Flaw> {
-        let mut found = smallvec![(0, ""); self.paths.len()];
-        self.search_in(line, "", &mut found).map_err(|error| {
-            let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            let indented = line.trim() == "{";
-            let hint =
-                if indented { "; put each on a line of its own, as `jq -c .` does" } else { "" };
-            Flaw::bad(format!("is not one JSON object: {cause} at byte {}{hint}", error.column()))
-        })?;
-        Ok(found)
+    /// Looks for the `index`th column under any spelling, and keeps that for the next rows.
+    fn respell<'a>(&mut self, line: &'a str, index: usize, column: &Column) -> (usize, Raw<'a>) {
+        let (names, values) = fields(line);
+        let places = positions(&names, &column.name);
+        let [only] = places[..] else { return (places.len(), "null") };
+        match self.paths[index + 1..].iter_mut().find(|path| path.0 == index) {
+            Some(earlier) => earlier.1.clone_from(&names[only]),
+            None => self.paths.push((index, names[only].clone())),
+        }
+        (1, values[only])
     }
 
     /// A name may itself contain dots, so each is tried as the start of what follows `prefix`.
-    fn search_in<'a>(
+    fn search<'a>(
         &self,
         object: Raw<'a>,
         prefix: &str,
-        found: &mut [(usize, Raw<'a>)],
+        found: &mut Found<'a>,
     ) -> serde_json::Result<()> {
         let mut inner_result = Ok(());
         members(object, |name, value| {
@@ -139,44 +98,55 @@ impl Json {
                 }
             }
             if let Some(prefix) = inner.filter(|_| value.starts_with('{') && inner_result.is_ok()) {
-                inner_result = self.search_in(value, prefix, found);
+                inner_result = self.search(value, prefix, found);
             }
         })?;
         inner_result
     }
 }
 
-fn paths_of(line: &str) -> Vec<String> {
-    let mut paths = Vec::new();
-    list_paths(line, "", &mut paths);
-    paths
+fn lacks(column: &Column, names: &[String]) -> String {
+    format!("has no {}; its fields are {}", column.described(), listed(names))
 }
 
-fn list_paths(object: Raw, prefix: &str, paths: &mut Vec<String>) {
-    // Each path repeats its prefix, so without these a long name could multiply into gigabytes.
-    const MOST_PATHS: usize = 10_000;
-    const LONGEST_PREFIX: usize = 1000;
-    // What cannot be parsed has no fields to offer.
-    let _ = members(object, |name, value| {
-        if paths.len() >= MOST_PATHS {
-        } else if value.starts_with('{') && prefix.len() + name.len() < LONGEST_PREFIX {
-            list_paths(value, &format!("{prefix}{name}."), paths);
-        } else {
-            paths.push(format!("{prefix}{name}"));
-        }
-    });
+fn not_an_object(line: &str, error: &serde_json::Error) -> Flaw {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let hint =
+        if line.trim() == "{" { "; put each on a line of its own, as `jq -c .` does" } else { "" };
+    Flaw::bad(format!("is not one JSON object: {cause} at byte {}{hint}", error.column()))
 }
 
-pub fn scalar(raw: Raw<'_>) -> Result<Scalar<'_>, Flaw> {
+/// The path and the value of every field that is not an object.
+fn fields(line: &str) -> (Vec<String>, Vec<Raw<'_>>) {
+    fn list<'a>(object: Raw<'a>, prefix: &str, fields: &mut Vec<(String, Raw<'a>)>) {
+        // Each path repeats its prefix, so without these a long name could multiply into gigabytes.
+        const MOST_FIELDS: usize = 10_000;
+        const LONGEST_PREFIX: usize = 1000;
+        // What cannot be parsed has no fields to offer.
+        let _ = members(object, |name, value| {
+            if value.starts_with('{') && prefix.len() + name.len() < LONGEST_PREFIX {
+                list(value, &format!("{prefix}{name}."), fields);
+            } else if fields.len() < MOST_FIELDS {
+                fields.push((format!("{prefix}{name}"), value));
+            }
+        });
+    }
+    let mut fields = Vec::new();
+    list(line, "", &mut fields);
+    fields.into_iter().unzip()
+}
+
+/// What a single value says. It is empty for `null`.
+#[inline]
+pub fn text(raw: Raw<'_>) -> Result<Cow<'_, str>, Flaw> {
     match raw.as_bytes().first() {
         Some(b'{' | b'[') => Err(Flaw::bad("is not a single value; name a field inside it")),
-        Some(b'n') => Ok(Scalar::Text("".into())),
-        Some(b'"') if !raw.contains('\\') => Ok(Scalar::Text(raw[1..raw.len() - 1].into())),
-        Some(b'"') => match serde_json::from_str::<String>(raw) {
-            Ok(text) => Ok(Scalar::Text(text.into())),
-            Err(_) => Err(Flaw::bad("has an escape that stands for no character")),
-        },
-        _ => Ok(Scalar::Literal(raw)),
+        Some(b'n') => Ok("".into()),
+        Some(b'"') if !raw.contains('\\') => Ok(raw[1..raw.len() - 1].into()),
+        Some(b'"') => serde_json::from_str(raw)
+            .map_err(|_| Flaw::bad("has an escape that stands for no character")),
+        _ => Ok(raw.into()),
     }
 }
 

@@ -1,9 +1,13 @@
-//! Lines with any line end, in a buffer that holds little more than one record.
+//! Lines with any line end. `BufRead::lines` knows no lone CR, has no limit, and cannot go back.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, BufRead, BufReader};
+use std::mem;
+
+use memchr::{memchr2, memrchr2};
 
 use super::bytes::{CHUNK, Stream};
 use super::live::Doubt;
+use crate::failure::{Failure, Result};
 use crate::limits::RECORD_BYTES;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
@@ -13,190 +17,136 @@ pub fn is_remark(line: &[u8]) -> bool {
     matches!(line.trim_ascii(), [] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..])
 }
 
-/// A cursor over records. A record is one line, until [`extend`](Self::extend) adds the next.
-pub struct Lines {
-    pub name: String,
-    pub doubt: Doubt,
-    stream: Stream,
-    /// How many bytes of the stream came before `buffer`.
-    passed: u64,
-    buffer: Vec<u8>,
-    filled: usize,
-    ended: bool,
-    /// Where the record starts in `buffer`. The offsets below count from there.
-    start: usize,
-    /// The end of the record's first line, and of its last. Both exclude the line end.
-    first_end: usize,
-    end: usize,
-    /// The numbers of the record's first and last lines.
-    first_line: u64,
-    line: u64,
-    /// The next line is the one at `start`.
-    again: bool,
-}
-
 /// Where a record starts.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Place {
     pub offset: u64,
-    line: u64,
+    pub line: u64,
+}
+
+/// A cursor over records. A record is one line, until [`extend`](Self::extend) adds the next.
+pub struct Lines {
+    pub name: String,
+    pub doubt: Doubt,
+    pub place: Place,
+    stream: BufReader<Stream>,
+    buffer: Vec<u8>,
+    /// Where the record starts in `buffer`, its length without the last line end, and its lines.
+    start: usize,
+    length: usize,
+    count: u64,
 }
 
 impl Lines {
-    pub fn new(name: String, stream: Stream, doubt: Doubt) -> Self {
-        let (buffer, passed, filled, ended, start, first_end, end, line) = Default::default();
-        let (first_line, again) = (1, true);
-        Self {
-            name,
-            doubt,
-            stream,
-            passed,
-            buffer,
-            filled,
-            ended,
-            start,
-            first_end,
-            end,
-            first_line,
-            line,
-            again,
-        }
-    }
-
-    pub fn place(&self) -> Place {
-        Place { offset: self.passed + self.start as u64, line: self.first_line }
-    }
-
-    /// Makes the next record the one at `place`: from a `stream` that starts there, or by reading on.
-    pub fn skip_to(&mut self, place: Place, stream: Option<Stream>) -> io::Result<()> {
-        if let Some(stream) = stream {
-            (self.stream, self.passed, self.filled, self.ended) = (stream, place.offset, 0, false);
-        }
-        while self.passed + (self.filled as u64) < place.offset {
-            self.start = self.filled;
-            self.fill()?.then_some(()).ok_or(ErrorKind::UnexpectedEof)?;
-        }
-        (self.start, self.first_line) = ((place.offset - self.passed) as usize, place.line);
-        self.unread();
-        Ok(())
-    }
-
-    /// Makes the next line the first of this record again.
-    pub fn unread(&mut self) {
-        (self.end, self.line, self.again) = (0, self.first_line - 1, true);
+    /// The lines of a `stream` that starts at `place`.
+    pub fn new(name: String, stream: Stream, place: Place, doubt: Doubt) -> Self {
+        let stream = BufReader::with_capacity(CHUNK, stream);
+        Self { name, doubt, place, stream, buffer: Vec::new(), start: 0, length: 0, count: 0 }
     }
 
     /// `file:line`, for a message.
     pub fn location(&self) -> String {
-        format!("{}:{}", self.name, self.first_line)
+        format!("{}:{}", self.name, self.place.line)
     }
 
     pub fn record(&self) -> &[u8] {
-        &self.buffer[self.start..self.start + self.end]
+        &self.buffer[self.start..][..self.length]
     }
 
     pub fn last_line(&self) -> &[u8] {
-        let record = self.record();
-        &record[memchr::memrchr2(b'\n', b'\r', record).map_or(0, |end| end + 1)..]
+        &self.record()[memrchr2(b'\n', b'\r', self.record()).map_or(0, |end| end + 1)..]
     }
 
-    /// The line on which the record starts, from 1.
-    pub fn number(&self) -> u64 {
-        self.first_line
+    /// Whether the next line may have to be read first.
+    pub fn may_wait(&self) -> bool {
+        let rest = self.buffer.get(self.start + self.length + b"\r\n".len()..);
+        rest.is_none_or(|rest| memchr2(b'\n', b'\r', rest).is_none())
     }
 
     /// Moves to the next line. False at the end of the input.
-    pub fn advance(&mut self) -> io::Result<bool> {
-        self.first_line = self.line + 1;
-        if !std::mem::take(&mut self.again) {
-            let next = self.after_line_end()?;
-            self.start += next;
-            self.end = 0;
-        }
-        let found = self.scan(0)?;
+    pub fn advance(&mut self) -> Result<bool> {
+        self.place.line += self.count;
+        let next = self.next_line()?;
+        self.pass(next);
+        self.unread();
+        let found = self.extend()?;
         // Not only on the first line: files are often joined end to end.
         if self.record().starts_with(BYTE_ORDER_MARK) {
-            self.start += BYTE_ORDER_MARK.len();
-            self.end -= BYTE_ORDER_MARK.len();
+            self.pass(BYTE_ORDER_MARK.len());
+            self.length -= BYTE_ORDER_MARK.len();
         }
-        self.first_end = self.end;
         Ok(found)
     }
 
     /// Adds the next line to the record, with the line end between them. False if there is none.
-    pub fn extend(&mut self) -> io::Result<bool> {
-        let next = self.after_line_end()?;
-        self.scan(next)
+    #[inline(always)]
+    pub fn extend(&mut self) -> Result<bool> {
+        let from = self.next_line()?;
+        let mut end = from;
+        loop {
+            let unseen = &self.buffer[self.start + end..];
+            let found = memchr2(b'\n', b'\r', unseen);
+            end += found.unwrap_or(unseen.len());
+            if end > RECORD_BYTES {
+                return Err(self.failure(io::Error::other(format!(
+                    "the record is longer than the limit of {} MiB; look for a quote that is never \
+                     closed, or for missing line ends",
+                    RECORD_BYTES >> 20
+                ))));
+            } else if found.is_some() || !self.fill()? {
+                let is_line = found.is_some() || end > from;
+                if is_line {
+                    (self.length, self.count) = (end, self.count + 1);
+                }
+                return Ok(is_line);
+            }
+        }
     }
 
     /// Cuts the record back to its first line, so that the others are read again.
     pub fn retreat(&mut self) {
-        (self.end, self.line) = (self.first_end, self.first_line);
+        (self.length, self.count) =
+            (memchr2(b'\n', b'\r', self.record()).unwrap_or(self.length), 1);
+    }
+
+    /// Makes the next line the first of this record again.
+    pub fn unread(&mut self) {
+        (self.length, self.count) = (0, 0);
+    }
+
+    fn pass(&mut self, bytes: usize) {
+        self.start += bytes;
+        self.place.offset += bytes as u64;
     }
 
     /// Only here do we look for the LF of a CRLF, so a line is never kept waiting for it.
-    fn after_line_end(&mut self) -> io::Result<usize> {
-        Ok(match self.byte(self.end)? {
-            None => self.end,
-            Some(b'\r') if self.byte(self.end + 1)? == Some(b'\n') => self.end + 2,
-            Some(_) => self.end + 1,
+    #[inline(always)]
+    fn next_line(&mut self) -> Result<usize> {
+        if self.buffer[self.start + self.length..] == *b"\r" && self.count > 0 {
+            self.fill()?;
+        }
+        Ok(match (self.count, &self.buffer[self.start + self.length..]) {
+            (0, _) | (_, []) => self.length,
+            (_, [b'\r', b'\n', ..]) => self.length + 2,
+            _ => self.length + 1,
         })
     }
 
-    fn byte(&mut self, offset: usize) -> io::Result<Option<u8>> {
-        let there = self.start + offset < self.filled || self.fill()?;
-        Ok(there.then(|| self.buffer[self.start + offset]))
-    }
-
-    /// Ends the record with the line that starts at `from`, if there is one.
-    fn scan(&mut self, from: usize) -> io::Result<bool> {
-        let mut end = from;
-        loop {
-            let unseen = &self.buffer[self.start + end..self.filled];
-            let found = memchr::memchr2(b'\n', b'\r', unseen);
-            end += found.unwrap_or(unseen.len());
-            if end > RECORD_BYTES {
-                return Err(io::Error::other(format!(
-                    "the record is longer than the limit of {} MiB; look for a quote that is never \
-                     closed, or for missing line ends",
-                    RECORD_BYTES >> 20
-                )));
-            }
-            if found.is_some() {
-                break;
-            }
-            if !self.fill()? {
-                if end == from {
-                    return Ok(false);
-                }
-                break;
-            }
-        }
-        self.end = end;
-        self.line += 1;
-        Ok(true)
-    }
-
     /// Reads once, taking whatever has arrived. False at the end of the input.
-    fn fill(&mut self) -> io::Result<bool> {
-        if self.ended {
-            return Ok(false);
-        }
-        if self.buffer.len() - self.filled < CHUNK {
-            self.buffer.copy_within(self.start..self.filled, 0);
-            self.passed += self.start as u64;
-            self.filled -= std::mem::take(&mut self.start);
-            self.buffer.resize(self.buffer.len().max(self.filled + CHUNK).max(2 * CHUNK), 0);
-        }
+    fn fill(&mut self) -> Result<bool> {
         self.doubt.warn_if_due();
-        let read = loop {
-            match self.stream.read(&mut self.buffer[self.filled..]) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                other => break other?,
-            }
-        };
-        self.filled += read;
-        self.ended = read == 0;
-        Ok(!self.ended)
+        self.buffer.drain(..mem::take(&mut self.start));
+        let read = self.stream.fill_buf().map(<[u8]>::len).map_err(|error| self.failure(error))?;
+        self.buffer.extend_from_slice(self.stream.buffer());
+        self.stream.consume(read);
+        if read == 0 {
+            // A file that grows now would give the rest of its last line as another.
+            *self.stream.get_mut() = Box::new(io::empty());
+        }
+        Ok(read > 0)
+    }
+
+    fn failure(&self, error: io::Error) -> Failure {
+        error.downcast().unwrap_or_else(|it| Failure::usage(format!("{}: {it}", self.location())))
     }
 }

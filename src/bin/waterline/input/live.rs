@@ -1,7 +1,7 @@
 //! Input that can keep us waiting, such as a pipe. It is read on a thread of its own, so that the
 //! wait can end with Ctrl-C, and need not be silent.
 
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -55,17 +55,16 @@ impl Live {
     ) -> io::Result<Self> {
         let (sender, chunks) = crossbeam_channel::bounded(4);
         thread::Builder::new().name("waterline-input".into()).spawn(move || {
-            let copied = open().and_then(|mut stream| {
-                let mut buffer = vec![0; CHUNK];
-                loop {
-                    match stream.read(&mut buffer) {
-                        Ok(read @ 1..) if sender.send(Ok(buffer[..read].into())).is_ok() => {}
-                        Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                        last => return last,
-                    }
+            let copy = |stream| {
+                let mut stream = BufReader::with_capacity(CHUNK, stream);
+                while !stream.fill_buf()?.is_empty()
+                    && sender.send(Ok(stream.buffer().into())).is_ok()
+                {
+                    stream.consume(stream.buffer().len());
                 }
-            });
-            copied.err().map(|error| sender.send(Err(error)))
+                Ok(())
+            };
+            open().and_then(copy).err().map(|error| sender.send(Err(error)))
         })?;
         Ok(Self { chunks, chunk: Cursor::default(), doubt, ended: false })
     }

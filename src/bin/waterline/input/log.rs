@@ -1,21 +1,22 @@
 //! One log being read, record by record.
 
-use std::io;
+use std::io::{self, Read};
+use std::path::Path;
 
 use super::bytes::{self, Decoded, Stream};
 use super::decoder::{Decoder, Learnt};
-use super::header::{self, Found};
+use super::fields::Fields;
+use super::layout::{self, Layout};
 use super::lines::{Lines, Place, is_remark};
 use super::live::Doubt;
 use super::table::Table;
-use super::{Column, Event, Problem, Syntax, file};
+use super::{Column, Syntax, file};
 use crate::failure::{Failure, Result};
-use crate::text::printable;
 
 pub struct Log {
-    lines: Lines,
+    pub lines: Lines,
     /// Unless it is JSON Lines, or empty.
-    pub table: Option<Table>,
+    table: Option<Table>,
     pub decoder: Decoder,
     /// Not even a header. A quiet hour of JSON Lines looks like this, so it is no mistake.
     pub empty: bool,
@@ -31,27 +32,28 @@ pub struct Position {
 }
 
 impl Log {
-    /// Reads `stream` as far as its header.
+    /// Reads the stream that `open` gives as far as its header.
     pub fn new(
         name: String,
-        stream: Stream,
-        doubt: Doubt,
+        open: impl FnOnce(&Doubt) -> io::Result<Stream>,
         syntax: &Syntax,
         columns: &[Column],
     ) -> Result<Self> {
-        let Decoded { stream, charset, plain } = bytes::decode(stream, syntax.encoding)
-            .map_err(|error| file::unreadable(&name, error))?;
-        let (mut lines, mut decoder) =
-            (Lines::new(name, stream, doubt), Decoder::new(syntax, columns.into()));
+        let (doubt, mut decoder) = (Doubt::default(), Decoder::new(syntax, columns.into()));
+        let decoded = open(&doubt).and_then(|stream| bytes::decode(stream, syntax.encoding));
+        let Decoded { stream, charset, plain } =
+            decoded.map_err(|it| file::unreadable(&name, it))?;
+        let mut lines = Lines::new(name, stream, Place { offset: 0, line: 1 }, doubt);
         decoder.learnt.charset = charset;
-        let found = header::find(&mut lines, columns, syntax, &mut decoder.learnt.skipped)?;
+        let layout = layout::find(&mut lines, columns, syntax, &mut decoder.learnt.skipped)?;
         lines.doubt.set(None);
-        let (mut table, empty) = (None, matches!(found, Found::Nothing));
-        if let Found::Header(header) = found {
+        let (mut table, empty) = (None, matches!(layout, Layout::Empty));
+        if let Layout::Table(header) = layout {
+            if let Some(why) = header.duplicate() {
+                return Err(Failure::usage(format!("{}: {why}", lines.location())));
+            }
             decoder.learnt.columns.clone_from(&header.columns);
-            let made = Table::new(header, (!syntax.no_header).then(|| lines.record()));
-            table =
-                Some(made.map_err(|why| Failure::usage(format!("{}: {why}", lines.location())))?);
+            table = Some(Table::new(header, (!syntax.no_header).then(|| lines.record().into())));
         }
         match &mut table {
             Some(table) if !syntax.no_header => table.warn_of_swallowed_rows(&lines, &syntax.times),
@@ -60,88 +62,71 @@ impl Log {
         Ok(Self { lines, table, decoder, empty, plain })
     }
 
-    pub fn name(&self) -> &str {
-        &self.lines.name
-    }
-
-    /// Moves to the next event. False at the end.
+    /// Reads the next event into the decoder. False at the end.
     pub fn advance(&mut self) -> Result<bool> {
-        let first = !self.decoder.learnt.any_event;
-        loop {
-            let mut problem = match self.read() {
+        let Self { lines, table, decoder, .. } = self;
+        let doubts = |it: &Decoder| (it.learnt.any_event, it.learnt.json.absent.len());
+        let before = doubts(decoder);
+        while lines.advance()? {
+            let read = match table {
+                Some(table) => {
+                    let split = table.split(lines, &decoder.syntax.times)?;
+                    decoder.read_record(table, split, lines.record())
+                }
+                None if is_remark(lines.record()) => continue,
+                None => decoder.read_json(lines.record()).map(|()| true),
+            };
+            match read {
                 Ok(true) => {
-                    if first {
-                        self.lines.doubt.set(None);
-                        self.doubt_amounts();
+                    // An amount that no row has had is the only doubt that outlasts a good row.
+                    if doubts(decoder) != before {
+                        lines.doubt.set(decoder.absent(&lines.name).map(|why| why + ", so far"));
                     }
+                    decoder.event.origin.number = lines.place.line;
                     return Ok(true);
                 }
-                Ok(false) => return self.decoder.finish().map(|()| false),
-                Err(problem) => problem,
-            };
-            // Only a row that cannot be read is looked at as a header, so good rows pay nothing.
-            if let Some(table) = self.table.as_ref().filter(|_| problem.skippable()) {
-                match table.is_header(self.lines.record(), &self.decoder.learnt.columns) {
-                    Ok(true) => continue,
-                    Ok(false) => {}
-                    Err(worse) => problem = worse,
-                }
+                Ok(false) => continue,
+                Err(flaw) => decoder.skip(flaw, || lines.location(), lines.record())?,
             }
-            self.decoder.skip(problem, || self.lines.location(), self.lines.record())?;
-            if first {
-                self.lines.doubt.set(self.decoder.learnt.skipped.doubt());
+            if !decoder.learnt.any_event {
+                lines.doubt.set(decoder.learnt.skipped.doubt());
             }
         }
+        decoder.finish().map(|()| false)
     }
 
-    /// An amount that no row has had is the only doubt that outlasts a good row.
-    fn doubt_amounts(&self) {
-        let absent = self.decoder.absent();
-        self.lines.doubt.set(absent.map(|why| format!("{}: {why}, so far", self.name())));
+    /// The delimiter, and the header as `--late` has it.
+    pub fn form(&self) -> Option<(u8, Option<Vec<u8>>)> {
+        let (table, delimiter) = self.table.as_ref().map(|it| (it, it.header.delimiter))?;
+        let guarded = |header| table.guarded(&Fields::of_line(delimiter, header), header);
+        Some((delimiter, table.written.as_deref().map(guarded)))
     }
 
-    fn read(&mut self) -> Result<bool, Problem> {
-        let Self { lines, decoder, .. } = self;
-        while lines.advance()? {
-            if let Some(table) = &mut self.table {
-                if table.split(lines, &decoder.syntax.times)? {
-                    return decoder.read_cells(table, lines.record()).map(|()| true);
-                }
-            } else if !is_remark(lines.record()) {
-                let absent = decoder.learnt.json.absent.len();
-                let read = decoder.read_json(lines.record());
-                if decoder.learnt.json.absent.len() < absent {
-                    self.doubt_amounts();
-                }
-                return read.map(|()| true);
-            }
-        }
-        Ok(false)
-    }
-
-    pub fn event(&self) -> Event<'_> {
-        self.decoder.event(self.lines.record(), self.table.as_ref(), self.lines.number())
+    /// The row as it was written, without its line end, and with no cell that is a formula.
+    pub fn text(&self) -> Vec<u8> {
+        let row = self.lines.record();
+        self.table.as_ref().map_or_else(|| row.into(), |table| table.guarded(&table.fields, row))
     }
 
     pub fn position(&self) -> Position {
         let width = self.table.as_ref().and_then(|table| table.width);
-        Position { place: self.lines.place(), learnt: self.decoder.learnt.clone(), width }
+        Position { place: self.lines.place, learnt: self.decoder.learnt.clone(), width }
     }
 
-    /// Makes the next event the one at `position`. `seek` opens the file again at an offset.
+    /// Makes the next event the one at `position`. Only a plain file need not be read again up to it.
     pub fn resume(
         &mut self,
-        position: Position,
-        seek: impl FnOnce(u64) -> io::Result<Stream>,
+        path: &Path,
+        Position { place, learnt, width }: Position,
     ) -> io::Result<()> {
-        let Position { place, learnt, width } = position;
-        self.decoder.learnt = learnt;
+        let (name, doubt) = (self.lines.name.clone(), Doubt::default());
+        let mut stream = file::open_log(path, if self.plain { place.offset } else { 0 }, &doubt)?;
+        if !self.plain {
+            stream = bytes::decode(stream, self.decoder.syntax.encoding)?.stream;
+            io::copy(&mut stream.by_ref().take(place.offset), &mut io::sink())?;
+        }
+        (self.lines, self.decoder.learnt) = (Lines::new(name, stream, place, doubt), learnt);
         self.table.iter_mut().for_each(|table| table.width = width);
-        self.lines.skip_to(place, self.plain.then(|| seek(place.offset)).transpose()?)
-    }
-
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        let empty = self.empty.then(|| format!("{} is empty.", printable(self.name())));
-        empty.into_iter().chain(self.decoder.notes())
+        Ok(())
     }
 }

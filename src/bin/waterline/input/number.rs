@@ -1,34 +1,26 @@
 //! Numbers as people write them, with either decimal mark and with thousands set apart.
 
 use bigdecimal::BigDecimal;
+use serde::{Deserialize, Serialize};
 
 use super::Flaw;
 use crate::decimal::Decimal;
 use crate::limits::DIGITS;
 
 /// What stands before the fraction. The other mark may then set thousands apart.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Mark {
     Point,
     Comma,
 }
 
 /// Why text is not a [`Decimal`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Unreadable {
+    #[error("is not a number")]
     Syntax,
+    #[error("needs more than the limit of {DIGITS} digits")]
     TooManyDigits,
-}
-
-impl From<Unreadable> for Flaw {
-    fn from(cause: Unreadable) -> Self {
-        Self::bad(match cause {
-            Unreadable::Syntax => "is not a number".into(),
-            Unreadable::TooManyDigits => format!("needs more than the limit of {DIGITS} digits"),
-        })
-    }
 }
 
 /// Reads a value of a column. Unless a mark is `given`, the first value that is legal with only one
@@ -41,7 +33,7 @@ pub fn amount(
 ) -> Result<Decimal, Flaw> {
     const WAY_OUT: &str = "say which with `--decimal point` or `--decimal comma`";
     if !text.bytes().any(|byte| matches!(byte, b'.' | b',')) {
-        return Ok(parse(text, Mark::Point)?);
+        return parse(text, Mark::Point).map_err(Flaw::bad);
     }
     if let Some(mark) = given.or(*settled) {
         let other = if mark == Mark::Point { Mark::Comma } else { Mark::Point };
@@ -52,7 +44,7 @@ pub fn amount(
             (Unreadable::Syntax, Ok(_), None) => Flaw::ambiguous(format!(
                 "does not have the same decimal mark as the rows above; {WAY_OUT}"
             )),
-            _ => cause.into(),
+            _ => Flaw::bad(cause),
         });
     }
     let (number, mark) = match (parse(text, Mark::Point), parse(text, Mark::Comma)) {
@@ -61,7 +53,7 @@ pub fn amount(
         }
         (Ok(number), _) => (number, Mark::Point),
         (_, Ok(number)) => (number, Mark::Comma),
-        (Err(Unreadable::Syntax), Err(cause)) | (Err(cause), _) => return Err(cause.into()),
+        (Err(Unreadable::Syntax), Err(cause)) | (Err(cause), _) => return Err(Flaw::bad(cause)),
     };
     *settled = Some(mark);
     Ok(number)

@@ -1,9 +1,11 @@
 //! `--time-format`: a `strptime` pattern, with checks for the mistakes that `strptime` lets through.
 
 use jiff::civil::DateTime;
-use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::strtime::{self, BrokenDownTime};
+use jiff::tz::{Offset, TimeZone};
 
 use super::Flaw;
+use super::zone::{EPOCH, Local};
 
 /// A literal `%` is hidden as NUL, which no argument can contain.
 const SHORTHANDS: [(&str, &str); 6] = [
@@ -81,9 +83,7 @@ fn digits_of(flags: &str, directive: char) -> &'static str {
         ('Y' | 'G', _) => "0000",
         ('j', _) => "^00",
         ('m' | 'd' | 'e' | 'H' | 'k' | 'I' | 'l' | 'M' | 'S', "-") => "-0",
-        ('y' | 'g' | 'm' | 'd' | 'e' | 'H' | 'k' | 'I' | 'l' | 'M' | 'S' | 'U' | 'V' | 'W', _) => {
-            "^0"
-        }
+        _ if "ygmdeHkIlMSUVW".contains(directive) => "^0",
         ('f' | 'N' | 's' | 'u' | 'w', "") => "0",
         ('z', ":") => " 0 0",
         ('f' | 'z', _) => " 0",
@@ -92,33 +92,43 @@ fn digits_of(flags: &str, directive: char) -> &'static str {
 }
 
 impl Pattern {
-    /// The parts of `text`, if it can be read only one way and they agree.
-    pub fn read(&self, text: &str) -> Result<BrokenDownTime, Flaw> {
-        if let Some(Ok(parsed)) =
-            self.twelve_hours.as_ref().map(|it| BrokenDownTime::parse(it, text))
-        {
-            return self.checked(parsed, text);
-        }
-        let parsed = BrokenDownTime::parse(&self.text, text).map_err(mismatch)?;
-        // It was written as 0 or as 13 to 23, and `strptime` has turned 13 AM into 1.
-        if self.twelve_hours.is_some() && matches!(parsed.hour(), Some(1..12)) {
+    /// jiff's own conversions would drop the fraction after `%s`, and guess at a repeated hour.
+    pub fn read(&self, text: &str) -> Result<Local, Flaw> {
+        let mismatch = |error| Flaw::bad(format!("does not fit `--time-format`: {error}"));
+        let (parsed, as_24_hours) =
+            match self.twelve_hours.as_ref().map(|it| strtime::parse(it, text)) {
+                Some(Ok(parsed)) => (parsed, false),
+                refused => (strtime::parse(&self.text, text).map_err(mismatch)?, refused.is_some()),
+            };
+        let short = |year: i16| (0..100).contains(&year) && !text.contains(&format!("{year:04}"));
+        // `%I` refuses only 0 and 13 to 23, so `strptime` has made this hour of 13 AM or later.
+        if as_24_hours && matches!(parsed.hour(), Some(1..12)) {
             return Err(Flaw::bad("has AM with an hour after noon"));
-        }
-        self.checked(parsed, text)
-    }
-
-    fn checked(&self, parsed: BrokenDownTime, text: &str) -> Result<BrokenDownTime, Flaw> {
-        let short = |year: &i16| (0..100).contains(year) && !text.contains(&format!("{year:04}"));
-        Err(Flaw::bad(if self.has_another_reading(&parsed, text) {
-            "can be read two ways by `--time-format`; numbers with nothing between them need their \
-             leading zeros"
-        } else if parsed.year().as_ref().is_some_and(short) {
-            "has a year of two digits; in `--time-format` that is %y"
+        } else if self.has_another_reading(&parsed, text) {
+            return Err(Flaw::bad(
+                "can be read two ways by `--time-format`; numbers with nothing between them need \
+                 their leading zeros",
+            ));
+        } else if parsed.year().is_some_and(short) {
+            return Err(Flaw::bad("has a year of two digits; in `--time-format` that is %y"));
         } else if contradicts_itself(&parsed) {
-            "gives its date or time twice, and the two disagree"
+            return Err(Flaw::bad("gives its date or time twice, and the two disagree"));
+        }
+        let zone = parsed.iana_time_zone().map(TimeZone::get).transpose().map_err(mismatch)?;
+        if zone.is_some() && parsed.offset().is_some() {
+            parsed.to_zoned_datetime().map_err(mismatch)?;
+        }
+        let mut offset = parsed.offset().map(Offset::seconds);
+        let nanos = if let Some(whole) = parsed.timestamp() {
+            let sign = if whole.as_second() < 0 || text.starts_with("-0") { -1 } else { 1 };
+            let fraction = sign * i128::from(parsed.subsec_nanosecond().unwrap_or(0));
+            offset = Some(0);
+            whole.as_nanosecond() + fraction
         } else {
-            return Ok(parsed);
-        }))
+            parsed.to_datetime().map_err(mismatch)?.duration_since(EPOCH).as_nanos()
+        };
+        let (millis, date_only) = (nanos.div_euclid(1_000_000) as i64, parsed.hour().is_none());
+        Ok(Local { millis, date_only, offset, zone })
     }
 
     /// `strptime` takes as many digits as there are, so with `%H%M` it reads 130 as 13:00. Where a
@@ -156,14 +166,10 @@ fn contradicts_itself(parsed: &BrokenDownTime) -> bool {
         given.is_some_and(|given| time.strftime(directive).to_string().parse() != Ok(given))
     };
     let apart = parsed.timestamp().map_or(0, |epoch| {
-        let offset = parsed.offset().unwrap_or(jiff::tz::Offset::UTC);
+        let offset = parsed.offset().unwrap_or(Offset::UTC);
         time.duration_since(offset.to_datetime(epoch)).as_mins().abs()
     });
     // Without an offset and a time of day, only the date can be compared, and only roughly.
     let slack = if parsed.offset().and(parsed.minute()).is_some() { 0 } else { 48 * 60 };
     apart > slack || counted.into_iter().chain([("%m", parsed.month().map(i16::from))]).any(differs)
-}
-
-pub fn mismatch(error: jiff::Error) -> Flaw {
-    Flaw::bad(format!("does not fit `--time-format`: {error}"))
 }

@@ -1,7 +1,7 @@
 //! Event times: decides what instant a value means, or says why it cannot.
 
-use jiff::civil::{Date, DateTime};
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use waterline::Timestamp;
 
@@ -9,10 +9,9 @@ use super::Flaw;
 use super::calendar::{self, Written};
 use super::epoch::{EpochUnit, Epochs};
 use super::number::{self, Mark};
-use super::pattern::{self, Pattern, mismatch};
+use super::pattern::{self, Pattern};
+use super::zone::{self, EPOCH, Local, RepeatedHour};
 use crate::millis::DAY;
-
-const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 
 /// How to read the time column.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -20,7 +19,7 @@ const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 #[command(group = clap::ArgGroup::new("zoned").args(["timezone", "time_format"]).multiple(true))]
 pub struct TimeOptions {
     /// The zone of calendar windows and of times with no offset, such as Europe/Paris or +05:30 [default: UTC]
-    #[arg(long, value_name = "ZONE", value_parser = zone, allow_hyphen_values = true)]
+    #[arg(long, value_name = "ZONE", value_parser = zone::parse, allow_hyphen_values = true)]
     pub timezone: Option<TimeZone>,
 
     /// Which is meant by a local time that happens twice as the clocks go back
@@ -45,21 +44,6 @@ pub struct TimeOptions {
 pub enum DateOrder {
     Dmy,
     Mdy,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum RepeatedHour {
-    Earlier,
-    Later,
-}
-
-fn zone(text: &str) -> Result<TimeZone, String> {
-    match calendar::parse_offset(text).map(Offset::from_seconds) {
-        Some(Ok(offset)) => Ok(TimeZone::fixed(offset)),
-        _ => TimeZone::get(text).map_err(|_| {
-            "use an IANA name such as America/New_York, or an offset such as +02:00".into()
-        }),
-    }
 }
 
 /// Whether a value is surely a time and not the name of a column.
@@ -91,21 +75,14 @@ impl Times {
     }
 
     fn date(&mut self, text: &str, options: &TimeOptions) -> Result<Option<Timestamp>, Flaw> {
-        if let Some(pattern) = &options.time_format {
-            return options.parse_with(pattern, text).map(Some);
-        }
-        let Some(written) = calendar::parse(text) else { return Ok(None) };
-        let midnight = self.midnight(&written, options.date_order)?;
-        let Written { weekday, millis_of_day, offset_seconds, zone, .. } = written;
-        // 1970 began on a Thursday.
-        if weekday.is_some_and(|day| day as i64 != (midnight / DAY as i64 + 3).rem_euclid(7)) {
-            return Err(Flaw::bad("names a weekday on which that date does not fall"));
-        }
-        let (local, zone) = (
-            midnight + i64::from(millis_of_day.unwrap_or(0)),
-            zone.and_then(|it| TimeZone::get(it).ok()),
-        );
-        options.instant(local, millis_of_day.is_none(), offset_seconds, zone).map(Some)
+        let local = if let Some(pattern) = &options.time_format {
+            pattern.read(text)?
+        } else if let Some(written) = calendar::parse(text) {
+            self.local(&written, options.date_order)?
+        } else {
+            return Ok(None);
+        };
+        local.instant(options.timezone.as_ref(), options.repeated_hour).map(Some)
     }
 
     fn epoch(&mut self, text: &str, options: &TimeOptions) -> Result<Timestamp, Flaw> {
@@ -130,24 +107,30 @@ impl Times {
         self.epochs.read(&number, text, options.epoch_unit)
     }
 
-    fn midnight(&mut self, written: &Written, given: Option<DateOrder>) -> Result<i64, Flaw> {
-        let (first, second) = written.month_day;
-        let day_first = !written.month_known
-            && given.map_or_else(|| self.order(first, second), Ok)? == DateOrder::Dmy;
-        let (month, day) = if day_first { (second, first) } else { (first, second) };
-        if let Some((_, midnight)) =
-            self.last_date.filter(|last| last.0 == (written.year, month, day))
+    fn local(&mut self, written: &Written, given: Option<DateOrder>) -> Result<Local, Flaw> {
+        let Written { year, month_day: (first, second), month_known, millis_of_day, .. } = *written;
+        let day_first =
+            !month_known && given.map_or_else(|| self.order(first, second), Ok)? == DateOrder::Dmy;
+        let date = if day_first { (year, second, first) } else { (year, first, second) };
+        let midnight = match self.last_date {
+            Some((last, midnight)) if last == date => midnight,
+            _ => {
+                let hint =
+                    if !month_known && given.is_some() { "; check `--date-order`" } else { "" };
+                // A year has at most four digits, and the others two.
+                let day = Date::new(year as i16, date.1 as i8, date.2 as i8)
+                    .map_err(|_| Flaw::bad(format!("is not a date on the calendar{hint}")))?;
+                self.last_date.insert((date, day.duration_since(EPOCH.date()).as_secs() * 1000)).1
+            }
+        };
+        // 1970 began on a Thursday.
+        if written.weekday.is_some_and(|it| it as i64 != (midnight / DAY as i64 + 3).rem_euclid(7))
         {
-            return Ok(midnight);
+            return Err(Flaw::bad("names a weekday on which that date does not fall"));
         }
-        // The scanner takes at most four digits for a year and two for the others.
-        let date = Date::new(written.year as i16, month as i8, day as i8).map_err(|_| {
-            let ordered = !written.month_known && given.is_some();
-            let hint = if ordered { "; check `--date-order`" } else { "" };
-            Flaw::bad(format!("is not a date on the calendar{hint}"))
-        })?;
-        let midnight = date.duration_since(EPOCH.date()).as_secs() * 1000;
-        Ok(self.last_date.insert(((written.year, month, day), midnight)).1)
+        let (millis, offset) =
+            (midnight + i64::from(millis_of_day.unwrap_or(0)), written.offset_seconds);
+        Ok(Local { millis, date_only: millis_of_day.is_none(), offset, zone: None })
     }
 
     fn order(&mut self, first: i32, second: i32) -> Result<DateOrder, Flaw> {
@@ -181,71 +164,4 @@ impl TimeOptions {
             || looks_like_time(text)
             || described && Times::default().parse(text, self).is_ok()
     }
-
-    /// jiff's own conversions would drop the fraction after `%s`, and guess at a repeated hour.
-    fn parse_with(&self, pattern: &Pattern, text: &str) -> Result<Timestamp, Flaw> {
-        let parsed = pattern.read(text)?;
-        let zone = parsed.iana_time_zone().map(TimeZone::get).transpose().map_err(mismatch)?;
-        let offset = parsed.offset().map(Offset::seconds);
-        let floor = |nanos: i128| nanos.div_euclid(1_000_000) as i64;
-        if let Some(whole) = parsed.timestamp() {
-            let sign = if whole.as_second() < 0 || text.starts_with("-0") { -1 } else { 1 };
-            let fraction = sign * i128::from(parsed.subsec_nanosecond().unwrap_or(0));
-            return in_zone(floor(whole.as_nanosecond() + fraction), offset, zone);
-        }
-        let local = parsed.to_datetime().map_err(mismatch)?.duration_since(EPOCH);
-        self.instant(floor(local.as_nanos()), parsed.hour().is_none(), offset, zone)
-    }
-
-    /// The instant at which clocks show `local`: in the time's own offset or zone, or in `--timezone`.
-    #[inline]
-    fn instant(
-        &self,
-        local: i64,
-        date_only: bool,
-        offset: Option<i32>,
-        zone: Option<TimeZone>,
-    ) -> Result<Timestamp, Flaw> {
-        let seconds = match (offset, zone.as_ref().or(self.timezone.as_ref())) {
-            (None, Some(zone)) => self.offset_in(zone, local, date_only)?.seconds(),
-            _ => offset.unwrap_or(0),
-        };
-        in_zone(local - i64::from(seconds) * 1000, offset, zone)
-    }
-
-    fn offset_in(&self, zone: &TimeZone, local: i64, date_only: bool) -> Result<Offset, Flaw> {
-        let local = EPOCH.saturating_add(jiff::SignedDuration::from_millis(local));
-        match (zone.to_ambiguous_timestamp(local).offset(), self.repeated_hour) {
-            (AmbiguousOffset::Unambiguous { offset }, _)
-            | (AmbiguousOffset::Fold { before: offset, .. }, Some(RepeatedHour::Earlier))
-            | (AmbiguousOffset::Fold { after: offset, .. }, Some(RepeatedHour::Later)) => {
-                Ok(offset)
-            }
-            // A day starts at its first instant, also where midnight is skipped or repeated.
-            (AmbiguousOffset::Fold { before, .. } | AmbiguousOffset::Gap { before, .. }, _)
-                if date_only =>
-            {
-                Ok(before)
-            }
-            (AmbiguousOffset::Fold { .. }, None) => Err(Flaw::ambiguous(
-                "happens twice in that zone, as the clocks go back; say which with \
-                 `--repeated-hour earlier` or `--repeated-hour later`",
-            )),
-            (AmbiguousOffset::Gap { .. }, _) => Err(Flaw::bad(
-                "never happens in that zone, as the clocks go forward; check `--timezone`",
-            )),
-        }
-    }
-}
-
-/// An instant, unless it was written with an offset and a zone that disagree.
-#[inline]
-fn in_zone(millis: i64, offset: Option<i32>, zone: Option<TimeZone>) -> Result<Timestamp, Flaw> {
-    if let Some((offset, zone)) = offset.zip(zone)
-        && jiff::Timestamp::from_millisecond(millis)
-            .is_ok_and(|at| zone.to_offset(at).seconds() != offset)
-    {
-        return Err(Flaw::bad("has an offset that its zone does not have at that time"));
-    }
-    Ok(Timestamp::from_millis(millis))
 }

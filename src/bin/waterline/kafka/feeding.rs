@@ -9,78 +9,51 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use waterline::Timestamp;
-use waterline::executor::{Feed, Handle, Job, SourceOptions, Stream};
+use waterline::executor::{Handle, Job};
 use waterline::kafka::{self, Decoded, KafkaHandle, KafkaSource, Status};
-use waterline::source::BoundedOutOfOrderness;
 
-use super::topic::{Topic, decode, note_outage, worded};
+use super::topic::{Topic, decode, note_outage};
 use crate::failure::{Failure, Result, note};
-use crate::input::{Decoder, Learnt};
-use crate::interrupt;
-use crate::progress::Progress;
-use crate::run::reading::{Origin, Reader, Reading, Recorder, SOURCE, Seen};
+use crate::input::{Column, Decoder, Learnt, Syntax};
+use crate::run::reading::{Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
 use crate::run::record::Record;
-use crate::text::counted;
+use crate::{interrupt, partitions};
 
 /// How often to look for Ctrl-C, an outage, a checkpoint that is due, and the end.
 const WATCH: Duration = Duration::from_millis(10);
 
-struct TopicOrigin(Topic, Decoder);
-
 impl Topic {
-    pub fn origin(self, decoder: Decoder) -> Box<dyn Origin> {
-        Box::new(TopicOrigin(self, decoder))
-    }
-}
-
-impl Origin for TopicOrigin {
-    fn name(&self) -> String {
-        self.0.name()
-    }
-
-    fn header(&self) -> Result<Option<Vec<u8>>> {
-        Ok(None)
-    }
-
-    fn progress(&self) -> Option<Progress> {
-        None
-    }
-
-    fn attach(
-        self: Box<Self>,
+    /// Adds the topic to `job`, from where its checkpoint left it.
+    pub fn attach(
+        self,
+        syntax: &Syntax,
+        columns: Vec<Column>,
         job: &mut Job,
         reading: Reading,
-    ) -> Result<(Stream<Record>, Reader)> {
-        let (Self(topic, mut decoder), options) = (*self, reading.source_options());
+    ) -> Result<Input> {
+        let mut decoder = Decoder::new(syntax, columns);
+        let (options, keeper, record_time) =
+            (reading.source_options(), keeper(job), self.record_time);
         let Reading { bound, mut recorder, idle_timeout, checkpoint_every, .. } = reading;
-        let (generator, plain) = (BoundedOutOfOrderness::ascending(), SourceOptions::new());
-        let (keeper, _) = job.saved_source("position", generator, plain);
         if let Some(saved) = keeper.position() {
             (decoder.learnt, recorder) = saved;
         }
-        let record_time = topic.record_time;
-        let decoding =
-            Arc::new(Mutex::new(Decoding { decoder, recorder, record_time, last: None }));
+        let decoding = Arc::new(Mutex::new(Decoding { decoder, recorder, last: None }));
         let theirs = decoding.clone();
-        let decode = move |record: &kafka::Record<'_>| lock(&theirs).record(record);
-        let added = job.kafka_source(SOURCE, &topic.topics, bound, options, decode);
-        let (source, records) = added.map_err(|error| worded(&error))?;
-        let watcher = Watcher {
-            kafka: source.handle(),
-            name: topic.name(),
-            decoding,
-            keeper,
-            checkpoint_every,
-            waits_for_silent: idle_timeout.is_none(),
-        };
-        Ok((records, Box::new(|handle| watcher.run(source, handle))))
+        let decode = move |record: &kafka::Record<'_>| lock(&theirs).record(record, record_time);
+        let added = job.kafka_source(SOURCE, &self.topics, bound, options, decode);
+        let (source, records) = added.map_err(|error| Failure::kafka(&error))?;
+        let (kafka, name, waits_for_silent) =
+            (source.handle(), self.name(), idle_timeout.is_none());
+        let watcher = Watcher { kafka, name, decoding, keeper, checkpoint_every, waits_for_silent };
+        let reader = Box::new(|handle: &_| watcher.run(source, handle));
+        Ok(Input { name: self.name(), header: Ok(None), records, reader })
     }
 }
 
 struct Decoding {
     decoder: Decoder,
     recorder: Recorder,
-    record_time: bool,
     /// The partition and offset of the last record, which may not have been pushed yet.
     last: Option<(String, i32, i64)>,
 }
@@ -90,19 +63,16 @@ fn lock(decoding: &Mutex<Decoding>) -> MutexGuard<'_, Decoding> {
 }
 
 impl Decoding {
-    fn record(&mut self, record: &kafka::Record<'_>) -> Decoded<Record> {
+    fn record(&mut self, record: &kafka::Record<'_>, record_time: bool) -> Decoded<Record> {
         let (topic, partition, offset) = self.last.get_or_insert_default();
         record.partition().topic().clone_into(topic);
         (*partition, *offset) = (record.partition().partition(), record.offset());
 
-        let Some(event) = decode(&mut self.decoder, record, self.record_time)? else {
-            return Ok(None);
-        };
-        let mut record = self.recorder.record(&event);
+        let Some(event) = decode(&mut self.decoder, record, record_time)? else { return Ok(None) };
         // `--late` has one line for each, and JSON takes a space wherever it takes a line end.
-        let text = record.text.iter_mut().flatten();
-        text.filter(|byte| matches!(byte, b'\n' | b'\r')).for_each(|byte| *byte = b' ');
-        Ok(Some((record, event.time)))
+        let json = record.value().unwrap_or_default().trim_ascii().iter();
+        let text = || json.map(|&byte| if b"\r\n".contains(&byte) { b' ' } else { byte }).collect();
+        Ok(Some((self.recorder.record(event, text), event.time)))
     }
 
     fn is_pushed(&self, kafka: &KafkaHandle) -> bool {
@@ -121,7 +91,7 @@ struct Watcher {
     kafka: KafkaHandle,
     name: String,
     decoding: Arc<Mutex<Decoding>>,
-    keeper: Feed<(), BoundedOutOfOrderness, (Learnt, Recorder)>,
+    keeper: Keeper<(Learnt, Recorder)>,
     checkpoint_every: Option<Duration>,
     /// There is no idle timeout, and the user has yet to be told of an empty partition.
     waits_for_silent: bool,
@@ -136,8 +106,7 @@ impl Watcher {
             let decoding = lock(&self.decoding);
             self.keeper.set_position(decoding.saved());
             decoding.decoder.finish()?;
-            let absent = decoding.decoder.absent();
-            absent.map_or(Ok(()), |why| Err(Failure::usage(format!("{}: {why}", self.name))))
+            decoding.decoder.absent(&self.name).map_or(Ok(()), |why| Err(Failure::Usage(why)))
         });
         match watched {
             Ok(()) => self.keeper.close(),
@@ -152,8 +121,8 @@ impl Watcher {
         let (behind, outliers) =
             job.transform_stats(source).map_or((0, 0), |it| (it.late_events, it.outliers));
         let decoding = lock(&self.decoding);
-        let kept = || format!("Kept {} from moving the watermark.", counted(outliers, "outlier"));
-        let notes = decoding.decoder.notes().chain((outliers > 0).then(kept));
+        let notes =
+            decoding.decoder.notes().chain((outliers > 0).then(|| partitions::kept(outliers)));
         decoding.recorder.seen(behind, notes.collect())
     }
 
@@ -162,8 +131,8 @@ impl Watcher {
         let (mut saved_at, mut was_out) = (Instant::now(), false);
         while !reading.is_finished() {
             let interrupted = interrupt::requested();
-            if self.checkpoint_every.is_some_and(|every| interrupted || saved_at.elapsed() >= every)
-            {
+            let is_due = |every| interrupted || saved_at.elapsed() >= every;
+            if self.checkpoint_every.is_some_and(is_due) {
                 self.checkpoint(reading, job)?;
                 saved_at = Instant::now();
             }

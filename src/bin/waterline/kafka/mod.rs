@@ -5,12 +5,13 @@
 mod feeding;
 #[cfg(feature = "kafka")]
 mod surveying;
-#[cfg_attr(not(feature = "kafka"), path = "unavailable.rs")]
+#[cfg(feature = "kafka")]
 mod topic;
 
 use std::path::PathBuf;
 
-pub use self::topic::{Topic, failure};
+#[cfg(feature = "kafka")]
+pub use self::topic::Topic;
 use crate::failure::{Failure, Result};
 use crate::partitions::PartitionOptions;
 
@@ -54,5 +55,23 @@ impl KafkaOptions {
             return Topic::new(address, self).map(Some);
         };
         Err(Failure::usage(mistake))
+    }
+}
+
+/// A build that cannot read Kafka has none.
+#[cfg(not(feature = "kafka"))]
+pub enum Topic {}
+
+#[cfg(not(feature = "kafka"))]
+impl Topic {
+    fn new(_: &str, _: &KafkaOptions) -> Result<Self> {
+        Err(Failure::usage(
+            "this build cannot read Kafka; install it again with `--features cli,kafka`, which \
+             needs a C compiler and OpenSSL's headers",
+        ))
+    }
+
+    pub fn name(&self) -> String {
+        match *self {}
     }
 }

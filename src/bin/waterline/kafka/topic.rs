@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use waterline::executor::BoxError;
-use waterline::kafka::{KafkaError, KafkaHandle, Record, Topics};
+use waterline::kafka::{KafkaHandle, Record, Topics};
 
 use super::{KafkaOptions, SCHEME};
 use crate::failure::{Failure, Result, note};
@@ -68,17 +67,21 @@ fn set_from_file(topics: Topics, path: &str) -> Result<Topics> {
 #[inline]
 pub(super) fn decode<'a>(
     decoder: &'a mut Decoder,
-    record: &'a Record<'_>,
+    record: &Record<'_>,
     record_time: bool,
-) -> Result<Option<Event<'a>>> {
+) -> Result<Option<&'a Event>> {
     let Some(json) = record.value().map(<[u8]>::trim_ascii).filter(|it| !it.is_empty()) else {
         return Ok(None);
     };
     let place = || format!("offset {} of {}", record.offset(), record.partition());
-    let time = record_time.then(|| record.timestamp()).transpose();
-    let time =
-        time.map_err(|_| Failure::usage(format!("{} has no timestamp; use `--time`", place())))?;
-    decoder.json(json, time, place)
+    if record_time {
+        let missing = |_| Failure::usage(format!("{} has no timestamp; use `--time`", place()));
+        decoder.event.time = record.timestamp().map_err(missing)?;
+    }
+    match decoder.read_json(json) {
+        Ok(()) => Ok(Some(&decoder.event)),
+        Err(flaw) => decoder.skip(flaw, place, json).map(|()| None),
+    }
 }
 
 /// Tells the user when the brokers stop answering, and when they answer again.
@@ -88,20 +91,5 @@ pub(super) fn note_outage(kafka: &KafkaHandle, was_out: &mut bool) {
         (false, Some(why)) => note(format_args!("Waiting for Kafka: {}", printable(&why))),
         (true, None) => note("Kafka answers again."),
         _ => {}
-    }
-}
-
-/// Gives an error that stopped a job its exit code, if it is Kafka's.
-pub fn failure(error: &BoxError) -> Option<Failure> {
-    error.downcast_ref().map(worded)
-}
-
-pub(super) fn worded(error: &KafkaError) -> Failure {
-    match error {
-        KafkaError::Undecodable(record) => {
-            record.error.downcast_ref().cloned().unwrap_or_else(|| Failure::usage(error))
-        }
-        KafkaError::Settings(_) | KafkaError::UnknownTopic(_) => Failure::usage(error),
-        _ => Failure::run(error),
     }
 }

@@ -18,8 +18,6 @@ const WILD: u32 = 20;
 const SPREAD: Duration = Duration::from_mins(1);
 /// How many wild times are kept.
 const MOST_WILD: usize = 1000;
-/// How many partitions a message lists.
-const NAMES_SHOWN: usize = 20;
 
 #[derive(Default)]
 pub struct Causes {
@@ -48,27 +46,27 @@ struct Suspect {
 impl Causes {
     #[inline]
     pub fn observe(&mut self, event: &Event) {
-        let time = event.time;
+        let Event { time, ref origin, .. } = *event;
         self.suspects.iter_mut().for_each(|suspect| suspect.around.push(time));
         while let Some(suspect) = self.suspects.pop_front_if(|it| it.around.len() >= WITNESSES) {
             if self.wild.len() < MOST_WILD && suspect.far_from().is_some() {
                 self.wild.push(suspect);
             }
         }
-        if self.trends.len() <= event.input {
-            self.trends.resize_with(event.input + 1, || None);
+        if self.trends.len() <= origin.input {
+            self.trends.resize_with(origin.input + 1, || None);
         }
-        let around = match &mut self.trends[event.input] {
+        let around = match &mut self.trends[origin.input] {
             Some(trend) => match trend.observe(time) {
                 Some(from) if apart(from, time) > SPREAD * WILD => vec![from],
                 _ => return,
             },
             first => {
-                *first = Some(Trend { name: event.log.into(), events: 1, range: [(time, 0); 2] });
+                *first = Some(Trend { name: origin.log.clone(), events: 1, range: [(time, 0); 2] });
                 Vec::new()
             }
         };
-        self.suspects.push_back(Suspect { time, location: event.location(), around });
+        self.suspects.push_back(Suspect { time, location: origin.location(), around });
     }
 
     /// Why the log needs a `bound` that long, unless it is simply out of order.
@@ -153,16 +151,14 @@ fn shell_quoted(word: String) -> String {
 
 fn late_partition(bound: Duration, tally: &Tally) -> Option<String> {
     let latest = tally.members.iter().max_by_key(|member| member.late_start)?;
-    let mut names: Vec<_> =
-        tally.members.iter().take(NAMES_SHOWN).map(|it| shortened(&it.name)).collect();
-    names.extend((tally.members.len() > NAMES_SHOWN).then_some("...".into()));
+    let names = text::first_of(tally.members.iter().map(|it| shortened(&it.name)), ",");
     (latest.late_start >= bound / 2).then(|| {
         format!(
             "Partition `{}` starts late: its first event came {} behind the watermark. Try again \
              with `--partitions {}`, which waits for each from the start.",
             shortened(&latest.name),
             text::duration(latest.late_start),
-            shell_quoted(names.join(","))
+            shell_quoted(names)
         )
     })
 }

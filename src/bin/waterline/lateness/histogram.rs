@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use crate::millis::{DAY, HOUR, MINUTE, SECOND};
 
@@ -31,13 +32,12 @@ pub struct Histogram {
     listed: Vec<u64>,
     /// Events by rounded lateness in milliseconds, except those with none.
     counts: HashMap<u64, u64>,
-    events: u64,
+    pub events: u64,
 }
 
 impl Histogram {
     pub fn new(listed: &[Duration]) -> Self {
-        let mut listed: Vec<_> = listed.iter().copied().map(millis).collect();
-        listed.sort_unstable();
+        let listed = listed.iter().copied().map(millis).sorted().collect();
         Self { listed, counts: HashMap::default(), events: 0 }
     }
 
@@ -50,13 +50,9 @@ impl Histogram {
                 None => lateness.div_ceil(DAY).next_power_of_two() * DAY,
             };
             let listed = self.listed.get(self.listed.partition_point(|&bound| bound < lateness));
-            *self.counts.entry(listed.map_or(stepped, |&bound| bound.min(stepped))).or_default() +=
-                1;
+            let rounded = listed.map_or(stepped, |&bound| bound.min(stepped));
+            *self.counts.entry(rounded).or_default() += 1;
         }
-    }
-
-    pub fn events(&self) -> u64 {
-        self.events
     }
 
     /// How many events fall behind the watermark under `bound`.
@@ -85,9 +81,8 @@ impl Histogram {
 
     /// Each bound at which the count behind drops, with that count, starting from zero.
     pub fn curve(&self) -> impl Iterator<Item = (Duration, u64)> {
-        let mut steps: Vec<_> = self.counts.iter().chain([(&0, &0)]).collect();
-        steps.sort_unstable();
-        steps.into_iter().scan(self.behind(Duration::ZERO), |behind, (&lateness, count)| {
+        let steps = self.counts.iter().chain([(&0, &0)]).sorted();
+        steps.scan(self.behind(Duration::ZERO), |behind, (&lateness, count)| {
             *behind -= count;
             Some((Duration::from_millis(lateness), *behind))
         })

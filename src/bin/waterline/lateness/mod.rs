@@ -2,6 +2,7 @@
 
 mod causes;
 mod histogram;
+mod picture;
 mod report;
 mod survey;
 
@@ -14,10 +15,10 @@ pub use self::survey::Survey;
 use crate::failure::{Failure, Result, note};
 use crate::files::Files;
 use crate::flags::{self, Format, Share};
-use crate::input::{Column, Decoder, InputOptions, Logs, Next, Role, Syntax};
-use crate::interrupt;
+use crate::input::{Column, InputOptions, Logs, Next, Role, Syntax};
 use crate::kafka::KafkaOptions;
 use crate::partitions::PartitionOptions;
+use crate::{interrupt, progress};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,15 +62,15 @@ pub struct Args {
 pub fn main(args: Args) -> Result<()> {
     let topic = args.kafka.topic(&args.input.files, &args.source)?;
     interrupt::catch()?;
-    let plot = Files::reading(&args.input.files)?.open("--plot", args.plot.as_deref())?;
-    let partition = (Role::Partition, args.source.partition_by.as_deref());
-    let columns = Column::all([(Role::Time, args.input.time.as_deref()), partition]);
+    let plot = Files::reading(&args.input.files)?.open("--plot", &args.plot)?;
+    let partition = (Role::Partition, &args.source.partition_by);
+    let columns = Column::all([(Role::Time, &args.input.time), partition]);
     let mut survey = Survey::new(&args.source, &args.bounds, args.target)?;
 
     let (name, (ended, mut notes)) = match topic {
+        #[cfg(feature = "kafka")]
         Some(topic) => {
-            let decoder = Decoder::new(&args.syntax, columns);
-            (topic.name(), topic.survey(decoder, args.source.guard(), &mut survey))
+            (topic.name(), topic.survey(&args.syntax, columns, &args.source, &mut survey))
         }
         None => {
             let mut logs = Logs::open(&args.input.files, &args.syntax, &columns)?;
@@ -77,32 +78,30 @@ pub fn main(args: Args) -> Result<()> {
             (logs.name(), (ended, logs.notes()))
         }
     };
+    progress::BAR.finish_and_clear();
     if ended != Err(Failure::Interrupted) {
         ended.clone()?;
     }
 
-    notes.extend(survey.notes());
+    notes.extend(survey.roster.tally.notes(true));
     let report = Report::new(survey, args.bounds, args.target);
     if let Some(mut file) = plot {
-        file.replace(&report.plot(&name)?)?;
+        file.replace(&picture::draw(&report, &name)?)?;
     }
-    let mut rows = report.rows(args.format);
-    if args.format == Format::Table {
-        rows = format!("{rows}\n{}\n", report.advice());
-    }
-    io::stdout().write_all(rows.as_bytes()).map_err(Failure::stdout)?;
-    if args.format != Format::Table {
-        note(report.advice());
+    let print = |text: &str| io::stdout().write_all(text.as_bytes()).map_err(Failure::stdout);
+    match (report.rows(args.format), report.advice()) {
+        (rows, advice) if args.format == Format::Table => print(&format!("{rows}\n{advice}\n"))?,
+        (rows, advice) => print(&rows).map(|()| note(advice))?,
     }
     notes.into_iter().for_each(note);
     ended
 }
 
 fn read(logs: &mut Logs, survey: &mut Survey) -> Result<()> {
-    logs.partitions().try_for_each(|partition| survey.open(&partition))?;
+    logs.partitions.iter().try_for_each(|partition| survey.open(partition).map(drop))?;
     while !interrupt::requested() {
         match logs.advance()? {
-            Some(Next::Event) => survey.observe(&logs.event())?,
+            Some(Next::Event(index)) => survey.observe(&logs.logs[index].decoder.event)?,
             Some(Next::Closed(partition)) => survey.close(&partition)?,
             None => return Ok(()),
         }

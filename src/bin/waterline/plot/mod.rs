@@ -1,7 +1,6 @@
 //! Pictures, as SVG whose size does not depend on the number of events.
 
 mod axis;
-mod share;
 mod timeline;
 
 use plotters::coord::Shift;
@@ -9,8 +8,7 @@ use plotters::coord::combinators::WithKeyPoints;
 use plotters::coord::types::RangedCoordi64;
 use plotters::prelude::*;
 
-use self::axis::Axis;
-pub use self::share::ShareCurve;
+pub use self::axis::Axis;
 pub use self::timeline::{Fate, Point, Timeline};
 use crate::failure::{Failure, Result};
 use crate::text::printable;
@@ -18,10 +16,10 @@ use crate::text::printable;
 const WIDTH: u32 = 960;
 
 // Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-const BLUE: RGBColor = RGBColor(0, 114, 178);
-const ORANGE: RGBColor = RGBColor(230, 159, 0);
-const VERMILION: RGBColor = RGBColor(213, 60, 0);
-const GREEN: RGBColor = RGBColor(0, 158, 115);
+pub const BLUE: RGBColor = RGBColor(0, 114, 178);
+pub const ORANGE: RGBColor = RGBColor(230, 159, 0);
+pub const VERMILION: RGBColor = RGBColor(213, 60, 0);
+pub const GREEN: RGBColor = RGBColor(0, 158, 115);
 const GREY: RGBColor = RGBColor(165, 172, 180);
 const GRID: RGBColor = RGBColor(232, 234, 237);
 const INK: RGBColor = RGBColor(40, 44, 48);
@@ -32,7 +30,7 @@ type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<Scale, Scale>>
 type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
 /// A picture with a title, and whatever `body` draws below it.
-fn picture(height: u32, title: &str, body: impl FnOnce(&Area) -> Drawn) -> Result<String> {
+pub fn picture(height: u32, title: &str, body: impl FnOnce(&Area) -> Drawn) -> Result<String> {
     let mut svg = String::new();
     let draw = |root: Area| {
         root.fill(&WHITE)?;
@@ -46,7 +44,7 @@ fn picture(height: u32, title: &str, body: impl FnOnce(&Area) -> Drawn) -> Resul
 }
 
 /// The end of a file's name, with only what XML allows. The backend escapes the markup.
-fn file_name(path: &str) -> String {
+pub fn file_name(path: &str) -> String {
     let name = path.rsplit(std::path::is_separator).next().unwrap_or(path);
     let name: String = name.chars().filter(|c| !matches!(c, '\u{fffe}' | '\u{ffff}')).collect();
     printable(&name).chars().take(40).collect()
@@ -57,7 +55,7 @@ fn font(size: u32) -> TextStyle<'static> {
 }
 
 /// An empty chart with its grid and labels.
-fn chart<'a, 'b>(area: &'a Area<'b>, x: &Axis, y: &Axis) -> Drawn<Chart<'a, 'b>> {
+pub fn chart<'a, 'b>(area: &'a Area<'b>, x: &Axis, y: &Axis) -> Drawn<Chart<'a, 'b>> {
     let mut chart = ChartBuilder::on(area)
         .margin(10)
         .margin_right(40)
@@ -79,7 +77,7 @@ fn chart<'a, 'b>(area: &'a Area<'b>, x: &Axis, y: &Axis) -> Drawn<Chart<'a, 'b>>
     Ok(chart)
 }
 
-fn legend<'a, 'b: 'a>(chart: &mut Chart<'a, 'b>, position: SeriesLabelPosition) -> Drawn {
+pub fn legend<'a, 'b: 'a>(chart: &mut Chart<'a, 'b>, position: SeriesLabelPosition) -> Drawn {
     chart
         .configure_series_labels()
         .position(position)
@@ -90,7 +88,7 @@ fn legend<'a, 'b: 'a>(chart: &mut Chart<'a, 'b>, position: SeriesLabelPosition) 
 }
 
 /// Adds a line to the chart and to its legend.
-fn line(chart: &mut Chart, name: String, colour: RGBColor, points: Vec<(i64, i64)>) -> Drawn {
+pub fn line(chart: &mut Chart, name: String, colour: RGBColor, points: Vec<(i64, i64)>) -> Drawn {
     let style = colour.stroke_width(2);
     chart
         .draw_series([PathElement::new(points, style)])?
@@ -100,7 +98,7 @@ fn line(chart: &mut Chart, name: String, colour: RGBColor, points: Vec<(i64, i64
 }
 
 /// Adds dots to the chart and, if they have a name, to its legend.
-fn dots(
+pub fn dots(
     chart: &mut Chart,
     name: Option<String>,
     (colour, radius): (RGBColor, i32),

@@ -1,19 +1,21 @@
 //! The flags of `run`, and the parts of the job that they describe.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use waterline::executor::Job;
+use waterline::executor::recovery::Checkpoints;
 use waterline::source::{Adaptive, BoundedOutOfOrderness};
 
 use super::reading::{Bound, Reading, Recorder};
 use super::record::Room;
-use super::resume::CheckpointOptions;
-use super::shape::{self, Kind, Shape};
+use super::rows::RowStyle;
 use super::windows::Windows;
 use crate::cluster::ClusterOptions;
 use crate::failure::{Failure, Result};
 use crate::flags::{self, Format, Share};
-use crate::input::{Column, InputOptions, Measure, Role, Syntax, file};
+use crate::input::{Column, InputOptions, Role, Syntax, file};
 use crate::kafka::{KafkaOptions, Topic};
 use crate::partitions::PartitionOptions;
 use crate::text;
@@ -30,41 +32,15 @@ Examples:
       --window session:20m --adaptive 1% --max-skew 5m --format jsonl";
 
 /// Count and sum a log in windows, which fire as the watermark passes them
-#[derive(Debug, clap::Args)]
+#[derive(Debug, clap::Parser)]
 #[command(after_help = EXAMPLES)]
 #[command(group = clap::ArgGroup::new("bound").required(true))]
 pub struct Args {
     #[command(flatten)]
     pub input: InputOptions,
 
-    /// The column to group by, or several as in shop,item [default: all events together]
-    #[arg(long, value_name = "COL")]
-    pub key: Option<String>,
-
-    /// A column of numbers to add up, exactly
-    #[arg(long, value_name = "COL")]
-    sum: Option<String>,
-
-    /// A column of numbers to give the least of
-    #[arg(long, value_name = "COL")]
-    min: Option<String>,
-
-    /// A column of numbers to give the greatest of
-    #[arg(long, value_name = "COL")]
-    max: Option<String>,
-
-    /// A column of numbers to give the mean of
-    #[arg(long, value_name = "COL")]
-    mean: Option<String>,
-
-    /// tumbling:1h, sliding:2h/30m (2h long, every 30m), session:20m (ended by a gap of 20m), or
-    /// calendar:day, calendar:week or calendar:month (in --timezone)
-    #[arg(long, value_name = "KIND:LENGTH", value_parser = shape::parse)]
-    window: Shape,
-
-    /// Start tumbling and sliding windows this much later
-    #[arg(long, value_name = "DURATION", value_parser = flags::duration, allow_hyphen_values = true)]
-    window_offset: Option<Duration>,
+    #[command(flatten)]
+    pub windows: Windows,
 
     /// How far the watermark stays behind the highest time. `waterline lateness` helps to choose
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, group = "bound")]
@@ -75,26 +51,13 @@ pub struct Args {
     #[arg(long, value_name = "SHARE", value_parser = flags::share, group = "bound")]
     adaptive: Option<Share>,
 
-    /// Keep each window this long after it fires. Every event that joins it then fires it again
-    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
-    #[arg(allow_hyphen_values = true)]
-    allowed_lateness: Duration,
-
-    /// Also print the running result of an open window, this long after an event has joined it
-    #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
-    early: Option<Duration>,
-
-    /// Mark each row with +, and repeat it with - before another replaces it
-    #[arg(long)]
-    changes: bool,
-
     /// Worker threads. The output is the same for any number [default: one for each core]
     #[arg(long, value_name = "N", value_parser = flags::threads())]
     pub threads: Option<u16>,
 
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    format: Format,
 
     /// Write the results here, not to standard output
     #[arg(long, value_name = "FILE")]
@@ -113,7 +76,7 @@ pub struct Args {
     pub trace: Option<PathBuf>,
 
     #[command(flatten)]
-    source: PartitionOptions,
+    pub source: PartitionOptions,
 
     /// Stop waiting for a partition that has been silent for this long, until it speaks again
     #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
@@ -132,93 +95,84 @@ pub struct Args {
     pub syntax: Syntax,
 }
 
-impl Args {
-    fn amounts(&self) -> impl Iterator<Item = (Measure, &str)> {
-        let measures = [Measure::Sum, Measure::Min, Measure::Max, Measure::Mean].into_iter();
-        let columns = measures.zip([&self.sum, &self.min, &self.max, &self.mean]);
-        columns.filter_map(|(measure, column)| Some((measure, column.as_deref()?)))
-    }
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Surviving a crash")]
+pub struct CheckpointOptions {
+    /// Save progress here. Run the same line again, and it goes on from there
+    #[arg(long, value_name = "DIR", requires = "output")]
+    pub checkpoint_dir: Option<PathBuf>,
 
+    /// How often to save progress, and to add to the output
+    #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
+    #[arg(default_value = "10s", requires = "checkpoint_dir")]
+    checkpoint_every: Duration,
+}
+
+impl Args {
     pub fn columns(&self) -> Vec<Column> {
-        let amounts = self.amounts().map(|(measure, name)| (Role::Amount(measure), Some(name)));
-        let first = [(Role::Time, self.input.time.as_deref()), (Role::Key, self.key.as_deref())];
-        let partition = (Role::Partition, self.source.partition_by.as_deref());
-        Column::all(first.into_iter().chain(amounts).chain([partition]))
+        let amounts = self.windows.amounts().map(|(measure, name)| (Role::Amount(measure), name));
+        let first = [(Role::Time, &self.input.time), (Role::Key, &self.windows.key)];
+        Column::all(
+            first.into_iter().chain(amounts).chain([(Role::Partition, &self.source.partition_by)]),
+        )
     }
 
     pub fn topic(&self) -> Result<Option<Topic>> {
         self.kafka.topic(&self.input.files, &self.source)
     }
 
-    pub fn windows(&self) -> Result<Windows> {
-        let shape =
-            self.window.clone().placed(self.window_offset, self.syntax.times.timezone.as_ref());
-        Ok(Windows {
-            shape: shape.map_err(Failure::Usage)?,
-            measures: self.amounts().map(|(measure, _)| measure).collect(),
-            allowed_lateness: self.allowed_lateness,
-            early: self.early,
-            changes: self.changes,
-        })
+    pub fn job(&self, checkpoints: Option<Checkpoints>) -> Job {
+        // Reading is the slow part, so larger bundles would only take more memory.
+        let job = checkpoints.map_or_else(Job::new, Job::with_checkpoints).bundle_size(4096);
+        self.threads.map(usize::from).into_iter().fold(job, Job::threads)
+    }
+
+    pub fn style(&self) -> RowStyle {
+        let terminal = self.output.is_none() && io::stdout().is_terminal();
+        RowStyle { format: self.format, terminal, windows: self.windows.clone() }
     }
 
     pub fn reading(&self) -> Result<Reading> {
         let (files, least) = (&self.input.files, self.out_of_orderness.unwrap_or_default());
-        if self.idle_timeout.is_some()
-            && files.len() > 1
-            && files.iter().any(|it| file::length(it).is_none())
-        {
+        let has_pipe = files.iter().any(|file| file::length(file).is_none());
+        if self.idle_timeout.is_some() && files.len() > 1 && has_pipe {
             return Err(Failure::usage(
                 "several inputs are merged by time, which waits for a silent pipe in spite of \
                  `--idle-timeout`; write them all to one pipe, and use `--partition-by`",
             ));
         }
-        let bound = match self.adaptive {
+        let bound = match self.adaptive.map(|share| (share, Adaptive::new(share.fraction()))) {
             None => Bound::Fixed(BoundedOutOfOrderness::new(least)),
-            Some(share) => {
-                Bound::Adaptive(Box::new(Adaptive::new(share.fraction()).map_err(|_| {
-                    Failure::usage(format!(
-                        "`--adaptive {share}` is not a share from 0.0001% to 50%"
-                    ))
-                })?))
+            Some((_, Ok(adaptive))) => Bound::Adaptive(adaptive.into()),
+            Some((share, Err(_))) => {
+                let why = format!("`--adaptive {share}` is not a share from 0.0001% to 50%");
+                return Err(Failure::Usage(why));
             }
         };
-        let CheckpointOptions { checkpoint_dir, checkpoint_every } = &self.checkpoints;
-        let sessions = matches!(self.window.assigner, Kind::Sessions(_));
         let recorder = Recorder {
             late: self.late.as_ref().map(|_| least),
-            room: (self.format == Format::Table && (sessions || self.key.is_some()))
-                .then(Room::default),
-            sessions,
-            missing: self.amounts().map(|(_, name)| (name.into(), 0)).collect(),
+            room: self.style().needs_room().then(Room::default),
+            sessions: self.windows.shape.is_sessions(),
+            missing: self
+                .windows
+                .amounts()
+                .filter_map(|(_, name)| Some((name.clone()?, 0)))
+                .collect(),
+            process: self.cluster.process.unwrap_or(0) as u8,
             ..Recorder::default()
         };
-        Ok(Reading {
-            bound,
-            partitions: self.source.clone(),
-            idle_timeout: self.idle_timeout,
-            checkpoint_every: checkpoint_dir.as_ref().map(|_| *checkpoint_every),
-            recorder,
-        })
+        let CheckpointOptions { checkpoint_dir, checkpoint_every } = &self.checkpoints;
+        let checkpoint_every = checkpoint_dir.as_ref().map(|_| *checkpoint_every);
+        let (partitions, idle_timeout) = (self.source.clone(), self.idle_timeout);
+        Ok(Reading { bound, partitions, idle_timeout, checkpoint_every, recorder })
     }
 
-    /// How a picture describes the bound.
-    pub fn bound_name(&self) -> String {
-        let fixed =
-            || format!("bound {}", text::duration(self.out_of_orderness.unwrap_or_default()));
-        self.adaptive.map_or_else(fixed, |share| format!("adaptive {share}"))
-    }
-
-    /// The flags that every process of a cluster must share.
-    pub fn terms(&self) -> Result<Vec<(&'static str, Option<String>)>> {
-        let columns = [&self.key, &self.sum, &self.min, &self.max, &self.mean];
-        let columns = columns.map(|column| column.as_deref().map(str::to_lowercase));
-        let mut terms = vec![
-            ("--window", Some(self.windows()?.shape.to_string())),
-            ("--allowed-lateness", Some(text::duration(self.allowed_lateness))),
-            ("--changes", self.changes.then(String::new)),
-        ];
-        terms.extend(["--key", "--sum", "--min", "--max", "--mean"].into_iter().zip(columns));
-        Ok(terms)
+    /// How a picture describes the job.
+    pub fn title(&self) -> String {
+        let (shape, fixed) = (&self.windows.shape.name, self.out_of_orderness.unwrap_or_default());
+        match self.adaptive {
+            Some(share) => format!("{shape}, adaptive {share}"),
+            None => format!("{shape}, bound {}", text::duration(fixed)),
+        }
     }
 }

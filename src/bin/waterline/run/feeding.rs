@@ -6,16 +6,14 @@
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use waterline::executor::{Feed, Handle, Job, Source, SourceOptions, Stream};
-use waterline::source::BoundedOutOfOrderness;
+use waterline::executor::{Feed, Handle, Job, Source};
 
-use super::reading::{Bound, Origin, Reader, Reading, Recorder, SOURCE, Seen};
+use super::reading::{Bound, Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
 use super::record::Record;
 use crate::failure::{Failure, Result};
 use crate::input::{self, Logs, Next};
 use crate::interrupt;
 use crate::partitions::{Roster, Tally};
-use crate::progress::Progress;
 
 /// How many events go by between two looks at the clock.
 const UNTIMED: u64 = 64;
@@ -29,61 +27,35 @@ struct Position {
     behind: u64,
 }
 
-impl Origin for Logs {
-    fn name(&self) -> String {
-        self.name()
-    }
-
-    fn header(&self) -> Result<Option<Vec<u8>>> {
-        self.header()
-    }
-
-    fn progress(&self) -> Option<Progress> {
-        Some(self.progress.clone())
-    }
-
-    fn attach(
-        self: Box<Self>,
-        job: &mut Job,
-        reading: Reading,
-    ) -> Result<(Stream<Record>, Reader)> {
-        let (source, records) = job.saved_partitioned_source(SOURCE, reading.source_options());
-        let (generator, options) = (BoundedOutOfOrderness::ascending(), SourceOptions::new());
-        let keeper =
-            reading.checkpoint_every.map(|_| job.saved_source("position", generator, options).0);
-        let mut feeder =
-            Feeder { logs: *self, source, roster: Roster::default(), reading, behind: 0, keeper };
-        match feeder.keeper.as_ref().and_then(Feed::position) {
-            Some(Position { logs, tally, recorder, behind }) => {
-                feeder.open(tally.members.iter().map(|member| member.name.clone()).collect())?;
-                feeder.logs.resume(logs)?;
-                (feeder.roster.tally, feeder.reading.recorder, feeder.behind) =
-                    (tally, recorder, behind);
-            }
-            None => feeder.open(
-                feeder.reading.partitions.listed().chain(feeder.logs.partitions()).collect(),
-            )?,
-        }
-        Ok((records, Box::new(|handle| feeder.run(handle))))
-    }
-}
-
 struct Feeder {
     logs: Logs,
     source: Source<Record, Bound, ()>,
     roster: Roster<Feed<Record, Bound, ()>>,
     reading: Reading,
     behind: u64,
-    keeper: Option<Feed<(), BoundedOutOfOrderness, Position>>,
+    keeper: Option<Keeper<Position>>,
+}
+
+/// Adds `logs` to `job`, from where its checkpoint left them.
+pub fn attach(mut logs: Logs, job: &mut Job, mut reading: Reading) -> Result<Input> {
+    let (source, records) = job.saved_partitioned_source(SOURCE, reading.source_options());
+    let keeper = reading.checkpoint_every.map(|_| keeper::<Position>(job));
+    let (mut roster, mut behind) = (Roster::new(), 0);
+    let add = |name: &str| source.add(name, reading.bound.clone()).map_err(Failure::run);
+    let mut open = |name: &str| roster.select(name, add).map(drop);
+    if let Some(saved) = keeper.as_ref().and_then(Feed::position) {
+        saved.tally.members.iter().try_for_each(|member| open(&member.name))?;
+        logs.resume(saved.logs)?;
+        (roster.tally, reading.recorder, behind) = (saved.tally, saved.recorder, saved.behind);
+    } else {
+        reading.partitions.listed().chain(logs.partitions.clone()).try_for_each(|it| open(&it))?;
+    }
+    let (name, header) = (logs.name(), logs.header());
+    let feeder = Feeder { logs, source, roster, reading, behind, keeper };
+    Ok(Input { name, header, records, reader: Box::new(|handle| feeder.run(handle)) })
 }
 
 impl Feeder {
-    fn open(&mut self, partitions: Vec<String>) -> Result<()> {
-        let add =
-            |name: &str| self.source.add(name, self.reading.bound.clone()).map_err(Failure::run);
-        partitions.iter().try_for_each(|name| self.roster.select(name, add).map(drop))
-    }
-
     fn run(mut self, handle: &Handle) -> Seen {
         let pushed = self.push_all(handle);
         let mut notes = self.logs.notes();
@@ -93,7 +65,7 @@ impl Feeder {
                 self.keep_position();
                 self.keeper.into_iter().for_each(Feed::close);
                 self.source.close();
-                self.roster.into_handles().for_each(Feed::close);
+                self.roster.handles.into_iter().flatten().for_each(Feed::close);
             }
             Err(failure) => self.source.fail(failure),
         }
@@ -103,17 +75,17 @@ impl Feeder {
     fn push_all(&mut self, handle: &Handle) -> Result<()> {
         let mut saved_at = Instant::now();
         while let Some(next) = self.logs.advance()? {
-            if let Next::Closed(partition) = next {
-                self.roster.close(&partition).into_iter().for_each(Feed::close);
-                continue;
-            }
-            let (interrupted, timed) =
-                (interrupt::requested(), self.reading.recorder.events.is_multiple_of(UNTIMED));
-            if self
-                .reading
-                .checkpoint_every
-                .is_some_and(|every| interrupted || timed && saved_at.elapsed() >= every)
-            {
+            let index = match next {
+                Next::Event(index) => index,
+                Next::Closed(partition) => {
+                    self.roster.close(&partition).into_iter().for_each(Feed::close);
+                    continue;
+                }
+            };
+            let interrupted = interrupt::requested();
+            let timed = self.reading.recorder.events.is_multiple_of(UNTIMED);
+            let is_due = |every| interrupted || timed && saved_at.elapsed() >= every;
+            if self.reading.checkpoint_every.is_some_and(is_due) {
                 self.keep_position();
                 handle.checkpoint().map_err(Failure::run)?;
                 saved_at = Instant::now();
@@ -121,12 +93,14 @@ impl Feeder {
             if interrupted {
                 return Err(Failure::Interrupted);
             }
-            let (event, Reading { bound, recorder, .. }) = (self.logs.event(), &mut self.reading);
+            let (log, Reading { bound, recorder, .. }) =
+                (&self.logs.logs[index], &mut self.reading);
             let add = |name: &str| self.source.add(name, bound.clone()).map_err(Failure::run);
-            let feed = self.roster.select(event.partition, add)?;
-            let arrival =
-                feed.push_at(recorder.record(&event), event.time, ()).map_err(Failure::run)?;
-            self.roster.arrived(&event, arrival);
+            let (event, record) =
+                (&log.decoder.event, recorder.record(&log.decoder.event, || log.text()));
+            let feed = self.roster.select(&event.partition, add)?;
+            let arrival = feed.push_at(record, event.time, ()).map_err(Failure::run)?;
+            self.roster.arrived(event, arrival);
             self.behind += u64::from(arrival.is_late());
         }
         Ok(())
@@ -135,11 +109,7 @@ impl Feeder {
     fn keep_position(&mut self) {
         let Some(keeper) = &mut self.keeper else { return };
         let (tally, recorder) = (self.roster.tally.clone(), self.reading.recorder.clone());
-        keeper.set_position(Position {
-            logs: self.logs.positions(),
-            tally,
-            recorder,
-            behind: self.behind,
-        });
+        let (logs, behind) = (self.logs.positions(), self.behind);
+        keeper.set_position(Position { logs, tally, recorder, behind });
     }
 }

@@ -13,7 +13,7 @@ use waterline::executor::{BoxError, Event, Sink};
 use waterline::window::{Timing, Window};
 
 use super::output::{Output, Printed};
-use super::record::{Outcome, Row};
+use super::record::{Outcome, Record, Row};
 use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::plot::{Fate, Point};
@@ -25,6 +25,8 @@ pub struct Printer(Arc<Mutex<InOrder>>);
 pub struct InOrder {
     pub output: Output,
     held: Held,
+    /// In a cluster: how many of this process's own records were dropped, wherever that was.
+    pub returned: u64,
 }
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
@@ -39,7 +41,7 @@ pub struct Held {
 
 impl Printer {
     pub fn new(output: Output) -> Self {
-        Self(Arc::new(Mutex::new(InOrder { output, held: Held::default() })))
+        Self(Arc::new(Mutex::new(InOrder { output, held: Held::default(), returned: 0 })))
     }
 
     pub fn lock(&self) -> MutexGuard<'_, InOrder> {
@@ -63,12 +65,15 @@ impl InOrder {
         match event.value() {
             Outcome::Fired(row) if row.withdrawn => self.held.withdrawn.push(row.clone()),
             Outcome::Fired(row) => {
-                let alone = row.timing != Timing::OnTime || self.output.windows().holds_watermark();
+                let alone =
+                    row.timing != Timing::OnTime || self.output.style.windows.holds_watermark();
                 self.release(|last| alone || last != row.window.max_timestamp())?;
                 self.held.rows.extend(self.held.withdrawn.drain(..).chain([row.clone()]));
                 self.release(|_| alone)?;
             }
-            Outcome::Room(room) => self.release(|_| true).map(|()| self.output.make(*room))?,
+            Outcome::Room(room) => {
+                self.release(|_| true).map(|()| self.output.printed.widths.make(*room))?
+            }
             Outcome::Dropped(text) => {
                 self.release(|_| true)?;
                 self.held.dropped = true;
@@ -110,12 +115,22 @@ impl Sink<Outcome> for Printer {
     }
 }
 
+/// Takes the dropped records that a cluster returns, which come in no order with the rows.
+impl Sink<Record> for Printer {
+    fn write(&mut self, records: &[Event<Record>]) -> Result<(), BoxError> {
+        let InOrder { output, returned, .. } = &mut *self.lock();
+        *returned += records.len() as u64;
+        records.iter().flat_map(|it| &it.value().text).try_for_each(|text| output.dropped(text))?;
+        Ok(output.flush()?)
+    }
+}
+
 impl TwoPhaseSink<Outcome> for Printer {
     /// With what each of the output's staged files is to gain.
     type Prepared = (Held, Printed, Vec<Staged>);
 
     fn prepare(&mut self) -> Result<Self::Prepared, BoxError> {
-        let InOrder { output, held } = &mut *self.lock();
+        let InOrder { output, held, .. } = &mut *self.lock();
         let staged = output.staged().map(|file| file.prepare()).collect::<Result<_, _>>()?;
         Ok((held.clone(), output.printed.clone(), staged))
     }

@@ -6,112 +6,87 @@ use std::sync::Arc;
 use waterline::executor::recovery::StagedFile;
 use waterline::window::Timing;
 
-use super::record::{Room, Row};
+use super::Args;
+use super::record::Row;
 use super::rows::{RowStyle, Widths};
-use super::summary::Written;
-use super::windows::Windows;
+use super::summary::{History, Written};
 use crate::failure::{Failure, Result, note};
-use crate::files::OutputFile;
+use crate::files::{Files, OutputFile};
 use crate::flags::Format;
 use crate::plot::{Point, Timeline};
-use crate::progress::Progress;
+use crate::progress;
 
 /// Rows gather until there are no more for now, or this many bytes of them.
 const BUFFER: usize = 64 << 10;
 
-/// Makes something of all the results, once they have ended.
-pub trait Observer: Send {
-    fn row(&mut self, _row: &Row) {}
-
-    /// What became of a record. It comes before the rows that the record fires.
-    fn point(&mut self, point: Point);
-
-    fn finish(&mut self) -> Result<()>;
-}
-
-/// A timeline, and where to draw it in the end.
-pub struct Plot {
-    file: OutputFile,
-    name: String,
-    job: String,
-    timeline: Timeline,
-}
-
-impl Plot {
-    pub fn new(file: OutputFile, name: String, job: String) -> Self {
-        Self { file, name, job, timeline: Timeline::default() }
-    }
-}
-
-impl Observer for Plot {
-    fn point(&mut self, point: Point) {
-        self.timeline.record(point);
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        self.file.replace(&self.timeline.draw(&self.name, &self.job)?)
-    }
-}
-
-/// Where rows go.
-pub enum Destination {
-    Stdout {
-        /// The bar, if that is on the same screen.
-        progress: Option<Progress>,
-        /// Files are being written, which must be completed even if nobody reads the rows.
-        has_files: bool,
-    },
-    File(OutputFile),
-    Nowhere,
-}
-
 pub struct Output {
-    style: RowStyle,
+    pub style: RowStyle,
     /// Whole lines only, so that the progress bar is never drawn inside one.
     buffer: Vec<u8>,
     pub printed: Printed,
-    pub destination: Destination,
-    /// With the header of the log.
-    pub late: Option<(OutputFile, Option<Vec<u8>>)>,
-    pub observer: Option<Box<dyn Observer>>,
+    pub to_stdout: bool,
+    /// Files are being written, which must be completed even if nobody reads the rows.
+    has_files: bool,
+    file: Option<OutputFile>,
+    pub late: Option<OutputFile>,
+    pub trace: Option<OutputFile>,
+    /// With how its title describes the job.
+    plot: Option<(OutputFile, Timeline, String)>,
+    /// The name of the input, and what `--late` starts with.
+    pub input: (String, Option<Vec<u8>>),
+    pub history: Option<History>,
 }
 
 /// What the rows so far leave for the rest.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Printed {
     header: bool,
-    widths: Widths,
+    pub widths: Widths,
     pub rows: Written,
 }
 
 impl Output {
-    pub fn new(style: RowStyle, destination: Destination) -> Self {
-        let widths = Widths::new(style.windows.shape.millis);
-        let printed = Printed { header: false, widths, rows: Written::default() };
-        Self { style, buffer: Vec::new(), printed, destination, late: None, observer: None }
+    pub fn open(args: &Args) -> Result<Self> {
+        let (mut files, style) = (Files::reading(&args.input.files)?, args.style());
+        let (widths, rows) = (Widths::new(style.windows.shape.millis), Written::default());
+        let mut output = Self {
+            style,
+            buffer: Vec::new(),
+            printed: Printed { header: false, widths, rows },
+            to_stdout: args.output.is_none(),
+            has_files: args.late.is_some() || args.plot.is_some() || args.trace.is_some(),
+            file: files.open("--output", &args.output)?,
+            late: files.open("--late", &args.late)?,
+            plot: files
+                .open("--plot", &args.plot)?
+                .map(|it| (it, Timeline::default(), args.title())),
+            trace: files.open("--trace", &args.trace)?,
+            input: Default::default(),
+            history: None,
+        };
+        if args.checkpoints.checkpoint_dir.is_some() {
+            output.files().try_for_each(OutputFile::stage)?;
+        }
+        Ok(output)
     }
 
-    /// Empties the files, and writes the headers. A table's waits, to be fitted to its first rows.
-    pub fn begin(&mut self) -> Result<()> {
-        if let Destination::File(file) = &mut self.destination {
-            file.begin()?;
-        }
-        if let Some((late, header)) = &mut self.late {
-            late.begin()?;
-            header.iter().try_for_each(|header| late.write_line(header))?;
-        }
-        if self.style.format != Format::Table {
-            self.header()?;
-        }
-        self.flush()
+    fn files(&mut self) -> impl Iterator<Item = &mut OutputFile> {
+        self.file.iter_mut().chain(&mut self.late)
     }
 
     /// The files that grow only at checkpoints.
     pub fn staged(&mut self) -> impl Iterator<Item = &mut StagedFile> {
-        let rows =
-            if let Destination::File(file) = &mut self.destination { Some(file) } else { None };
-        let files = rows.into_iter().chain(self.late.as_mut().map(|(late, _)| late));
-        files.filter_map(|file| file.staged.as_mut())
+        self.files().filter_map(|file| file.staged.as_mut())
+    }
+
+    /// Empties the files, and writes the headers. A table's waits, to be fitted to its first rows.
+    pub fn begin(&mut self) -> Result<()> {
+        self.files().try_for_each(OutputFile::begin)?;
+        self.input.1.take().map_or(Ok(()), |header| self.dropped(&header))?;
+        if self.style.format != Format::Table {
+            self.header()?;
+        }
+        self.flush()
     }
 
     fn header(&mut self) -> Result<()> {
@@ -121,27 +96,19 @@ impl Output {
         self.style.header(&mut self.buffer, &self.printed.widths).map_err(Failure::run)
     }
 
-    pub fn windows(&self) -> &Windows {
-        &self.style.windows
-    }
-
-    pub fn make(&mut self, room: Room) {
-        self.printed.widths.make(room);
-    }
-
     /// Rows that fired together.
     pub fn rows(&mut self, rows: &[Arc<Row>]) -> Result<()> {
         if self.style.format == Format::Table {
             rows.iter().for_each(|row| self.printed.widths.fit(row));
             self.header()?;
         }
+        self.history.iter_mut().for_each(|history| history.rows.extend_from_slice(rows));
         for row in rows {
             let Written { all, late, early, withdrawn } = &mut self.printed.rows;
             *all += 1;
             *withdrawn += u64::from(row.withdrawn);
             *late += u64::from(!row.withdrawn && row.timing == Timing::Late);
             *early += u64::from(!row.withdrawn && row.timing == Timing::Early);
-            self.observer.iter_mut().for_each(|observer| observer.row(row));
             self.style.row(&mut self.buffer, &self.printed.widths, row).map_err(Failure::run)?;
             if self.buffer.len() >= BUFFER {
                 self.flush()?;
@@ -150,47 +117,46 @@ impl Output {
         Ok(())
     }
 
+    pub fn wants_points(&self) -> bool {
+        self.plot.is_some() || self.history.is_some()
+    }
+
+    /// What became of a record. It comes before the rows that the record fires.
     pub fn point(&mut self, point: Point) {
-        self.observer.iter_mut().for_each(|observer| observer.point(point));
+        self.plot.iter_mut().for_each(|(_, timeline, _)| timeline.record(point));
+        self.history.iter_mut().for_each(|it| it.points.push((point, it.rows.len())));
     }
 
     /// A dropped record, as it was written.
     pub fn dropped(&mut self, text: &[u8]) -> Result<()> {
-        self.late.iter_mut().try_for_each(|(late, _)| late.write_line(text))
+        self.late.iter_mut().try_for_each(|late| late.write_line(text))
     }
 
     /// There is no more for now.
     pub fn flush(&mut self) -> Result<()> {
-        self.late.iter_mut().try_for_each(|(late, _)| late.save())?;
-        let rows = &self.buffer;
-        let print = || io::stdout().write_all(rows).and_then(|()| io::stdout().flush());
-        let written = match &mut self.destination {
-            Destination::File(file) => {
-                file.write_all(rows).map_err(Failure::run).and_then(|()| file.save())
+        let rows = std::mem::take(&mut self.buffer);
+        self.file.iter_mut().try_for_each(|file| file.write_all(&rows)).map_err(Failure::run)?;
+        self.files().try_for_each(OutputFile::save)?;
+        if rows.is_empty() || !self.to_stdout {
+            return Ok(());
+        }
+        let print = || io::stdout().write_all(&rows).and_then(|()| io::stdout().flush());
+        let printed = if self.style.terminal { progress::BAR.suspend(print) } else { print() };
+        match printed.map_err(Failure::stdout) {
+            Err(Failure::ClosedPipe) if self.has_files => {
+                note("Standard output was closed. Reading on, to complete the files.");
+                self.to_stdout = false;
+                Ok(())
             }
-            Destination::Stdout { progress, has_files } if !rows.is_empty() => {
-                match progress
-                    .as_ref()
-                    .map_or_else(print, |bar| bar.suspend(print))
-                    .map_err(Failure::stdout)
-                {
-                    Err(Failure::ClosedPipe) if *has_files => {
-                        note("Standard output was closed. Reading on, to complete the files.");
-                        self.destination = Destination::Nowhere;
-                        Ok(())
-                    }
-                    printed => printed,
-                }
-            }
-            _ => Ok(()),
-        };
-        self.buffer.clear();
-        written
+            printed => printed,
+        }
     }
 
     /// There will be no more. A second call does nothing.
     pub fn finish(&mut self) -> Result<()> {
-        let observed = self.observer.take().map_or(Ok(()), |mut observer| observer.finish());
-        self.header().and_then(|()| self.flush()).and(observed)
+        let drawn = self.plot.take().map_or(Ok(()), |(mut file, timeline, job)| {
+            file.replace(&timeline.draw(&self.input.0, &job)?)
+        });
+        self.header().and_then(|()| self.flush()).and(drawn)
     }
 }

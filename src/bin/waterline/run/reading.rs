@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use unicode_width::UnicodeWidthStr;
 use waterline::Timestamp;
-use waterline::executor::{Handle, Job, SourceOptions, Stream};
+use waterline::executor::{Feed, Handle, Job, SourceOptions, Stream};
 use waterline::source::{Adaptive, BoundedOutOfOrderness, Generator, Output};
 
 use super::record::{Record, Room};
@@ -13,32 +16,32 @@ use super::rows::WIDEST;
 use crate::failure::Result;
 use crate::input::Event;
 use crate::partitions::PartitionOptions;
-use crate::progress::Progress;
-use crate::text::printable;
+use crate::text::{plainly_counted, printable};
 
 /// The name of the job's source.
 pub const SOURCE: &str = "read";
 
-/// Where the events come from.
-pub trait Origin {
-    fn name(&self) -> String;
-
+/// The source, once it has been added to the job.
+pub struct Input {
+    pub name: String,
     /// What `--late` starts with.
-    fn header(&self) -> Result<Option<Vec<u8>>>;
-
-    fn progress(&self) -> Option<Progress>;
-
-    /// Adds the source to `job`.
-    fn attach(self: Box<Self>, job: &mut Job, reading: Reading)
-    -> Result<(Stream<Record>, Reader)>;
+    pub header: Result<Option<Vec<u8>>>,
+    pub records: Stream<Record>,
+    /// Feeds the job, on a thread of its own. That may block on its input for ever, so a job that
+    /// fails does not wait for it. It must close its source or fail it, also on Ctrl-C.
+    pub reader: Box<dyn FnOnce(&Handle) -> Seen + Send>,
 }
 
-/// Feeds the job, on a thread of its own. That may block on its input for ever, so a job that fails
-/// does not wait for it. It must close its source or fail it, on Ctrl-C with `Failure::Interrupted`.
-pub type Reader = Box<dyn FnOnce(&Handle) -> Seen + Send>;
+/// A second source, with no events, whose position is what the reader keeps in a checkpoint.
+pub type Keeper<P> = Feed<(), BoundedOutOfOrderness, P>;
+
+pub fn keeper<P: Clone + Serialize + DeserializeOwned + Send + 'static>(
+    job: &mut Job,
+) -> Keeper<P> {
+    job.saved_source("position", BoundedOutOfOrderness::ascending(), SourceOptions::new()).0
+}
 
 /// What the source saw.
-#[derive(Debug, Default)]
 pub struct Seen {
     pub events: u64,
     pub behind: u64,
@@ -46,7 +49,6 @@ pub struct Seen {
 }
 
 /// What the flags ask of the source.
-#[derive(Clone)]
 pub struct Reading {
     pub bound: Bound,
     pub partitions: PartitionOptions,
@@ -100,42 +102,42 @@ pub struct Recorder {
     pub missing: Vec<(String, u64)>,
     pub events: u64,
     pub highest: Option<Timestamp>,
+    #[serde(skip)]
+    pub process: u8,
 }
 
 impl Recorder {
     #[inline]
-    pub fn record(&mut self, event: &Event) -> Record {
+    pub fn record(&mut self, event: &Event, text: impl FnOnce() -> Vec<u8>) -> Record {
         // The record must be made before the source judges it, but no watermark is higher than this.
-        let straggler = self
-            .late
-            .zip(self.highest)
-            .is_some_and(|(least, highest)| event.time < highest - least);
+        let highest_watermark = self.highest.zip(self.late).map(|(highest, least)| highest - least);
         (self.highest, self.events) = (self.highest.max(Some(event.time)), self.events + 1);
-        for ((_, missing), amount) in self.missing.iter_mut().zip(event.amounts) {
+        let mut amounts = SmallVec::new();
+        for ((_, missing), amount) in self.missing.iter_mut().zip(&event.amounts) {
             *missing += u64::from(amount.is_none());
+            amounts.push(amount.clone());
         }
         let before = self.room;
         if let Some(room) = &mut self.room {
             room.millis |= self.sessions && event.time.as_millis() % 1000 != 0;
             if event.key.len() > room.key.into() {
-                room.key = room.key.max(printable(event.key).width().min(WIDEST) as u8);
+                room.key = room.key.max(printable(&event.key).width().min(WIDEST) as u8);
             }
         }
         Record {
-            key: event.key.into(),
-            amounts: event.amounts.iter().cloned().collect(),
-            text: straggler.then(|| event.text()),
+            key: event.key.as_str().into(),
+            amounts,
+            text: (Some(event.time) < highest_watermark).then(|| text().into()),
             room: self.room.filter(|_| self.room != before),
+            process: self.process,
         }
     }
 
     /// With the source's own count of events `behind` the watermark, and its `notes`.
     pub fn seen(&self, behind: u64, mut notes: Vec<String>) -> Seen {
-        for (name, count) in self.missing.iter().filter(|missing| missing.1 > 0) {
-            let events = if *count == 1 { "event" } else { "events" };
-            let note = format!("{count} {events} had no `{}`.", printable(name));
-            notes.extend((!notes.contains(&note)).then_some(note));
-        }
+        notes.extend(self.missing.iter().filter(|it| it.1 > 0).unique().map(|(name, count)| {
+            format!("{} had no `{}`.", plainly_counted(*count, "event"), printable(name))
+        }));
         Seen { events: self.events, behind, notes }
     }
 }

@@ -1,6 +1,5 @@
 //! What flows through the job, and what a window keeps of it.
 
-use std::borrow::Borrow;
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -20,6 +19,8 @@ pub struct Record {
     pub text: Option<Box<[u8]>>,
     /// The room that a table needs from now on, if this record needs more than those before it.
     pub room: Option<Room>,
+    /// The process that read it.
+    pub process: u8,
 }
 
 /// The widest key, and whether the bounds of windows have milliseconds.
@@ -60,7 +61,7 @@ pub struct Total {
 /// One measure of the amounts in one column.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Figure {
-    measure: Measure,
+    pub measure: Measure,
     amounts: u64,
     /// The sum or the extreme.
     value: Option<Decimal>,
@@ -81,19 +82,15 @@ impl Figure {
 
     /// `None` if no event had an amount.
     pub fn result(&self) -> Option<Decimal> {
-        let value = self.value.as_ref()?;
-        Some(if self.measure == Measure::Mean {
-            value.divided_by(self.amounts)
-        } else {
-            value.clone()
-        })
+        let (value, mean) = (self.value.as_ref()?, self.measure == Measure::Mean);
+        Some(if mean { value.divided_by(self.amounts) } else { value.clone() })
     }
 }
 
 /// Counts records, and makes these measures of their amounts.
 pub struct Totals(pub Vec<Measure>);
 
-impl<R: Borrow<Record>> Aggregate<R> for Totals {
+impl Aggregate<Record> for Totals {
     type Accumulator = Total;
 
     fn empty(&self) -> Total {
@@ -101,9 +98,9 @@ impl<R: Borrow<Record>> Aggregate<R> for Totals {
         Total { count: 0, figures: figures.collect() }
     }
 
-    fn add(&self, total: &mut Total, record: &R) {
+    fn add(&self, total: &mut Total, record: &Record) {
         total.count += 1;
-        let amounts = total.figures.iter_mut().zip(&record.borrow().amounts);
+        let amounts = total.figures.iter_mut().zip(&record.amounts);
         amounts.for_each(|(figure, amount)| figure.add(amount.as_ref(), 1));
     }
 

@@ -6,18 +6,17 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 use waterline::window::Timing;
 
-use super::record::{Figure, Room, Row};
+use super::record::{Figure, Room, Row, Total};
 use super::windows::Windows;
 use crate::flags::Format;
-use crate::input::Measure;
 use crate::text::{Utc, needs_apostrophe, printable, quoted, unsafe_to_print};
 
 /// One freak key should not push every later row off the screen.
 pub const WIDEST: usize = 100;
 
+#[derive(Clone)]
 pub struct RowStyle {
     pub format: Format,
-    pub keyed: bool,
     pub terminal: bool,
     pub windows: Windows,
 }
@@ -35,10 +34,8 @@ impl Widths {
     }
 
     pub fn make(&mut self, room: Room) {
-        self.widen([
-            room.key.into(),
-            if room.millis { "2013-01-01T10:00:00.000Z".len() } else { 0 },
-        ]);
+        let times = if room.millis { "2013-01-01T10:00:00.000Z".len() } else { 0 };
+        self.widen([room.key.into(), times]);
     }
 
     pub fn fit(&mut self, Row { key, window, total, .. }: &Row) {
@@ -50,34 +47,29 @@ impl Widths {
     }
 
     fn widen(&mut self, needed: impl IntoIterator<Item = usize>) {
-        self.0
-            .iter_mut()
-            .zip(needed)
-            .for_each(|(width, needed)| *width = needed.clamp(*width, WIDEST));
+        for (width, needed) in self.0.iter_mut().zip(needed) {
+            *width = needed.clamp(*width, WIDEST);
+        }
     }
 }
 
 impl RowStyle {
-    /// Whether CSV and JSON have an empty `sum`, which they always have a place for.
-    fn lacks_sum(&self) -> bool {
-        self.windows.measures.first() != Some(&Measure::Sum)
+    /// Whether the widths depend on the events, so that the source must say how much room they need.
+    pub fn needs_room(&self) -> bool {
+        let Windows { key, shape, .. } = &self.windows;
+        self.format == Format::Table && (key.is_some() || shape.is_sessions())
     }
 
     pub fn header(&self, out: &mut Vec<u8>, widths: &Widths) -> io::Result<()> {
-        let mut names = self.windows.measures.iter().map(|measure| measure.name());
+        let names = self.windows.measures().map(|measure| measure.name().to_owned());
         match self.format {
             Format::Table => {
-                let cells = ["change", "key", "start", "end", "count"];
-                self.table_line(out, widths, cells, names.map(String::from))?;
+                self.table_line(out, widths, ["change", "key", "start", "end", "count"], names)?
             }
             Format::Csv => {
                 let change = if self.windows.changes { "change," } else { "" };
-                write!(
-                    out,
-                    "{change}key,start,end,count{}",
-                    if self.lacks_sum() { ",sum" } else { "" }
-                )?;
-                names.try_for_each(|name| write!(out, ",{name}"))?;
+                write!(out, "{change}key,start,end,count,sum")?;
+                names.filter(|name| name != "sum").try_for_each(|name| write!(out, ",{name}"))?;
             }
             Format::Jsonl => return Ok(()),
         }
@@ -85,52 +77,46 @@ impl RowStyle {
     }
 
     pub fn row(&self, out: &mut Vec<u8>, widths: &Widths, row: &Row) -> io::Result<()> {
-        let Row { key, window, total, timing, withdrawn } = row;
-        let (start, end, count) = (Utc(window.start()), Utc(window.end()), total.count);
-        let (change, figures) = (if *withdrawn { "-" } else { "+" }, total.figures.iter());
+        let Row { key, window, total: Total { count, figures }, timing, withdrawn } = row;
+        let (start, end) = (Utc(window.start()), Utc(window.end()));
+        let (change, texts) =
+            (if *withdrawn { "-" } else { "+" }, figures.iter().map(|it| text(it, "")));
         let (late, early) = (*timing == Timing::Late, *timing == Timing::Early);
         match self.format {
             Format::Table => {
-                let cells = [
-                    change,
-                    &printable(key),
-                    &start.to_string(),
-                    &end.to_string(),
-                    &count.to_string(),
-                ];
-                self.table_line(out, widths, cells, figures.map(|figure| text(figure, "")))?;
-                out.extend(
-                    if late {
-                        "  late"
-                    } else if early {
-                        "  early"
-                    } else {
-                        ""
-                    }
-                    .bytes(),
-                );
+                let (start, end, count) = (start.to_string(), end.to_string(), count.to_string());
+                self.table_line(
+                    out,
+                    widths,
+                    [change, &printable(key), &start, &end, &count],
+                    texts,
+                )?;
+                if late || early {
+                    write!(out, "  {}", if late { "late" } else { "early" })?;
+                }
             }
             Format::Csv => {
+                let key = if self.terminal { printable(key) } else { key.as_str().into() };
                 if self.windows.changes {
                     write!(out, "{change},")?;
                 }
-                let key = if self.terminal { printable(key) } else { key.as_str().into() };
                 write!(out, "{},{start},{end},{count}", csv_cell(&key))?;
-                out.extend(self.lacks_sum().then_some(b','));
-                figures.into_iter().try_for_each(|figure| write!(out, ",{}", text(figure, "")))?;
+                // CSV and JSON always have a place for the sum.
+                out.extend(self.windows.sum.is_none().then_some(b','));
+                texts.into_iter().try_for_each(|text| write!(out, ",{text}"))?;
             }
             Format::Jsonl => {
                 out.push(b'{');
                 if self.windows.changes {
                     write!(out, r#""change":"{change}","#)?;
                 }
-                let key = if self.keyed { json_string(key) } else { "null".into() };
+                let key = if self.windows.key.is_some() { json_string(key) } else { "null".into() };
                 write!(out, r#""key":{key},"start":"{start}","end":"{end}","count":{count},"#)?;
-                if self.lacks_sum() {
+                if self.windows.sum.is_none() {
                     write!(out, r#""sum":null,"#)?;
                 }
-                for (measure, figure) in self.windows.measures.iter().zip(figures) {
-                    write!(out, r#""{}":{},"#, measure.name(), text(figure, "null"))?;
+                for figure in figures {
+                    write!(out, r#""{}":{},"#, figure.measure.name(), text(figure, "null"))?;
                 }
                 if self.windows.early.is_some() {
                     write!(out, r#""early":{early},"#)?;
@@ -151,7 +137,7 @@ impl RowStyle {
         if self.windows.changes {
             write!(out, "{change:8}")?;
         }
-        if self.keyed {
+        if self.windows.key.is_some() {
             write!(out, "{key}{:1$}  ", "", keys.saturating_sub(key.width()))?;
         }
         write!(out, "{start:times$}  {end:times$}  {count:>counts$}")?;
@@ -172,13 +158,8 @@ fn csv_cell(text: &str) -> Cow<'_, str> {
 
 /// JSON allows some control codes to go unescaped, which a terminal would obey.
 fn json_string(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in serde_json::Value::from(text).to_string().chars() {
-        if unsafe_to_print(c) {
-            escaped += &format!("\\u{:04x}", c as u32)
-        } else {
-            escaped.push(c)
-        }
-    }
-    escaped
+    let json = serde_json::Value::from(text).to_string();
+    let escaped =
+        |c: char| if unsafe_to_print(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
+    if json.contains(unsafe_to_print) { json.chars().map(escaped).collect() } else { json }
 }

@@ -1,6 +1,5 @@
 //! The value of `--window`.
 
-use std::fmt;
 use std::time::Duration;
 
 use jiff::ToSpan;
@@ -8,13 +7,14 @@ use jiff::tz::TimeZone;
 use waterline::Timestamp;
 use waterline::window::{Calendar, Sessions, Sliding, Tumbling};
 
+use crate::failure::{Failure, Result};
 use crate::{flags, text};
 
 /// The windows to count in, known to be possible.
 #[derive(Clone, Debug)]
 pub struct Shape {
     pub assigner: Kind,
-    name: String,
+    pub name: String,
     /// Whether a length or the offset has a fraction of a second.
     pub millis: bool,
 }
@@ -54,36 +54,31 @@ pub fn parse(text: &str) -> Result<Shape, String> {
 }
 
 impl Shape {
-    /// With `--window-offset` and `--timezone`.
-    pub fn placed(
-        mut self,
-        offset: Option<Duration>,
-        zone: Option<&TimeZone>,
-    ) -> Result<Self, String> {
-        if let (Kind::Calendar(calendar, period), Some(zone)) = (&mut self.assigner, zone) {
-            *calendar = Calendar::new(*period, zone.clone()).map_err(|error| error.to_string())?;
-            let fixed = zone.to_fixed_offset().map(|offset| offset.to_string()).unwrap_or_default();
-            self.name += &format!(" in {}", zone.iana_name().unwrap_or(&fixed));
-        }
-        let Some(offset) = offset else { return Ok(self) };
-        let start = Timestamp::from_millis(0) + offset;
-        let assigner = match self.assigner {
-            Kind::Tumbling(windows) => Kind::Tumbling(windows.aligned_to(start)),
-            Kind::Sliding(windows) => Kind::Sliding(windows.aligned_to(start)),
-            _ => {
-                return Err(format!(
-                    "`--window-offset` moves tumbling and sliding windows, not {self}"
-                ));
-            }
-        };
-        let name = format!("{self} from {}", text::duration(offset));
-        Ok(Self { assigner, name, millis: self.millis || offset.subsec_millis() > 0 })
+    pub fn is_sessions(&self) -> bool {
+        matches!(self.assigner, Kind::Sessions(_))
     }
-}
 
-impl fmt::Display for Shape {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+    pub fn place(&mut self, offset: Option<Duration>, zone: Option<&TimeZone>) -> Result<()> {
+        let Self { assigner, name, millis } = self;
+        if let (Kind::Calendar(calendar, period), Some(zone)) = (&mut *assigner, zone) {
+            *calendar = Calendar::new(*period, zone.clone()).map_err(Failure::usage)?;
+            let fixed = zone.to_fixed_offset().map(|offset| offset.to_string()).unwrap_or_default();
+            *name += &format!(" in {}", zone.iana_name().unwrap_or(&fixed));
+        }
+        let Some(offset) = offset else { return Ok(()) };
+        let start = Timestamp::from_millis(0) + offset;
+        match assigner {
+            Kind::Tumbling(windows) => *windows = windows.aligned_to(start),
+            Kind::Sliding(windows) => *windows = windows.aligned_to(start),
+            _ => {
+                let why =
+                    format!("`--window-offset` moves tumbling and sliding windows, not {name}");
+                return Err(Failure::Usage(why));
+            }
+        }
+        *name += &format!(" from {}", text::duration(offset));
+        *millis |= offset.subsec_millis() > 0;
+        Ok(())
     }
 }
 

@@ -1,8 +1,14 @@
 //! What `run` says on standard error when it has ended.
 
+use std::sync::Arc;
+
+use itertools::Itertools;
+
 use super::reading::Seen;
+use super::record::Row;
 use crate::failure::{Failure, Result, note};
-use crate::text::{self, percent, share};
+use crate::plot::Point;
+use crate::text::{percent, plainly_counted, share};
 
 /// How many rows there were, and how many of them were of each unusual kind.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -13,42 +19,39 @@ pub struct Written {
     pub withdrawn: u64,
 }
 
-#[derive(Debug)]
+/// All that happened, which only the demo keeps.
+#[derive(Default)]
+pub struct History {
+    /// Each event, and how many rows came before it.
+    pub points: Vec<(Point, usize)>,
+    pub rows: Vec<Arc<Row>>,
+}
+
 pub struct Summary {
     pub seen: Seen,
     pub rows: Written,
     pub dropped: u64,
     pub unassigned: u64,
     pub interrupted: bool,
+    pub history: Option<History>,
 }
 
 impl Summary {
-    /// Counts are plain digits here, for whoever searches a job's log for them.
     pub fn print(self) -> Result<()> {
         let Self { seen: Seen { events, behind, notes }, rows, dropped, unassigned, .. } = self;
-        let plain = |count, noun| text::counted(count, noun).replace(',', "");
-        let of_all = |count| format!("{count} ({})", percent(share(count, events)));
-        let kinds = [
-            (rows.late, "from late events"),
-            (rows.early, "early"),
-            (rows.withdrawn, "to withdraw another"),
-        ];
-        let kinds: Vec<_> =
-            kinds.iter().filter(|it| it.0 > 0).map(|(n, kind)| format!("{n} {kind}")).collect();
-        let kinds =
-            if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
+        let kinds = [rows.late, rows.early, rows.withdrawn].into_iter();
+        let kinds = kinds.zip(["from late events", "early", "to withdraw another"]);
+        let kinds = kinds.filter(|it| it.0 > 0).map(|(n, kind)| format!("{n} {kind}")).join(", ");
+        let kinds = if kinds.is_empty() { kinds } else { format!(" ({kinds})") };
+        let (read, wrote) = (plainly_counted(events, "event"), plainly_counted(rows.all, "row"));
+        note(format_args!("Read {read} and wrote {wrote}{kinds}."));
+        let [behind, dropped] =
+            [behind, dropped].map(|n| format!("{n} ({})", percent(share(n, events))));
         note(format_args!(
-            "Read {} and wrote {}{kinds}.",
-            plain(events, "event"),
-            plain(rows.all, "row")
-        ));
-        note(format_args!(
-            "Found {} behind the watermark and dropped {} as too late.",
-            of_all(behind),
-            of_all(dropped)
+            "Found {behind} behind the watermark and dropped {dropped} as too late."
         ));
         if unassigned > 0 {
-            note(format_args!("{} fell between windows.", plain(unassigned, "event")));
+            note(format_args!("{} fell between windows.", plainly_counted(unassigned, "event")));
         }
         notes.into_iter().for_each(note);
         if self.interrupted { Err(Failure::Interrupted) } else { Ok(()) }

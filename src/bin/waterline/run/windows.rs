@@ -1,46 +1,111 @@
-//! The job's window step, as the flags describe it.
+//! The job's window step, and the flags that describe it.
 
-use std::borrow::Borrow;
 use std::time::Duration;
 
-use compact_str::CompactString;
+use jiff::tz::TimeZone;
 use waterline::executor::{Job, Pane, Stream};
-use waterline::window::{Accumulation, IntervalWindow, Trigger, Windowing};
+use waterline::window::{Accumulation, Trigger, Windowing};
 
 use super::record::{Outcome, Record, Row, Total, Totals};
-use super::shape::{Kind, Shape};
+use super::shape::{self, Kind, Shape};
 use crate::failure::{Failure, Result};
 use crate::input::Measure;
+use crate::{flags, text};
 
 pub const STEP: &str = "window";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct Windows {
+    /// The column to group by, or several as in shop,item [default: all events together]
+    #[arg(long, value_name = "COL")]
+    pub key: Option<String>,
+
+    /// A column of numbers to add up, exactly
+    #[arg(long, value_name = "COL")]
+    pub sum: Option<String>,
+
+    /// A column of numbers to give the least of
+    #[arg(long, value_name = "COL")]
+    min: Option<String>,
+
+    /// A column of numbers to give the greatest of
+    #[arg(long, value_name = "COL")]
+    max: Option<String>,
+
+    /// A column of numbers to give the mean of
+    #[arg(long, value_name = "COL")]
+    mean: Option<String>,
+
+    /// tumbling:1h, sliding:2h/30m (2h long, every 30m), session:20m (ended by a gap of 20m), or
+    /// calendar:day, calendar:week or calendar:month (in --timezone)
+    #[arg(id = "window", long, value_name = "KIND:LENGTH", value_parser = shape::parse)]
     pub shape: Shape,
-    pub measures: Vec<Measure>,
-    pub allowed_lateness: Duration,
+
+    /// Start tumbling and sliding windows this much later
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, allow_hyphen_values = true)]
+    window_offset: Option<Duration>,
+
+    /// Keep each window this long after it fires. Every event that joins it then fires it again
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
+    #[arg(allow_hyphen_values = true)]
+    allowed_lateness: Duration,
+
+    /// Also print the running result of an open window, this long after an event has joined it
+    #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
     pub early: Option<Duration>,
+
+    /// Mark each row with +, and repeat it with - before another replaces it
+    #[arg(long)]
     pub changes: bool,
 }
 
 impl Windows {
+    /// Applies `--window-offset` and `--timezone` to the shape.
+    pub fn place(&mut self, zone: Option<&TimeZone>) -> Result<()> {
+        self.shape.place(self.window_offset, zone)
+    }
+
+    /// Each measure, and its column if it is wanted.
+    pub fn amounts(&self) -> impl Iterator<Item = (Measure, &Option<String>)> {
+        let measures = [Measure::Sum, Measure::Min, Measure::Max, Measure::Mean];
+        measures.into_iter().zip([&self.sum, &self.min, &self.max, &self.mean])
+    }
+
+    pub fn measures(&self) -> impl Iterator<Item = Measure> {
+        self.amounts().filter_map(|(measure, column)| column.as_ref().and(Some(measure)))
+    }
+
+    /// The flags that every process of a cluster must share.
+    pub fn terms(&self) -> Vec<(&'static str, Option<String>)> {
+        let columns =
+            self.amounts().map(|(it, column)| (it.name(), column)).chain([("key", &self.key)]);
+        let mut terms = vec![
+            ("window", Some(self.shape.name.clone())),
+            ("allowed-lateness", Some(text::duration(self.allowed_lateness))),
+            ("changes", self.changes.then(String::new)),
+        ];
+        terms
+            .extend(columns.map(|(flag, column)| (flag, column.as_deref().map(str::to_lowercase))));
+        terms
+    }
+
     /// A session that grows after it was printed holds the output watermark until that row is
     /// withdrawn. Other rows must not wait for that watermark.
     pub fn holds_watermark(&self) -> bool {
         let grows = !self.allowed_lateness.is_zero() || self.early.is_some();
-        self.changes && grows && matches!(self.shape.assigner, Kind::Sessions(_))
+        self.changes && grows && self.shape.is_sessions()
     }
 
     /// Returns the rows, and the records that were dropped.
-    pub fn add<R>(&self, job: &mut Job, records: &Stream<R>) -> Result<(Stream<Outcome>, Stream<R>)>
-    where
-        R: Borrow<Record> + Clone + Send + Sync + 'static,
-    {
+    pub fn add(
+        &self,
+        job: &mut Job,
+        records: &Stream<Record>,
+    ) -> Result<(Stream<Outcome>, Stream<Record>)> {
         macro_rules! step {
             ($assigner:expr) => {{
-                let totals = Totals(self.measures.clone());
-                let mut windowing =
-                    Windowing::new($assigner, totals).with_allowed_lateness(self.allowed_lateness);
+                let mut windowing = Windowing::new($assigner, Totals(self.measures().collect()))
+                    .with_allowed_lateness(self.allowed_lateness);
                 if let Some(interval) = self.early {
                     let trigger = Trigger::at_watermark().early(Trigger::every(interval));
                     windowing = windowing.with_trigger(trigger).map_err(Failure::usage)?;
@@ -48,7 +113,7 @@ impl Windows {
                 if self.changes {
                     windowing = windowing.with_accumulation(Accumulation::Retracting);
                 }
-                job.saved_window(STEP, records, |record: &R| record.borrow().key.clone(), windowing)
+                job.saved_window(STEP, records, |record: &Record| record.key.clone(), windowing)
             }};
         }
         let (panes, dropped) = match self.shape.assigner.clone() {
@@ -57,9 +122,9 @@ impl Windows {
             Kind::Sessions(assigner) => step!(assigner),
             Kind::Calendar(assigner, _) => step!(assigner),
         };
-        let row = |pane: &Pane<CompactString, IntervalWindow, Total>| {
-            let (key, total) = (pane.key.clone(), pane.accumulator.clone());
-            let (window, timing, withdrawn) = (pane.window, pane.timing, pane.is_retraction());
+        let row = |pane: &Pane<_, _, Total>| {
+            let (Pane { key, window, accumulator: total, timing, .. }, withdrawn) =
+                (pane.clone(), pane.is_retraction());
             Outcome::Fired(Row { key, window, total, timing, withdrawn }.into())
         };
         Ok((job.map("rows", &panes, row), dropped))

@@ -23,16 +23,16 @@ use crate::text;
 type Terms = Vec<(String, Option<String>)>;
 
 #[derive(Clone, Serialize, Deserialize)]
-enum Word {
+enum Status {
     Terms(Terms),
     Alive,
     Done,
     Leaving,
-    /// With the reason, unless it knows only that some other process failed.
-    GaveUp(Option<String>),
+    /// With the reason, which may be another's failure.
+    GaveUp(String),
 }
 
-type Message = Bincode<(usize, Word)>;
+type Message = Bincode<(usize, Status)>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
@@ -50,86 +50,85 @@ struct Member {
     lost: bool,
 }
 
-pub struct Roll<'a> {
+pub struct Peers<'a> {
     plan: &'a Plan,
     terms: Terms,
-    mouth: Box<dyn Push<Message>>,
-    ear: Box<dyn Pull<Message>>,
+    sender: Box<dyn Push<Message>>,
+    receiver: Box<dyn Pull<Message>>,
     losses: Receiver<Loss>,
     spoke_at: Instant,
     /// This process too, which hears itself.
     members: Vec<Member>,
     said_done: bool,
-    /// Whether it has said that it gives up, and whether with a reason.
-    said_why: Option<bool>,
+    said_why: bool,
     disagreement: Option<String>,
     /// The first failure that was heard of or seen.
     trouble: Option<String>,
 }
 
-impl<'a> Roll<'a> {
+impl<'a> Peers<'a> {
     /// Says this process's terms. Every process must do so before it builds a dataflow.
-    pub fn call(
+    pub fn new(
         plan: &'a Plan,
         worker: &Worker,
         losses: Receiver<Loss>,
         flags: Vec<(&str, Option<String>)>,
     ) -> Self {
-        let version = ("--version", Some(env!("CARGO_PKG_VERSION").into()));
-        let terms = [version, ("--cluster", Some(plan.addresses.join(",")))].into_iter();
+        let version = ("version", Some(env!("CARGO_PKG_VERSION").into()));
+        let terms = [version, ("cluster", Some(plan.addresses.join(",")))].into_iter();
         let terms = terms.chain(flags).map(|(flag, value)| (flag.into(), value)).collect();
-        // The address is that of no dataflow: a word wakes the worker, and nothing else.
-        let (mouth, ear) = worker.broadcast(worker.new_identifier(), [usize::MAX].into());
-        let mut roll = Self {
+        // The address is that of no dataflow: a status wakes the worker, and nothing else.
+        let (sender, receiver) = worker.broadcast(worker.new_identifier(), [usize::MAX].into());
+        let mut peers = Self {
             plan,
             terms,
-            mouth,
-            ear,
+            sender,
+            receiver,
             losses,
             spoke_at: Instant::now(),
             members: vec![Member::default(); plan.addresses.len()],
             said_done: false,
-            said_why: None,
+            said_why: false,
             disagreement: None,
             trouble: None,
         };
-        roll.say(Word::Terms(roll.terms.clone()));
-        roll
+        peers.say(Status::Terms(peers.terms.clone()));
+        peers
     }
 
     /// Steps the worker, or waits briefly for something to happen.
     pub fn step(&mut self, worker: &mut Worker) {
         if self.spoke_at.elapsed() >= HEARTBEAT {
-            self.say(Word::Alive);
+            self.say(Status::Alive);
         }
         worker.step_or_park(Some(HEARTBEAT.saturating_sub(self.spoke_at.elapsed())));
-        // Losses are taken first and judged last, after the last words of those who were lost.
+        // Losses are taken first and judged last, after the last messages of those who were lost.
         let losses: Vec<_> = self.losses.try_iter().collect();
         worker.step();
-        while let Some(Bincode { payload: (peer, word) }) = self.ear.recv() {
-            self.hear(peer, word);
+        while let Some(Bincode { payload: (peer, status) }) = self.receiver.recv() {
+            self.hear(peer, status);
         }
         losses.into_iter().for_each(|loss| self.lose(loss));
     }
 
-    fn say(&mut self, word: Word) {
-        self.mouth.send((self.plan.own, word).into());
-        self.mouth.done();
+    fn say(&mut self, status: Status) {
+        self.sender.send((self.plan.own, status).into());
+        self.sender.done();
         self.spoke_at = Instant::now();
     }
 
-    fn hear(&mut self, peer: usize, word: Word) {
-        match word {
-            Word::Terms(terms) => match self.difference(peer, &terms) {
+    fn hear(&mut self, peer: usize, status: Status) {
+        match status {
+            Status::Terms(terms) => match self.difference(peer, &terms) {
                 Some(difference) => _ = self.disagreement.get_or_insert(difference),
                 None => self.members[peer].stage = Stage::Agreed,
             },
-            Word::Alive => {}
-            Word::Done => self.members[peer].stage = Stage::Done,
-            Word::Leaving => self.members[peer].stage = Stage::Leaving,
-            Word::GaveUp(why) => {
+            Status::Alive => {}
+            Status::Done => self.members[peer].stage = Stage::Done,
+            Status::Leaving => self.members[peer].stage = Stage::Leaving,
+            Status::GaveUp(why) => {
                 self.members[peer].gave_up = true;
-                self.trouble = self.trouble.take().or(why);
+                self.trouble.get_or_insert(why);
             }
         }
     }
@@ -137,8 +136,8 @@ impl<'a> Roll<'a> {
     fn difference(&self, peer: usize, theirs: &Terms) -> Option<String> {
         let (ours, theirs) = self.terms.iter().zip(theirs).find(|(ours, theirs)| ours != theirs)?;
         let [ours, theirs] = [ours, theirs].map(|(flag, value)| match value {
-            Some(value) => format!("`{flag} {value}`"),
-            None => format!("no `{flag}`"),
+            Some(value) => format!("`--{flag} {value}`"),
+            None => format!("no `--{flag}`"),
         });
         let (peer, own) = (self.plan.name(peer), self.plan.own);
         Some(format!("{peer} has {theirs}, and process {own} has {ours}; they must be the same"))
@@ -169,10 +168,6 @@ impl<'a> Roll<'a> {
         self.members.iter().all(|member| member.gave_up || member.lost)
     }
 
-    pub fn is_alone(&self) -> bool {
-        self.members.iter().enumerate().all(|(peer, member)| peer == self.plan.own || member.lost)
-    }
-
     pub fn is_broken(&self) -> bool {
         self.disagreement.is_some() || self.members.iter().any(|one| one.gave_up || one.lost)
     }
@@ -186,23 +181,23 @@ impl<'a> Roll<'a> {
     /// Says, once, that this process's work is done.
     pub fn done(&mut self) {
         if !std::mem::replace(&mut self.said_done, true) {
-            self.say(Word::Done);
+            self.say(Status::Done);
         }
     }
 
-    /// Says that this process gives up, and once more if the reason comes to light later.
+    /// Says, once, why this process gives up, if that is known yet.
     pub fn give_up(&mut self, own: Option<&Failure>) {
         let own = own.map(|own| format!("{} failed: {own}", self.plan.name(self.plan.own)));
-        let why = own.or_else(|| self.disagreement.clone()).or_else(|| self.trouble.clone());
-        if self.said_why < Some(why.is_some()) {
-            self.said_why = Some(why.is_some());
-            self.say(Word::GaveUp(why));
+        if let Some(why) = own.or_else(|| self.disagreement.clone().or(self.trouble.clone()))
+            && !std::mem::replace(&mut self.said_why, true)
+        {
+            self.say(Status::GaveUp(why));
         }
     }
 
     /// Returns when the others no longer need this process. All must be done.
     pub fn leave(mut self, worker: &mut Worker) {
-        self.say(Word::Leaving);
+        self.say(Status::Leaving);
         while !self.members.iter().all(|one| one.stage == Stage::Leaving || one.gave_up || one.lost)
         {
             self.step(worker);

@@ -1,0 +1,78 @@
+//! What can be wrong with a row, and how it is worded.
+
+use std::fmt::Display;
+
+use super::charset::lenient;
+use crate::failure::{Failure, Result};
+use crate::text::{counted, printable, shortened};
+
+/// What is wrong with a value or a row.
+#[derive(Debug)]
+pub struct Flaw {
+    /// The value and its column, unless it is the whole row.
+    value: Option<String>,
+    /// Worded to follow either in a sentence.
+    message: String,
+    /// A doubt about the whole file, which skipping this row would only hide.
+    pub ambiguous: bool,
+}
+
+impl Flaw {
+    pub fn bad(message: impl Display) -> Self {
+        Self { value: None, message: message.to_string(), ambiguous: false }
+    }
+
+    pub fn ambiguous(message: impl Display) -> Self {
+        Self { ambiguous: true, ..Self::bad(message) }
+    }
+
+    /// Names the value that has it, if none is named yet.
+    pub fn of(mut self, column: &str, value: &str) -> Self {
+        self.value.get_or_insert_with(|| format!("{} in column `{column}`", quoted(value.trim())));
+        self
+    }
+
+    /// As found in `row`, which is at `place`.
+    pub fn at(self, place: &str, row: &[u8]) -> Failure {
+        let subject = self.value.unwrap_or_else(|| format!("the row {}", quoted(&lenient(row))));
+        Failure::Usage(format!("{place}: {subject} {}", self.message))
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", printable(&shortened(text)))
+}
+
+/// The bad rows that were passed over.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Skipped {
+    count: u64,
+    first: Option<String>,
+}
+
+impl Skipped {
+    pub fn add(&mut self, allowed: bool, rows: u64, why: impl FnOnce() -> Failure) -> Result<()> {
+        if !allowed {
+            let way_out = "`--skip-bad-rows` counts such rows and goes on";
+            return Err(Failure::usage(format!("{} ({way_out})", why())));
+        }
+        self.count += rows;
+        self.first.get_or_insert_with(|| why().to_string());
+        Ok(())
+    }
+
+    /// What to say if no row is good.
+    pub fn only(&self) -> Option<String> {
+        self.first.as_ref().map(|first| format!("every row is bad; the first is {first}"))
+    }
+
+    /// The same, while more may come.
+    pub fn doubt(&self) -> Option<String> {
+        self.only().map(|why| format!("so far, {why}"))
+    }
+
+    pub fn note(&self) -> Option<String> {
+        let (skipped, first) = (counted(self.count, "bad row"), self.first.as_ref()?);
+        Some(format!("Skipped {skipped}. The first is {}", printable(first)))
+    }
+}
