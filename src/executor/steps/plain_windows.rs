@@ -40,31 +40,32 @@ struct Size {
 impl Size {
     /// Inserts into `table`, and counts that.
     #[inline(never)]
-    fn insert<V>(&mut self, table: &mut Table<V>, hash: u32, value: V) -> usize {
+    fn insert<V>(&mut self, table: &mut Table<V>, hash: u32, value: V) {
         let before = table.capacity();
         // A small table is kept sparse, which spares most lookups a second probe.
         table.reserve(1 + table.len().min(64));
-        let slot = table.insert(hash, || value);
+        table.insert(hash, || value);
         (self.len, self.capacity) = (self.len + 1, self.capacity + table.capacity() - before);
-        slot
     }
 }
 
-/// The tables that an event joins, if its time and its watermark are in these ranges.
+/// The tables that the events of a span join.
 #[derive(Default)]
 struct Assignment {
-    times: Range<i64>,
-    watermarks: Range<i64>,
+    span: Span,
     tables: Vec<usize>,
 }
 
-impl Assignment {
+/// A range of event times and one of watermarks, each as its start and its length.
+#[derive(Clone, Copy, Default)]
+struct Span([(i64, u64); 2]);
+
+impl Span {
     #[inline]
-    fn covers(&self, [at, watermark]: [Timestamp; 2]) -> bool {
-        let within = |time: Timestamp, Range { start, end }: &Range<i64>| {
-            (time.as_millis() - start).cast_unsigned() < (end - start).cast_unsigned()
-        };
-        within(at, &self.times) & within(watermark, &self.watermarks)
+    fn covers(self, times: [Timestamp; 2]) -> bool {
+        let within =
+            |it: usize| (times[it].as_millis() - self.0[it].0).cast_unsigned() < self.0[it].1;
+        within(0) & within(1)
     }
 }
 
@@ -126,12 +127,40 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
         let mut tables = mem::take(&mut self.recent[1].tables);
         tables.clear();
         tables.extend([first].into_iter().chain(live).map(|window| self.open(window)));
-        let span = assigner.same_windows(at);
-        let times = span.start.min(at).as_millis()..span.end.as_millis().max(at.as_millis() + 1);
-        let assignment = Assignment { times, watermarks: from..to, tables };
-        self.recent[1] = mem::replace(&mut self.recent[0], assignment);
+        let Range { start, end } = assigner.same_windows(at);
+        let times = (start.min(at).as_millis(), end.as_millis().max(at.as_millis() + 1));
+        let span = Span([times, (from, to)].map(|(start, end)| (start, end.abs_diff(start))));
+        self.recent[1] = mem::replace(&mut self.recent[0], Assignment { span, tables });
         Ok(())
     }
+}
+
+/// Adds `events` to `table` for as long as `span` covers them. Returns how many it added, and how many
+/// of those were late.
+#[inline(always)]
+fn add_span<X: Transform, G: Aggregate<X::Input>>(
+    (table, size): (&mut Table<(X::Key, G::Accumulator)>, &mut Size),
+    span: Span,
+    events: &Events<'_, X>,
+    aggregate: &G,
+) -> (usize, u64) {
+    let (mut done, mut late) = (0, 0);
+    for (Item { key, hash, .. }, event) in events.iter() {
+        let (at, watermark) = (event.at(), event.watermark().max(events.input));
+        if !span.covers([at, watermark]) {
+            break;
+        }
+        (done, late) = (done + 1, late + u64::from(at < watermark));
+        match table.find(*hash, |it| it.0 == *key) {
+            Some(slot) => aggregate.add(&mut table[slot].1, event.value()),
+            None => {
+                let mut accumulator = aggregate.empty();
+                aggregate.add(&mut accumulator, event.value());
+                size.insert(table, *hash, (key.clone(), accumulator));
+            }
+        }
+    }
+    (done, late)
 }
 
 impl<T, K, F, S, G> Store<Windows<T, F, S, G>> for PlainWindows<K, S::Window, G::Accumulator>
@@ -155,8 +184,8 @@ where
         while joins < STRETCH
             && let Some((_, first)) = events.skip(done).iter().next()
         {
-            let mut recent = &self.recent[usize::from(self.recent[1].covers(times(first)))];
-            if !recent.covers(times(first)) {
+            let mut recent = &self.recent[usize::from(self.recent[1].span.covers(times(first)))];
+            if !recent.span.covers(times(first)) {
                 if let Err(counter) = self.assign(assigner, times(first)) {
                     effects.count(counter, 1);
                     if counter == DROPPED {
@@ -169,19 +198,15 @@ where
             }
             // The events in a row that have the same windows go to one table after another.
             let rest = events.skip(done).take(1 + (STRETCH >> recent.tables.len().ilog2()));
-            let alike = rest.iter().map(|it| times(it.1)).take_while(|it| recent.covers(*it));
-            let len = alike.inspect(|it| late += is_late(*it)).count();
+            let (mut len, mut late_ones) = (0, 0);
             for &number in &recent.tables {
                 let table = &mut self.tables[number];
-                table.warm(rest.take(len).iter().map(|it| it.0.hash), |_| 0);
-                for (Item { key, hash, .. }, event) in rest.take(len).iter() {
-                    let found = table.find(*hash, |it| it.0 == *key);
-                    let slot = found.unwrap_or_else(|| {
-                        self.size.insert(table, *hash, (key.clone(), aggregate.empty()))
-                    });
-                    aggregate.add(&mut table[slot].1, event.value());
+                if done == 0 {
+                    table.warm(rest.iter().map(|it| it.0.hash), |_| 0);
                 }
+                (len, late_ones) = add_span((table, &mut self.size), recent.span, &rest, aggregate);
             }
+            late += late_ones;
             (done, joins) = (done + len, joins + len * recent.tables.len());
         }
         effects.totals.timers[0] += (self.size.len - before) as i64;
@@ -211,7 +236,7 @@ where
                 self.by_window.remove(window);
                 self.by_end.pop();
                 self.spare.push(number);
-                self.recent.iter_mut().for_each(|recent| recent.times = 0..0);
+                self.recent.iter_mut().for_each(|recent| recent.span = Span::default());
             }
         }
         self.size.len -= fired;
