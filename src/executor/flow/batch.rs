@@ -139,7 +139,7 @@ pub(crate) struct Kept<T> {
 }
 
 impl<T: 'static> Kept<T> {
-    pub(crate) fn new(batch: &Arc<Batch>, index: usize) -> Self {
+    pub(crate) fn new((batch, index): (&Arc<Batch>, usize)) -> Self {
         let moved = lock(&batch.typed().kept).entry(index).or_default().clone();
         Self { batch: Arc::downgrade(batch), index, moved }
     }

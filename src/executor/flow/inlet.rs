@@ -2,11 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
-use std::ops::Range;
 
-use super::{Batch, Message, Position, Queued, Stamp};
+use super::{Merged, Message, Position, Queued, Segment, Stamp};
 use crate::executor::schedule::Receiver;
-use crate::sync::Arc;
 use crate::{Bundle, Timestamp};
 
 /// In what order a step has its input, and where its watermark comes from.
@@ -20,27 +18,10 @@ pub(crate) enum Order {
     Position,
 }
 
-/// A stretch of a step's input.
-#[derive(Default)]
-pub(crate) struct Merged {
-    pub(crate) batches: Vec<Arc<Batch>>,
-    pub(crate) segments: Vec<Segment>,
-}
-
-/// Events that lie together in one batch, and may be none.
-pub(crate) struct Segment {
-    pub(crate) batch: usize,
-    pub(crate) range: Range<usize>,
-    /// How many events the step has before these.
-    pub(crate) first: u64,
-    /// That of the events, or in [`Order::Source`] of what follows them.
-    pub(crate) stamp: Stamp,
-    /// The senders' least hold after these events.
-    pub(crate) hold: Timestamp,
-}
-
 pub(crate) struct Inlet {
     order: Order,
+    /// Whether the step passes an order on, and so needs the stamp of each event.
+    needs_stamps: bool,
     senders: Vec<Upstream>,
     /// How many events and runs to merge at a time.
     limit: usize,
@@ -59,7 +40,7 @@ struct Upstream {
     taken: VecDeque<Message>,
     /// The next run of the first message, and where its batch is in the `Merged` being made.
     run: usize,
-    batch: Option<usize>,
+    batch: Option<u32>,
     /// Of the last run that was merged.
     position: Position,
     hold: Timestamp,
@@ -110,7 +91,7 @@ impl Upstream {
 impl Inlet {
     /// Takes each queue with the number of the input that it belongs to.
     pub(crate) fn new(
-        order: Order,
+        (order, needs_stamps): (Order, bool),
         queues: Vec<(usize, Receiver<Queued<Message>>)>,
         limit: usize,
     ) -> Self {
@@ -126,6 +107,7 @@ impl Inlet {
         };
         Self {
             order,
+            needs_stamps,
             senders: queues.into_iter().map(upstream).collect(),
             limit,
             events: 0,
@@ -143,11 +125,11 @@ impl Inlet {
             self.senders[self.turn].receive()
         })?;
         let stamp = batch.runs.last().map_or(Position::START, |run| run.position).stamp;
-        let (range, first) = (0..batch.len, self.events);
-        self.events += batch.len as u64;
+        let (end, first) = (batch.len, self.events);
+        self.events += end as u64;
         let stamp = Stamp::between(stamp.watermark, self.events);
-        let segment = Segment { batch: 0, range, first, stamp, hold: Timestamp::MAX };
-        Some((Merged { batches: vec![batch], segments: vec![segment] }, tokens))
+        let segments = vec![Segment { end, stamp, hold: Timestamp::MAX }];
+        Some((Merged { batches: vec![batch], places: Vec::new(), first, segments }, tokens))
     }
 
     /// Says whether every sender has come to a barrier, and if so lets them go on. Ask when there
@@ -159,8 +141,8 @@ impl Inlet {
     }
 
     fn merge(&mut self) -> Option<(Merged, Vec<Bundle>)> {
-        let (mut merged, mut tokens, mut size) = (Merged::default(), Vec::new(), 0);
-        let senders = &mut self.senders;
+        let mut merged = Merged { first: self.events, ..Merged::default() };
+        let (senders, mut tokens, mut size) = (&mut self.senders, Vec::new(), 0);
         senders.iter_mut().for_each(|sender| sender.batch = None);
         let heads = senders.iter_mut().enumerate().map(|(index, sender)| sender.head(index));
         let mut heads: BinaryHeap<_> = heads.collect();
@@ -181,7 +163,7 @@ impl Inlet {
             let range = start.map_or(0, |run| run.end)..run.end;
             let place = *sender.batch.get_or_insert_with(|| {
                 merged.batches.push(batch.clone());
-                merged.batches.len() - 1
+                merged.batches.len() as u32 - 1
             });
             (sender.run, sender.position) = (sender.run + 1, run.position);
             if sender.run == batch.runs.len() {
@@ -194,18 +176,16 @@ impl Inlet {
             if std::mem::replace(&mut sender.hold, run.hold) != run.hold {
                 hold = least_hold(senders);
             }
-            let first = self.events;
             self.events += range.len() as u64;
             size += range.len().max(1);
+            range.for_each(|index| merged.places.push((place, index as u32)));
+            let is_alike = |last: Stamp| {
+                if self.needs_stamps { last == stamp } else { last.watermark == stamp.watermark }
+            };
+            let end = merged.places.len();
             match merged.segments.last_mut() {
-                Some(last)
-                    if joins
-                        && (last.batch, last.range.end, last.stamp)
-                            == (place, range.start, stamp) =>
-                {
-                    (last.range.end, last.hold) = (range.end, hold);
-                }
-                _ => merged.segments.push(Segment { batch: place, range, first, stamp, hold }),
+                Some(last) if joins && is_alike(last.stamp) => (last.end, last.hold) = (end, hold),
+                _ => merged.segments.push(Segment { end, stamp, hold }),
             }
             joins = hold == before;
         }

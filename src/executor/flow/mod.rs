@@ -9,12 +9,14 @@
 
 mod batch;
 mod inlet;
+mod merged;
 mod outbox;
 mod outlet;
 mod wait;
 
 pub(super) use batch::{Batch, Kept, Message, Position, Queued, Receipt, Stamp};
-pub(super) use inlet::{Inlet, Merged, Order, Segment};
+pub(super) use inlet::{Inlet, Order};
+pub(super) use merged::{ByOffset, Merged, Segment};
 pub(super) use outbox::{Outbox, Task};
 pub(super) use outlet::{AnyOutlet, Edge, Outlet, copy_out};
 pub(super) use wait::{InputWait, is_ready};

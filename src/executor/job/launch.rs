@@ -229,6 +229,7 @@ impl Job {
                     queues.push((input, queue));
                 }
             }
+            let passes_order_on = own_edges.iter().flatten().flatten().any(|edge| edge.ordered);
             let setup = Setup {
                 settings: Settings {
                     id: step.id,
@@ -242,7 +243,7 @@ impl Job {
                     timers_after_end: self.timers_after_end,
                     warned_of_callback: Arc::default(),
                 },
-                inlet: Inlet::new(order, queues, bundle_size),
+                inlet: Inlet::new((order, passes_order_on), queues, bundle_size),
                 capacity: self.capacity,
                 sides,
                 edges: own_edges,

@@ -64,20 +64,14 @@ impl<X: Transform> Task for Router<X> {
             return Ok(self.inlet.take_barrier().then(pass_on).is_some());
         };
         let (merged, shards) = (Arc::new(merged), self.shards.len());
-        let len: usize = merged.segments.iter().map(|segment| segment.range.len()).sum();
-        assert!(u32::try_from(len).is_ok(), "a bundle has fewer than 2^32 events");
+        assert!(u32::try_from(merged.len()).is_ok(), "a bundle has fewer than 2^32 events");
         self.items.resize_with(shards, Vec::new);
-        let batches: Vec<_> = merged.batches.iter().map(|batch| batch.events()).collect();
         let (transform, hasher, items) =
             (&*self.transform, self.hasher.clone(), &mut self.items[..]);
-        for segment in &merged.segments {
-            let start = (segment.first - merged.segments[0].first) as u32;
-            for (event, offset) in batches[segment.batch][segment.range.clone()].iter().zip(start..)
-            {
-                let key = transform.key(event.value());
-                let (shard, hash) = place(hasher.hash_one(&key), shards);
-                items[shard].push(Item { key, hash, offset });
-            }
+        for (event, offset) in merged.events().iter().zip(0..) {
+            let key = transform.key(event.value());
+            let (shard, hash) = place(hasher.hash_one(&key), shards);
+            items[shard].push(Item { key, hash, offset });
         }
         let part = |items| Part {
             merged: merged.clone(),

@@ -4,6 +4,7 @@ use std::any::Any;
 
 use super::{Effects, Item, Transform};
 use crate::executor::Event;
+use crate::executor::flow::ByOffset;
 use crate::{Timer, Timestamp};
 
 /// Stands in for a transform's calls and keys, with the same outputs and counts. It is used only if
@@ -27,12 +28,10 @@ pub(crate) trait Store<X: Transform>: Any + Send {
     fn shrink(&mut self);
 }
 
-/// A shard's next items, for as long as they are in `events`.
+/// A shard's next items, and their events.
 pub(crate) struct Events<'a, X: Transform> {
     pub(super) items: &'a [Item<X::Key>],
-    pub(super) events: &'a [Event<X::Input>],
-    /// The offset of the first of `events`.
-    pub(super) start: u32,
+    pub(super) events: &'a ByOffset<'a, X::Input>,
     /// The shard's input watermark.
     pub(crate) input: Timestamp,
 }
@@ -52,9 +51,7 @@ impl<'a, X: Transform> Events<'a, X> {
     pub(crate) fn iter(
         &self,
     ) -> impl Iterator<Item = (&'a Item<X::Key>, &'a Event<X::Input>)> + Clone + use<'a, X> {
-        let Self { items, events, start, .. } = *self;
-        items
-            .iter()
-            .map_while(move |item| Some((item, events.get((item.offset - start) as usize)?)))
+        let Self { items, events, .. } = *self;
+        items.iter().map(move |item| (item, &events[item.offset as usize]))
     }
 }

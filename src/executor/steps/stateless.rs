@@ -97,7 +97,7 @@ struct Stateless<T, U, F> {
     outlet: Outlet<U>,
     apply: F,
     input: Option<(Merged, Vec<Bundle>)>,
-    /// How many segments of `input` are done, and how many events of the next.
+    /// How many segments of `input` are done, and how many events.
     done: (usize, usize),
     /// The senders' least hold.
     hold: Timestamp,
@@ -115,24 +115,22 @@ where
         let Some((merged, tokens)) = self.input.take().or_else(|| self.inlet.next()) else {
             return Ok(self.inlet.take_barrier().then(|| self.outlet.send_barrier()).is_some());
         };
-        let batches: Vec<_> = merged.batches.iter().map(|batch| batch.events::<T>()).collect();
+        let events = merged.events::<T>();
         while let Some(segment) = merged.segments.get(self.done.0) {
-            let mut events = batches[segment.batch][segment.range.clone()][self.done.1..].iter();
-            while self.outlet.events.len() < self.settings.bundle_size
-                && let Some(event) = events.next()
+            while self.done.1 < segment.end && self.outlet.events.len() < self.settings.bundle_size
             {
-                (self.apply)(event, &mut self.outlet.events);
+                (self.apply)(&events[self.done.1], &mut self.outlet.events);
+                self.done.1 += 1;
             }
-            if let [next, ..] = events.as_slice() {
-                self.done.1 = segment.range.len() - events.len();
+            if self.done.1 < segment.end {
                 let stamp = match self.settings.order {
-                    Order::Source => Stamp::between(next.watermark(), 0),
+                    Order::Source => Stamp::between(events[self.done.1].watermark(), 0),
                     _ => segment.stamp,
                 };
                 self.outlet.mark(Position::at(stamp), self.hold);
                 break;
             }
-            (self.done, self.hold) = ((self.done.0 + 1, 0), segment.hold);
+            (self.done.0, self.hold) = (self.done.0 + 1, segment.hold);
             self.outlet.mark(Position::at(segment.stamp), self.hold);
         }
         if self.done.0 < merged.segments.len() {

@@ -37,6 +37,18 @@ pub(super) struct Cursor {
     pub(super) restored: Timestamp,
 }
 
+impl Cursor {
+    /// Gives all that has been emitted so far the present position.
+    #[inline(always)]
+    fn mark<X: Transform>(&self, keys: &Keys<X>, effects: &mut Effects<X>) {
+        // A timer set in the past lowers a sender's hold for one call. Every shard would pass that on
+        // at one position, where the merge could miss a rise between two such calls.
+        let hold = self.upstream.max(self.input).min(keys.restraint());
+        effects.main.mark(self.position, hold);
+        effects.sides.iter_mut().for_each(|(_, side)| side.mark(self.position, hold));
+    }
+}
+
 pub(super) struct Attempt<'a, X: Transform> {
     transform: &'a X,
     settings: &'a Settings,

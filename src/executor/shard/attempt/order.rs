@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::Attempt;
-use crate::executor::flow::{AnyOutlet, Kept, Order, Position, Segment, Stamp};
+use crate::executor::flow::{ByOffset, Kept, Order, Position, Stamp};
 use crate::executor::shard::context::Asked;
 use crate::executor::shard::keys::Keys;
 use crate::executor::shard::{Events, Input, Item, Part, Settings};
@@ -51,25 +51,26 @@ impl<X: Transform> Attempt<'_, X> {
             return Ok(false);
         }
         let Some(part @ Part { merged, items, .. }) = part else { return Ok(true) };
-        let batches: Vec<_> = merged.batches.iter().map(|batch| batch.events()).collect();
-        let lasts = batches.iter().filter_map(|events| events.last().map(Event::<X::Input>::at));
-        lasts.for_each(|at| self.cursor.loops.see_event(at));
-        let (base, first_item) = (merged.segments[0].first, self.cursor.item);
+        let lasts = merged.batches.iter().filter_map(|batch| batch.events::<X::Input>().last());
+        lasts.for_each(|last| self.cursor.loops.see_event(last.at()));
+        let (events, first_item) = (merged.events(), self.cursor.item);
 
         while let Some(segment) = merged.segments.get(self.cursor.segment) {
-            let (stamp, end) = (segment.stamp, segment.first + segment.range.len() as u64);
+            let (stamp, end) = (segment.stamp, merged.first + segment.end as u64);
             let watermark = if order == Order::Arrival { known } else { stamp.watermark };
-            if items.get(self.cursor.item).is_some_and(|item| base + u64::from(item.offset) < end) {
-                let events = &batches[segment.batch][segment.range.clone()];
+            let (is_last, rest) =
+                (self.cursor.segment + 1 == merged.segments.len(), &items[self.cursor.item..]);
+            let is_within = |item: &&Item<_>| (item.offset as usize) < segment.end;
+            let own = if is_last { rest.len() } else { rest.iter().take_while(is_within).count() };
+            if own > 0 {
                 let before = if order == Order::Source { known } else { watermark };
                 if !self.advance(before)?
                     || self.is_full()
-                    || !self.segment(part, segment, events)?
+                    || !self.segment(part, &events, (self.cursor.item + own, stamp))?
                 {
                     return Ok(false);
                 }
             }
-            let is_last = self.cursor.segment + 1 == merged.segments.len();
             // The timers that follow the events are a bundle of their own, with their own retries.
             if is_last
                 && self.settings.retries > 0
@@ -96,24 +97,25 @@ impl<X: Transform> Attempt<'_, X> {
         Ok(true)
     }
 
-    /// Processes the shard's own among the `events` of `segment`, and says whether all had room.
+    /// Processes the items up to `end`, which are in a segment with `stamp`, and says whether all had room.
     #[inline(always)]
     fn segment(
         &mut self,
         Part { merged, items, .. }: &Part<X::Key>,
-        segment: &Segment,
-        events: &[Event<X::Input>],
+        events: &ByOffset<'_, X::Input>,
+        (end, stamp): (usize, Stamp),
     ) -> Result<bool, JobError> {
         let from_source = self.settings.order == Order::Source;
-        let start = (segment.first - merged.segments[0].first) as u32;
-        let index =
-            |item: usize| items.get(item).map_or(usize::MAX, |it| (it.offset - start) as usize);
-        while index(self.cursor.item) < events.len() {
+        let position = |event: &Event<_>, events| {
+            let stamp = if from_source { Stamp::event(event.watermark(), events) } else { stamp };
+            Position { stamp, events, due: Timestamp::MAX, rank: 0 }
+        };
+        while self.cursor.item < end {
             if let Some(store) = self.store {
-                let (items, input) = (&items[self.cursor.item..], self.cursor.input);
-                let next = Events { items, events, start, input };
+                let input = self.cursor.input;
+                let next = Events { items: &items[self.cursor.item..end], events, input };
                 self.cursor.item += store.events(self.transform, next, self.effects);
-                let carried = events[index(self.cursor.item - 1)].watermark();
+                let carried = events[items[self.cursor.item - 1].offset as usize].watermark();
                 if !self.advance(if from_source { carried } else { input })? || self.is_full() {
                     return Ok(false);
                 }
@@ -126,26 +128,24 @@ impl<X: Transform> Attempt<'_, X> {
                 self.keys.look_up(&next[..next.len().min(LOOKAHEAD)], &mut self.slots);
             }
             let from = self.cursor.item;
-            let asked = self.quiet_events(&items[from..], events, start, segment.first)?;
+            let asked = self.quiet_events(&items[from..end], events, merged.first, position)?;
             if asked.is_none() && self.cursor.item > from {
                 if !self.advance(Timestamp::MIN)? || self.is_full() {
                     return Ok(false);
                 }
                 continue;
             }
-            let (index, slot) =
-                (index(self.cursor.item), self.slots[self.cursor.item - self.slots_from]);
-            let (event, number) = (&events[index], segment.first + index as u64);
+            let offset = items[self.cursor.item].offset as usize;
+            let slot = self.slots[self.cursor.item - self.slots_from];
+            let (event, number) = (&events[offset], merged.first + offset as u64);
             if from_source
                 && asked.is_none()
                 && (!self.advance(event.watermark())? || self.is_full())
             {
                 return Ok(false);
             }
-            let stamp =
-                if from_source { Stamp::event(event.watermark(), number) } else { segment.stamp };
-            self.move_to(Position { stamp, events: number, due: Timestamp::MAX, rank: 0 });
-            let keep = || Kept::new(&merged.batches[segment.batch], segment.range.start + index);
+            self.move_to(position(event, number));
+            let keep = || Kept::new(merged.place(offset));
             self.event((slot, number), event, asked, &keep)?;
             self.cursor.item += 1;
             if !self.advance(Timestamp::MIN)? || self.is_full() {
@@ -155,15 +155,15 @@ impl<X: Transform> Attempt<'_, X> {
         Ok(true)
     }
 
-    /// Processes events for as long as none needs a position, a hold or a timer to be run first. It stops
+    /// Processes events for as long as none needs a hold, or a timer to be run first. It stops
     /// at an event that needs more, and returns what the call for that one asked, if it was made.
     #[inline(always)]
     fn quiet_events(
         &mut self,
         items: &[Item<X::Key>],
-        events: &[Event<X::Input>],
-        start: u32,
+        events: &ByOffset<'_, X::Input>,
         first: u64,
+        position: impl Fn(&Event<X::Input>, u64) -> Position,
     ) -> Result<Option<Asked>, JobError> {
         if self.watched {
             return Ok(None);
@@ -176,12 +176,13 @@ impl<X: Transform> Attempt<'_, X> {
         for (Item { offset, .. }, &slot) in
             items.iter().zip(&self.slots[cursor.item - self.slots_from..])
         {
-            let Some(event) = events.get((offset - start) as usize) else { break };
+            let event = &events[*offset as usize];
             let (entry, next) = (&mut keys.entries[slot], event.watermark().min(most).max(input));
             if next > due || entry.rare.is_some() {
                 break;
             }
-            (input, entry.rank) = (next, first + u64::from(offset - start) + 1);
+            let number = first + u64::from(*offset);
+            (input, entry.rank) = (next, number + 1);
             late += u64::from(event.at() < event.watermark().max(input));
             if entry.state.as_mut().is_some_and(|it| transform.try_absorb(event, it, Input(input)))
             {
@@ -193,16 +194,20 @@ impl<X: Transform> Attempt<'_, X> {
             let result = transform.on_event(event, &mut entry.state, &mut cx);
             result.map_err(|error| JobError::failed(&self.settings.name, error))?;
             let wanted @ Asked { anything, timers, deferral, hold, .. } = cx.asked;
-            let unusual =
-                deferral || hold.is_some() || self.marking || effects.totals.mistake.is_some();
+            let unusual = deferral || hold.is_some() || effects.totals.mistake.is_some();
             if entry.state.is_none()
                 || (anything && (unusual || self.fired + effects.totals.emitted >= self.budget))
             {
                 asked = Some(wanted);
                 break;
             } else if timers {
-                keys.update(slot, input, false);
+                keys.update(slot, input, self.marking);
                 due = keys.timers[0].least();
+            }
+            if anything && self.marking {
+                cursor.input = input;
+                cursor.position = cursor.position.max(position(event, number));
+                cursor.mark(keys, effects);
             }
             done += 1;
         }
@@ -223,16 +228,10 @@ impl<X: Transform> Attempt<'_, X> {
         }
     }
 
-    /// Gives all that has been emitted so far the present position.
     #[inline(always)]
     pub(super) fn mark(&mut self) {
         if self.marking {
-            // A timer set in the past lowers a sender's hold for one call. Every shard would pass
-            // that on at one position, where the merge could miss a rise between two such calls.
-            let upstream = self.cursor.upstream.max(self.cursor.input);
-            let (at, hold) = (self.cursor.position, upstream.min(self.keys.restraint()));
-            self.effects.main.mark(at, hold);
-            self.effects.sides.iter_mut().for_each(|(_, side)| side.mark(at, hold));
+            self.cursor.mark(self.keys, self.effects);
         }
     }
 
