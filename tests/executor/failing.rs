@@ -91,34 +91,19 @@ fn a_paused_feed_finds_out_that_the_job_has_failed() {
     assert_eq!(ahead.push((1, 1), ms(1001)), Err(FeedError::Stopped));
 }
 
-#[cfg(feature = "trace")]
+/// With no sink, recording or timer on the clock, no other thread is waiting for the engine.
 #[test]
 fn a_panic_of_the_propagator_ends_the_job_although_no_source_commits() {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicBool, Ordering};
-
-    struct Fragile(Arc<AtomicBool>);
-
-    impl std::io::Write for Fragile {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.flush().map(|()| bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            assert!(!self.0.load(Ordering::Relaxed), "the writer broke");
-            Ok(())
-        }
-    }
-
-    let (mut job, broken) = (Job::new(), Arc::new(AtomicBool::new(false)));
-    let (mut feed, _) = ascending(&mut job, "source");
-    let writer = Fragile(broken.clone());
-    let running = job.start_with(|mut engine| Ok(engine.record(writer).map(|_| engine)?)).unwrap();
-    feed.advance(ms(1)).unwrap();
-    reach(&running, "source", 1);
-    running.handle().flush().unwrap();
-    broken.store(true, Ordering::Relaxed);
-    // The job is stopped if even this is refused.
-    _ = feed.advance(ms(2));
-    assert!(next(&failure(running)).contains("the writer broke"));
+    let script = Script::<()>::new(|_, _, cx| {
+        cx.set_timer(Timer::event(ms(100)));
+        Ok(())
+    });
+    let mut job = Job::new().threads(1);
+    let (mut feed, items) = ascending(&mut job, "source");
+    _ = job.transform("script", &items, script);
+    // The propagator routes the timer, which comes in the job's last commit.
+    let running =
+        job.start_with(|engine| Ok(engine.shard_timers(1, |_, _| panic!("the router broke"))));
+    feed.push((1, 1), ms(0)).unwrap();
+    assert!(next(&failure(running.unwrap())).contains("the router broke"));
 }
