@@ -3,10 +3,10 @@
 //! jiff reads RFC 3339 or one given pattern. The spellings here would take hundreds of patterns, and
 //! with even one, reading a web server's log took 30% longer. jiff still has the calendar's rules.
 
-use winnow::ascii::{alpha1, digit1, multispace0};
+use winnow::ascii::{alpha1, digit1};
 use winnow::combinator::{alt, delimited, eof, opt, preceded, terminated};
 use winnow::error::EmptyError;
-use winnow::stream::{AsChar, Range};
+use winnow::stream::AsChar;
 use winnow::token::{any, one_of, rest, take, take_till, take_while};
 use winnow::{Parser, Result};
 
@@ -42,12 +42,12 @@ pub struct Written {
 /// One pass with no allocation, in which RFC 3339 takes the first branch at every step.
 pub fn parse(text: &str) -> Option<Written> {
     let input = &mut text.as_bytes();
-    let mut written = match opt(digits(4)).parse_next(input).ok()? {
+    let mut written = match opt(digits::<4, 4>).parse_next(input).ok()? {
         Some(year) => after_year(input, year).ok()?,
         None => year_last(input).ok()?,
     };
     if !input.is_empty() {
-        let mut time = delimited((one_of(b"Tt _:,"), multispace0), time_of_day, multispace0);
+        let mut time = delimited((one_of(b"Tt _:,"), spaces), time_of_day, spaces);
         written.millis_of_day = Some(time.parse_next(input).ok()?);
     }
     if !input.is_empty() {
@@ -67,7 +67,7 @@ pub fn parse_offset(text: &str) -> Option<i32> {
 fn after_year(input: &mut &[u8], year: i32) -> Result<Written, EmptyError> {
     let separator = one_of(b"-/.").parse_next(input)?;
     let (month, _, day) =
-        (alt((digits(1..=2), month)), separator, digits(1..=2)).parse_next(input)?;
+        (alt((digits::<1, 2>, month)), separator, digits::<1, 2>).parse_next(input)?;
     Ok(Written { year, month_day: (month, day), month_known: true, ..Written::default() })
 }
 
@@ -75,16 +75,16 @@ fn year_last(input: &mut &[u8]) -> Result<Written, EmptyError> {
     let weekday = alpha1.verify_map(|name: &[u8]| {
         WEEKDAYS.iter().position(|day| name.get(..3).is_some_and(|it| it.eq_ignore_ascii_case(day)))
     });
-    let weekday = opt(terminated(weekday, (opt(b','), multispace0))).parse_next(input)?;
-    let (month_day, month_known) = match opt(digits(1..=2)).parse_next(input)? {
-        None => ((terminated(month, multispace0), digits(1..=2)).parse_next(input)?, true),
+    let weekday = opt(terminated(weekday, (opt(b','), spaces))).parse_next(input)?;
+    let (month_day, month_known) = match opt(digits::<1, 2>).parse_next(input)? {
+        None => ((terminated(month, spaces), digits::<1, 2>).parse_next(input)?, true),
         Some(first) => {
             let named = month.map(|month| ((month, first), true));
-            let numbered = digits(1..=2).map(|second| ((first, second), false));
+            let numbered = digits::<1, 2>.map(|second| ((first, second), false));
             preceded(one_of(b"-/. "), alt((numbered, named))).parse_next(input)?
         }
     };
-    let year = preceded((one_of(b"-/., "), multispace0), digits(4)).parse_next(input)?;
+    let year = preceded((one_of(b"-/., "), spaces), digits::<4, 4>).parse_next(input)?;
     Ok(Written { year, month_day, month_known, weekday, ..Written::default() })
 }
 
@@ -98,7 +98,7 @@ fn month(input: &mut &[u8]) -> Result<i32, EmptyError> {
 }
 
 fn time_of_day(input: &mut &[u8]) -> Result<i32, EmptyError> {
-    let (hour, _, minute) = (digits(1..=2), b':', digits(2)).parse_next(input)?;
+    let (hour, _, minute) = (digits::<1, 2>, b':', digits::<2, 2>).parse_next(input)?;
     let fraction = digit1.map(|digits: &[u8]| {
         digits
             .iter()
@@ -106,9 +106,8 @@ fn time_of_day(input: &mut &[u8]) -> Result<i32, EmptyError> {
             .map(|(digit, millis)| i32::from(digit - b'0') * millis)
             .sum()
     });
-    let seconds = opt((b':', digits(2), opt(preceded(one_of(b".,"), fraction))));
-    let (_, second, fraction) =
-        terminated(seconds, multispace0).parse_next(input)?.unwrap_or_default();
+    let seconds = opt((b':', digits::<2, 2>, opt(preceded(one_of(b".,"), fraction))));
+    let (_, second, fraction) = terminated(seconds, spaces).parse_next(input)?.unwrap_or_default();
     let half_day =
         terminated(alt((one_of(b"Aa").value(0), one_of(b"Pp").value(12))), one_of(b"Mm"));
     let hour = match (opt(half_day).parse_next(input)?, hour, minute, second) {
@@ -130,7 +129,7 @@ fn offset(input: &mut &[u8]) -> Result<i32, EmptyError> {
         (Some(b'-'), _) => -1,
         _ => return Err(EmptyError),
     };
-    match (digits(2), opt(preceded(opt(b':'), digits(2)))).parse_next(input)? {
+    match (digits::<2, 2>, opt(preceded(opt(b':'), digits::<2, 2>))).parse_next(input)? {
         (hours @ 0..24, minutes @ (None | Some(0..60))) => {
             Ok(sign * (hours * 60 + minutes.unwrap_or(0)) * 60)
         }
@@ -152,8 +151,17 @@ fn zone_name(input: &mut &[u8], seconds: i32) -> Result<(), EmptyError> {
     alt((enclosed.void(), go.void())).parse_next(input)
 }
 
+/// winnow's `take_while` and `multispace0` are not inlined, which made whole runs 10% slower.
 #[inline(always)]
-fn digits<'a>(count: impl Into<Range>) -> impl Parser<&'a [u8], i32, EmptyError> {
-    take_while(count, AsChar::is_dec_digit)
-        .map(|digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i32::from(digit - b'0')))
+fn digits<const LEAST: usize, const MOST: usize>(input: &mut &[u8]) -> Result<i32, EmptyError> {
+    let digits = input.iter().take(MOST).map_while(|byte| char::from(*byte).to_digit(10));
+    let (count, sum) = digits.fold((0, 0), |(count, sum), digit| (count + 1, sum * 10 + digit));
+    *input = input.get(count..).filter(|_| count >= LEAST).ok_or(EmptyError)?;
+    Ok(sum.cast_signed())
+}
+
+#[inline(always)]
+fn spaces(input: &mut &[u8]) -> Result<(), EmptyError> {
+    *input = input.trim_ascii_start();
+    Ok(())
 }

@@ -81,32 +81,28 @@ impl Fields {
         self.split_from(line, 0, None)
     }
 
-    /// Adds lines to a record that is open at `quote`, until it is closed or one is `refused`.
+    /// Adds lines to a record that is open at `quote`, until it is closed or one is `refused`. That
+    /// is given the record so far, and its last line.
     pub fn follow_quote(
         &mut self,
         quote: usize,
         lines: &mut Lines,
-        mut refused: impl FnMut(&Lines) -> bool,
+        mut refused: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<Split> {
-        let mut split = Split::Open(quote);
-        while let Split::Open(quote) = split {
-            if lines.may_wait() {
-                let doubt =
-                    format!("{}: the row has a quote that is not closed yet", lines.location());
-                lines.doubt.set(Some(doubt));
+        lines.in_quote(|lines| {
+            let (mut split, mut seen) = (Split::Open(quote), lines.record().len());
+            while let Split::Open(quote) = split
+                && lines.extend()?
+            {
+                let record = lines.record();
+                let line = record[seen..].strip_prefix(b"\r\n").unwrap_or(&record[seen + 1..]);
+                if refused(record, line) {
+                    return Ok(Split::Stopped);
+                }
+                (split, seen) = (self.split_from(record, quote, Some(seen)), record.len());
             }
-            let seen = Some(lines.record().len());
-            if !lines.extend()? {
-                break;
-            }
-            split = if refused(lines) {
-                Split::Stopped
-            } else {
-                self.split_from(lines.record(), quote, seen)
-            };
-        }
-        lines.doubt.set(None);
-        Ok(split)
+            Ok(split)
+        })
     }
 
     /// If the field at `at` was left open, `seen` is how far its closing quote has been looked for.

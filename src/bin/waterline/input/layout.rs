@@ -150,8 +150,8 @@ impl Candidate {
         let alone = of(&Fields::of_line(delimiter, lines.record()), lines.record(), 0);
         let (mut split, mut more_lines) = (fields.split(lines.record()), 0);
         if let Split::Open(quote) = split {
-            split = fields.follow_quote(quote, lines, |lines| {
-                let (next, timed) = alone.header.as_row(lines.last_line(), &syntax.times);
+            split = fields.follow_quote(quote, lines, |_, line| {
+                let (next, timed) = alone.header.as_row(line, &syntax.times);
                 let is_row = timed && next.spans.len() >= alone.header.names.len();
                 more_lines += 1;
                 more_lines > HEADER_LINES || is_row && (alone.timed || !syntax.no_header)

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader};
 use std::mem;
 
-use memchr::{memchr2, memrchr2};
+use memchr::memchr2;
 
 use super::bytes::{CHUNK, Stream};
 use super::live::Doubt;
@@ -35,13 +35,16 @@ pub struct Lines {
     start: usize,
     length: usize,
     count: u64,
+    /// `None` unless a quote is open.
+    quote_in_doubt: Option<bool>,
 }
 
 impl Lines {
     /// The lines of a `stream` that starts at `place`.
     pub fn new(name: String, stream: Stream, place: Place, doubt: Doubt) -> Self {
         let stream = BufReader::with_capacity(CHUNK, stream);
-        Self { name, doubt, place, stream, buffer: Vec::new(), start: 0, length: 0, count: 0 }
+        let (buffer, start, length, count, quote_in_doubt) = Default::default();
+        Self { name, doubt, place, stream, buffer, start, length, count, quote_in_doubt }
     }
 
     /// `file:line`, for a message.
@@ -53,14 +56,14 @@ impl Lines {
         &self.buffer[self.start..][..self.length]
     }
 
-    pub fn last_line(&self) -> &[u8] {
-        &self.record()[memrchr2(b'\n', b'\r', self.record()).map_or(0, |end| end + 1)..]
-    }
-
-    /// Whether the next line may have to be read first.
-    pub fn may_wait(&self) -> bool {
-        let rest = self.buffer.get(self.start + self.length + b"\r\n".len()..);
-        rest.is_none_or(|rest| memchr2(b'\n', b'\r', rest).is_none())
+    /// Calls `read` while a quote is open. If that has to wait for input, the quote is in doubt.
+    pub fn in_quote<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        self.quote_in_doubt = Some(false);
+        let result = read(self);
+        if self.quote_in_doubt.take() == Some(true) {
+            self.doubt.set(None);
+        }
+        result
     }
 
     /// Moves to the next line. False at the end of the input.
@@ -134,6 +137,11 @@ impl Lines {
 
     /// Reads once, taking whatever has arrived. False at the end of the input.
     fn fill(&mut self) -> Result<bool> {
+        if self.quote_in_doubt.is_some() {
+            let doubt = format!("{}: the row has a quote that is not closed yet", self.location());
+            self.doubt.set(Some(doubt));
+            self.quote_in_doubt = Some(true);
+        }
         self.doubt.warn_if_due();
         self.buffer.drain(..mem::take(&mut self.start));
         let read = self.stream.fill_buf().map(<[u8]>::len).map_err(|error| self.failure(error))?;

@@ -73,8 +73,7 @@ impl Table {
                 && (any_width || fields.used() <= header.names.len())
         };
         let (mut rows, mut suspect) = (0, false);
-        let split = fields.follow_quote(quote, lines, |lines| {
-            let line = lines.last_line();
+        let split = fields.follow_quote(quote, lines, |record, line| {
             if !line.iter().any(|&byte| byte == header.delimiter || byte.is_ascii_digit()) {
                 return false;
             }
@@ -82,7 +81,7 @@ impl Table {
             suspect |= next.1 || next.0.spans.len() >= *named;
             is_row(&next, false) && {
                 rows += 1;
-                rows > 1 || is_row(&header.as_row(&lines.record()[..first], times), starts_row)
+                rows > 1 || is_row(&header.as_row(&record[..first], times), starts_row)
             }
         })?;
         match split {
