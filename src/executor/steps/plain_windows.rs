@@ -139,7 +139,8 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
 /// of those were late.
 #[inline(always)]
 fn add_span<X: Transform, G: Aggregate<X::Input>>(
-    (table, size): (&mut Table<(X::Key, G::Accumulator)>, &mut Size),
+    table: &mut Table<(X::Key, G::Accumulator)>,
+    size: &mut Size,
     span: Span,
     events: &Events<'_, X>,
     aggregate: &G,
@@ -204,7 +205,7 @@ where
                 if done == 0 {
                     table.warm(rest.iter().map(|it| it.0.hash), |_| 0);
                 }
-                (len, late_ones) = add_span((table, &mut self.size), recent.span, &rest, aggregate);
+                (len, late_ones) = add_span(table, &mut self.size, recent.span, &rest, aggregate);
             }
             late += late_ones;
             (done, joins) = (done + len, joins + len * recent.tables.len());
