@@ -125,9 +125,12 @@ fn fields(line: &str) -> (Vec<String>, Vec<Raw<'_>>) {
         const LONGEST_PREFIX: usize = 1000;
         // What cannot be parsed has no fields to offer.
         let _ = members(object, |name, value| {
+            if fields.len() >= MOST_FIELDS {
+                return;
+            }
             if value.starts_with('{') && prefix.len() + name.len() < LONGEST_PREFIX {
                 list(value, &format!("{prefix}{name}."), fields);
-            } else if fields.len() < MOST_FIELDS {
+            } else {
                 fields.push((format!("{prefix}{name}"), value));
             }
         });

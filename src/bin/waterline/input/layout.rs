@@ -46,10 +46,10 @@ pub fn find(
         let delimiters = if delimiter.is_some() { delimiter.as_slice() } else { DELIMITERS };
         let likeliest = |lines: &mut _| Candidate::likeliest(lines, delimiters, columns, syntax);
         // A row may start as a comment or JSON does.
-        let is_row = syntax.no_header && likeliest(lines)?.timed;
+        let row = syntax.no_header.then(|| likeliest(lines)).transpose()?;
         let is_event = |line| Json::default().pick(&lenient(line), &mut columns.to_vec()).is_ok();
         match (lines.record().trim_ascii(), &mut above) {
-            _ if is_row => {}
+            _ if row.as_ref().is_some_and(|row| row.timed) => {}
             (line, above) if is_remark(line) && (above.is_none() || syntax.no_header) => continue,
             ([b'{', ..], None) => return Ok(Layout::Json),
             (line @ [b'{', ..], Some((first, count))) if is_event(line) => {
@@ -73,7 +73,8 @@ pub fn find(
             delimiter = delimiter.or(Some(declared));
             continue;
         }
-        let (candidate, too_far) = (likeliest(lines)?, lines.place.line > LINES_ABOVE_HEADER);
+        let candidate = row.map_or_else(|| likeliest(lines), Ok)?;
+        let too_far = lines.place.line > LINES_ABOVE_HEADER;
         // A title, or a row whose start was cut off, must not set the layout for the rest.
         if syntax.no_header
             && syntax.skip_bad_rows

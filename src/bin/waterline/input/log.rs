@@ -123,7 +123,9 @@ impl Log {
         let mut stream = file::open_log(path, if self.plain { place.offset } else { 0 }, &doubt)?;
         if !self.plain {
             stream = bytes::decode(stream, self.decoder.syntax.encoding)?.stream;
-            io::copy(&mut stream.by_ref().take(place.offset), &mut io::sink())?;
+            if io::copy(&mut stream.by_ref().take(place.offset), &mut io::sink())? < place.offset {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
         }
         (self.lines, self.decoder.learnt) = (Lines::new(name, stream, place, doubt), learnt);
         self.table.iter_mut().for_each(|table| table.width = width);
