@@ -235,6 +235,7 @@ impl Job {
                     id: step.id,
                     name: name.clone(),
                     order,
+                    passes_order_on,
                     source,
                     has_open_source: is_open[index],
                     bundle_size,

@@ -54,6 +54,8 @@ pub(super) struct Settings {
     pub(super) id: TransformId,
     pub(super) name: Arc<str>,
     pub(super) order: Order,
+    /// A consumer needs the position of each output.
+    pub(super) passes_order_on: bool,
     /// The index of the one source, if the input is ordered.
     pub(super) source: Option<usize>,
     /// A source that had not ended before the job started can reach the step.
@@ -116,10 +118,10 @@ impl<X: Transform> Shard<X> {
         sides: Vec<(&'static str, Box<dyn AnyOutlet>)>,
         store: Option<Box<dyn Store<X>>>,
     ) -> Self {
-        let mut effects = Effects { main, sides, totals: Totals::default(), ending: false };
+        let effects = Effects { main, sides, totals: Totals::default(), ending: false };
         let (position, upstream, deferred) = (Position::START, Timestamp::MAX, Timestamp::MAX);
         let recorded = settings.recorded.then(Recorded::new);
-        let needs_keys = settings.recorded || effects.outlets().any(|outlet| outlet.is_ordered());
+        let needs_keys = settings.recorded || settings.passes_order_on;
         Self {
             transform,
             settings,

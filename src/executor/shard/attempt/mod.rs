@@ -94,7 +94,6 @@ impl<'a, X: Transform> Attempt<'a, X> {
         may_undo: bool,
     ) -> Result<Self, JobError> {
         let (shown, touched, is_touched, slots, emptied) = Default::default();
-        let marking = effects.outlets().any(|outlet| outlet.is_ordered());
         let read = || control.engine().watermarks(settings.id);
         let (marks, is_usable) = control.checkpointing.barriers.read(cursor.barriers, read);
         let (marks, is_usable) = (marks?, is_usable && settings.order == Order::Arrival);
@@ -121,7 +120,7 @@ impl<'a, X: Transform> Attempt<'a, X> {
             known,
             share,
             cursor,
-            marking,
+            marking: settings.passes_order_on,
             budget: settings.bundle_size,
             fired: 0,
             watched: may_undo || settings.recorded || !enforcements.is_empty(),
