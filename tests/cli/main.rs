@@ -13,3 +13,4 @@ mod run;
 mod several;
 mod streaming;
 mod support;
+mod times;
