@@ -28,7 +28,6 @@ pub use rules::{MaxSkew, TimelyHolds, UnchangedInput, WithinWindow};
 #[cfg(feature = "recovery")]
 pub(super) use saved::Loader;
 pub(super) use store::{Events, Store};
-pub(super) use table::Table;
 pub(super) use transform::Input;
 pub use transform::Transform;
 

@@ -223,7 +223,7 @@ where
 impl<X: Transform> Shard<X> {
     /// Puts the keys in the agendas, and counts what the engine is to hear of.
     fn list_restored(&mut self) {
-        let stored = self.store.as_mut().map_or(0, |store| store.restored());
+        let stored = self.store.as_ref().map_or(0, |store| store.len());
         self.effects.totals.timers[TimeDomain::Event as usize] += stored as i64;
         for slot in 0..self.keys.entries.len() {
             self.keys.list(slot, true);

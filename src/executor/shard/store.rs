@@ -19,8 +19,8 @@ pub(crate) trait Store<X: Transform>: Any + Send {
     /// The earliest timer, and its key.
     fn first(&self) -> Option<(&X::Key, Timer)>;
 
-    /// Gets ready after it has been filled from a checkpoint. Returns how many timers it stands in for.
-    fn restored(&mut self) -> usize;
+    /// How many timers it stands in for.
+    fn len(&self) -> usize;
 
     fn is_sparse(&self) -> bool;
 

@@ -34,10 +34,6 @@ impl<V> Table<V> {
         self.values.len() - self.vacant.len()
     }
 
-    pub(crate) fn capacity(&self) -> usize {
-        self.values.capacity()
-    }
-
     pub(crate) fn is_sparse(&self) -> bool {
         self.values.len() > 1024 && self.len() < self.values.len() / 8
     }
@@ -120,15 +116,6 @@ impl<V> Table<V> {
         slot as usize
     }
 
-    /// Adds a value that no search will find before the next [`reserve`](Self::reserve). That places
-    /// all such values in one loop, where their misses of the cache overlap.
-    pub(crate) fn append(&mut self, hash: u32, value: V) {
-        self.values.push(Some(value));
-        self.hashes.push(hash);
-        self.cells.clear();
-        self.used += 1;
-    }
-
     /// A key that comes back takes the cell that it left, if that is still there.
     fn place(&mut self, hash: u32, slot: u32) {
         let mask = self.cells.len() - 1;
@@ -147,17 +134,6 @@ impl<V> Table<V> {
         self.hashes[slot] = 0;
         self.vacant.push(slot as u32);
         self.values[slot].take()
-    }
-
-    /// Takes the values from `slot` on, out of a table that has had no [removal](Self::remove).
-    /// Nothing may be looked up or inserted until it is empty.
-    pub(crate) fn drain_from(&mut self, slot: usize) -> impl Iterator<Item = V> {
-        if slot == 0 {
-            self.cells.truncate((8 * std::mem::take(&mut self.used)).next_power_of_two());
-            self.cells.fill((0, 0));
-        }
-        self.hashes.truncate(slot);
-        self.values.drain(slot..).map(|value| value.expect("the slot is in use"))
     }
 
     pub(crate) fn values(&self) -> impl Iterator<Item = &V> {

@@ -7,10 +7,11 @@ use std::mem;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use hashbrown::HashTable;
 
 use super::Pane;
 use super::windows::{DROPPED, UNASSIGNED, Windows};
-use crate::executor::shard::{Effects, Events, Item, Store, Table};
+use crate::executor::shard::{Effects, Events, Item, Store};
 use crate::executor::{Event, SideOutput, Transform};
 use crate::window::{Aggregate, Assigner, Timing, Window, end_timer};
 use crate::{Key, Timer, Timestamp};
@@ -18,11 +19,18 @@ use crate::{Key, Timer, Timestamp};
 /// About how many times events join windows before the shard looks for what is due.
 const STRETCH: usize = 512;
 
+/// A window's keys, each with its accumulator and its hash.
+type Table<K, A> = HashTable<(K, A, u32)>;
+
 pub(super) struct PlainWindows<K, W, A> {
-    tables: Vec<Table<(K, A)>>,
+    tables: Vec<Table<K, A>>,
     /// The tables that no window has. They keep their memory for the next.
     spare: Vec<usize>,
-    size: Size,
+    /// How many accumulators there are, and the most since memory was last given back.
+    len: usize,
+    most: usize,
+    /// The buckets before this are empty in the earliest window, which may fire over many bundles.
+    fired_buckets: usize,
     /// Each open window with the number of its table, in two orders.
     by_window: HashMap<W, usize>,
     by_end: BinaryHeap<Reverse<(Timestamp, W, usize)>>,
@@ -30,23 +38,9 @@ pub(super) struct PlainWindows<K, W, A> {
     recent: [Assignment; 2],
 }
 
-/// Of all the tables together.
-#[derive(Default)]
-struct Size {
-    len: usize,
-    capacity: usize,
-}
-
-impl Size {
-    /// Inserts into `table`, and counts that.
-    #[inline(never)]
-    fn insert<V>(&mut self, table: &mut Table<V>, hash: u32, value: V) {
-        let before = table.capacity();
-        // A small table is kept sparse, which spares most lookups a second probe.
-        table.reserve(1 + table.len().min(64));
-        table.insert(hash, || value);
-        (self.len, self.capacity) = (self.len + 1, self.capacity + table.capacity() - before);
-    }
+/// The table goes by both ends of a hash.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
 }
 
 /// The tables that the events of a span join.
@@ -71,23 +65,25 @@ impl Span {
 
 impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
     pub(super) fn new() -> Self {
-        let (tables, spare, size, by_window, by_end, recent) = Default::default();
-        Self { tables, spare, size, by_window, by_end, recent }
+        let (tables, spare, len, most, fired_buckets, by_window, by_end, recent) =
+            Default::default();
+        Self { tables, spare, len, most, fired_buckets, by_window, by_end, recent }
     }
 
     /// How many accumulators there are, and each with its key and window.
     #[cfg(feature = "recovery")]
     pub(super) fn contents(&self) -> (usize, impl Iterator<Item = (&K, &W, &A)>) {
         let all = self.by_end.iter().flat_map(|Reverse((_, window, number))| {
-            self.tables[*number].values().map(move |(key, value)| (key, window, value))
+            self.tables[*number].iter().map(move |(key, value, _)| (key, window, value))
         });
-        (self.size.len, all)
+        (self.len, all)
     }
 
-    /// Adds a window that is not there, of the key that has `hash`. [`Store::restored`] must follow.
+    /// Adds a window that is not there, of the key that has `hash`.
     pub(super) fn restore(&mut self, hash: u32, (key, window, accumulator): (K, W, A)) {
         let number = self.open(window);
-        self.tables[number].append(hash, (key, accumulator));
+        self.tables[number].insert_unique(widen(hash), (key, accumulator, hash), |it| widen(it.2));
+        self.len += 1;
     }
 
     /// The number of the table of `window`. If that is new, it must be given a key.
@@ -97,7 +93,6 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
                 self.tables.push(Table::default());
                 self.tables.len() - 1
             });
-            self.tables[number].reserve(1);
             self.by_end.push(Reverse((window.max_timestamp(), window.clone(), number)));
             number
         })
@@ -139,8 +134,7 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
 /// of those were late.
 #[inline(always)]
 fn add_span<X: Transform, G: Aggregate<X::Input>>(
-    table: &mut Table<(X::Key, G::Accumulator)>,
-    size: &mut Size,
+    table: &mut Table<X::Key, G::Accumulator>,
     span: Span,
     events: &Events<'_, X>,
     aggregate: &G,
@@ -152,12 +146,12 @@ fn add_span<X: Transform, G: Aggregate<X::Input>>(
             break;
         }
         (done, late) = (done + 1, late + u64::from(at < watermark));
-        match table.find(*hash, |it| it.0 == *key) {
-            Some(slot) => aggregate.add(&mut table[slot].1, event.value()),
+        match table.find_mut(widen(*hash), |it| it.0 == *key) {
+            Some((_, accumulator, _)) => aggregate.add(accumulator, event.value()),
             None => {
-                let mut accumulator = aggregate.empty();
-                aggregate.add(&mut accumulator, event.value());
-                size.insert(table, *hash, (key.clone(), accumulator));
+                let mut new = (key.clone(), aggregate.empty(), *hash);
+                aggregate.add(&mut new.1, event.value());
+                table.insert_unique(widen(*hash), new, |it| widen(it.2));
             }
         }
     }
@@ -181,7 +175,7 @@ where
         let (assigner, aggregate) = step.windowing.parts();
         let times = |event: &Event<T>| [event.at(), event.watermark().max(events.input)];
         let is_late = |[at, watermark]: [Timestamp; 2]| u64::from(at < watermark);
-        let (before, mut done, mut joins, mut late) = (self.size.len, 0, 0, 0);
+        let (before, mut done, mut joins, mut late) = (self.len, 0, 0, 0);
         while joins < STRETCH
             && let Some((_, first)) = events.skip(done).iter().next()
         {
@@ -202,15 +196,14 @@ where
             let (mut len, mut late_ones) = (0, 0);
             for &number in &recent.tables {
                 let table = &mut self.tables[number];
-                if done == 0 {
-                    table.warm(rest.iter().map(|it| it.0.hash), |_| 0);
-                }
-                (len, late_ones) = add_span(table, &mut self.size, recent.span, &rest, aggregate);
+                self.len -= table.len();
+                (len, late_ones) = add_span(table, recent.span, &rest, aggregate);
+                self.len += table.len();
             }
             late += late_ones;
             (done, joins) = (done + len, joins + len * recent.tables.len());
         }
-        effects.totals.timers[0] += (self.size.len - before) as i64;
+        effects.totals.timers[0] += (self.len - before) as i64;
         effects.totals.late += late;
         done
     }
@@ -227,47 +220,58 @@ where
             && end_timer(window).at() < watermark
         {
             let table = &mut self.tables[number];
-            let left = table.len().saturating_sub(limit - fired);
-            fired += table.len() - left;
-            effects.main.events.extend(table.drain_from(left).map(|(key, accumulator)| {
+            let pane = |(key, accumulator, _)| {
                 let (window, timing) = (window.clone(), Timing::OnTime);
                 Event::new(Pane { key, window, accumulator, timing, info: None }, last, last)
-            }));
-            if left == 0 {
+            };
+            let (len, room) = (table.len(), limit - fired);
+            fired += len.min(room);
+            if len > room {
+                let buckets = self.fired_buckets..;
+                let take = |bucket| {
+                    self.fired_buckets = bucket + 1;
+                    Some(table.get_bucket_entry(bucket).ok()?.remove().0)
+                };
+                effects.main.events.extend(buckets.filter_map(take).take(room).map(pane));
+            } else {
+                effects.main.events.extend(table.drain().map(pane));
+                // Emptying it costs as much as its capacity, however few keys the next window has.
+                if mem::take(&mut self.fired_buckets) == 0 {
+                    table.shrink_to(4 * len, |it| widen(it.2));
+                }
                 self.by_window.remove(window);
                 self.by_end.pop();
                 self.spare.push(number);
                 self.recent.iter_mut().for_each(|recent| recent.span = Span::default());
             }
         }
-        self.size.len -= fired;
+        (self.most, self.len) = (self.most.max(self.len), self.len - fired);
         effects.totals.emitted += fired;
         effects.totals.timers[0] -= fired as i64;
     }
 
     fn first(&self) -> Option<(&K, Timer)> {
         let Reverse((_, window, number)) = self.by_end.peek()?;
-        Some((&self.tables[*number].get(0)?.0, end_timer(window)))
+        let table = &self.tables[*number];
+        let first =
+            (self.fired_buckets..table.num_buckets()).find_map(|it| table.get_bucket(it))?;
+        Some((&first.0, end_timer(window)))
     }
 
-    fn restored(&mut self) -> usize {
-        self.tables.iter_mut().for_each(|table| table.reserve(1));
-        self.size.capacity = self.tables.iter().map(Table::capacity).sum();
-        self.size.len = self.tables.iter().map(Table::len).sum();
-        self.size.len
+    fn len(&self) -> usize {
+        self.len
     }
 
     fn is_sparse(&self) -> bool {
-        self.size.capacity > 1024 && self.size.len < self.size.capacity / 8
+        self.most > 1024 && self.len < self.most / 8
     }
 
     fn shrink(&mut self) {
         let Self { mut tables, by_window, .. } = mem::replace(self, Self::new());
         for (window, number) in by_window {
-            for (hash, (key, accumulator)) in mem::take(&mut tables[number]).into_values() {
+            for (key, accumulator, hash) in mem::take(&mut tables[number]) {
                 self.restore(hash, (key, window.clone(), accumulator));
             }
         }
-        <Self as Store<Windows<T, F, S, G>>>::restored(self);
     }
 }
