@@ -1,7 +1,5 @@
 //! A step's section of a checkpoint: its kind, and then values in postcard's encoding.
 
-use std::vec::Drain;
-
 use postcard::ser_flavors::{AllocVec, Flavor};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -51,7 +49,7 @@ impl Encoder {
     ) -> Result<(), BoxError> {
         self.checks.push(|bytes| {
             let mut decoder = Decoder(bytes);
-            decoder.take_all(|_: Drain<'_, R>| Ok(())).ok().map(|()| decoder.0)
+            decoder.take_all(|_: R| Ok(())).ok().map(|()| decoder.0)
         });
         len.serialize(&mut self.serializer)?;
         let put = |value| Serialize::serialize(&value, &mut self.serializer);
@@ -100,19 +98,11 @@ impl<'a> Decoder<'a> {
         Ok(value)
     }
 
-    /// Gives `each` some values at a time, so that it can look up their places together.
     pub(super) fn take_all<R: DeserializeOwned>(
         &mut self,
-        mut each: impl FnMut(Drain<'_, R>) -> Result<(), BoxError>,
+        mut each: impl FnMut(R) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
-        let mut values = Vec::new();
-        for left in (0..self.take::<usize>()?).rev() {
-            values.push(self.take()?);
-            if left % 128 == 0 {
-                each(values.drain(..))?;
-            }
-        }
-        Ok(())
+        (0..self.take::<usize>()?).try_for_each(|_| each(self.take()?))
     }
 }
 

@@ -107,25 +107,12 @@ pub(super) struct Events<T> {
     pub(super) list: Vec<Event<T>>,
     /// Where to move the events that must outlive the batch, by index.
     pub(super) kept: Mutex<BTreeMap<usize, Arc<OnceLock<Event<T>>>>>,
-    pub(super) spares: Weak<Spares<T>>,
 }
-
-/// Lists for a sender to fill again. Freed, their pages would go back to the system and fault anew.
-pub(super) type Spares<T> = Mutex<Vec<Vec<Event<T>>>>;
-
-const MOST_SPARES: usize = 3;
 
 impl<T> Drop for Events<T> {
     fn drop(&mut self) {
         for (index, place) in mem::take(&mut *lock(&self.kept)).into_iter().rev() {
             drop(place.set(self.list.swap_remove(index)));
-        }
-        self.list.clear();
-        if let Some(spares) = self.spares.upgrade() {
-            let mut spares = lock(&spares);
-            if spares.len() < MOST_SPARES {
-                spares.push(mem::take(&mut self.list));
-            }
         }
     }
 }

@@ -18,5 +18,5 @@ pub(super) use batch::{Batch, Kept, Message, Position, Queued, Receipt, Stamp};
 pub(super) use inlet::{Inlet, Order};
 pub(super) use merged::{ByOffset, Merged, Segment};
 pub(super) use outbox::{Outbox, Task};
-pub(super) use outlet::{AnyOutlet, Edge, Outlet, copy_out};
+pub(super) use outlet::{AnyOutlet, Edge, Outlet, take_list};
 pub(super) use wait::{InputWait, is_ready};

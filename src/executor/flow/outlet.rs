@@ -2,11 +2,11 @@
 
 use std::any::Any;
 
-use super::batch::{Events, Run, Spares};
+use super::batch::{Events, Run};
 use super::{Batch, Message, Outbox, Position, Queued, Receipt};
 use crate::executor::Event;
 use crate::executor::schedule::Sender;
-use crate::sync::{Arc, lock};
+use crate::sync::Arc;
 use crate::{CollectionId, Timestamp};
 
 /// The way from one shard to one consumer.
@@ -24,7 +24,6 @@ pub(crate) struct Outlet<T> {
     pub(crate) events: Vec<Event<T>>,
     pub(crate) receipt: Option<Arc<Receipt>>,
     runs: Vec<Run>,
-    spares: Arc<Spares<T>>,
     edges: Vec<Edge>,
     ordered: bool,
     /// The last run that was sent.
@@ -52,7 +51,6 @@ impl<T: Send + Sync + 'static> Outlet<T> {
             events: Vec::new(),
             receipt: None,
             runs: Vec::new(),
-            spares: Arc::default(),
             ordered: edges.iter().any(|edge| edge.ordered),
             edges,
             sent: Run { position: Position::START, end: 0, hold: Timestamp::MAX },
@@ -114,10 +112,9 @@ impl<T> Outlet<T> {
             self.sent = last;
             self.watermark = before.max(last.position.stamp.watermark.min(last.hold));
         }
-        let spare = lock(&self.spares).pop().filter(|it| (len..=2 * len).contains(&it.capacity()));
-        let (list, spares) = (copy_out(&mut self.events, spare), Arc::downgrade(&self.spares));
-        let events = (self.erase)(Events { list, kept: Default::default(), spares });
-        let runs = copy_out(&mut self.runs, None);
+        let events =
+            (self.erase)(Events { list: take_list(&mut self.events), kept: Default::default() });
+        let runs = take_list(&mut self.runs);
         let batch = Arc::new(Batch { events, len, runs, _receipt: receipt });
         for edge in self.edges.iter().filter(|edge| edge.ordered || len > 0) {
             let earliest = if edge.ordered { carried.min(before) } else { carried };
@@ -126,15 +123,9 @@ impl<T> Outlet<T> {
     }
 }
 
-/// Moves the contents of `buffer` to a new list. New memory is cold or in another core's cache, and
-/// one copy into it costs a fraction of the many small stores that filled the buffer.
-pub(crate) fn copy_out<T>(buffer: &mut Vec<T>, spare: Option<Vec<T>>) -> Vec<T> {
-    let mut list = spare.unwrap_or_else(|| Vec::with_capacity(buffer.len()));
-    list.append(buffer);
-    if buffer.capacity() > 8 * list.len() + 1024 {
-        buffer.shrink_to(buffer.capacity() / 2);
-    }
-    list
+/// Takes `list`, and leaves room for another as long.
+pub(crate) fn take_list<T>(list: &mut Vec<T>) -> Vec<T> {
+    std::mem::replace(list, Vec::with_capacity(list.len()))
 }
 
 impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {

@@ -197,14 +197,7 @@ impl<'a, X: Transform> Context<'a, X> {
         {
             return self.refuse(timer);
         }
-        let added = match self.timers {
-            // Written in place. By way of `set` it is copied, and that measurably stalls.
-            TimerSet::Few(none) if none.is_empty() => {
-                *self.timers = TimerSet::One((timer, ()));
-                true
-            }
-            _ => self.timers.set(timer, ()).is_none(),
-        };
+        let added = self.timers.set(timer, ()).is_none();
         self.effects.totals.timers[timer.domain() as usize] += i64::from(added);
         (self.asked.anything, self.asked.timers) = (true, true);
     }

@@ -129,28 +129,21 @@ impl<X: Transform> Default for Keys<X> {
 }
 
 impl<X: Transform> Keys<X> {
-    /// Adds the slot of each item's key to `slots`. A new key gets an empty entry.
-    ///
-    /// In a loop of their own, lookups wait for memory together and not in turn.
+    /// Adds the slot of each item's key to `slots`. In a loop of their own, lookups wait for memory
+    /// together and not in turn.
     pub(super) fn look_up(&mut self, items: &[Item<X::Key>], slots: &mut Vec<usize>) {
-        let entries = &mut self.entries;
-        entries.reserve(items.len());
-        // Parts of an entry that are likely to be on different lines of the cache.
-        let read = |entry: &Entry<X>| {
-            usize::from(entry.timers.is_empty()) + usize::from(entry.rare.is_some())
-        };
-        entries.warm(items.iter().map(|item| item.hash), read);
-        slots.extend(items.iter().map(|Item { key, hash, .. }| {
-            let found = entries.find(*hash, |entry| entry.key == *key);
-            found.unwrap_or_else(|| Self::insert(entries, key, *hash))
-        }));
+        self.entries.reserve(items.len());
+        slots.extend(items.iter().map(|item| self.slot(&item.key, item.hash)));
     }
 
-    #[inline(never)]
-    pub(super) fn insert(entries: &mut Table<Entry<X>>, key: &X::Key, hash: u32) -> usize {
-        entries.insert(hash, || {
-            let (key, timers, restraint) = (key.clone(), TimerSet::default(), Timestamp::MAX);
-            Entry { key, state: None, timers, restraint, rank: 0, rare: None }
+    /// A new key gets an empty entry, for which there must be room.
+    #[inline]
+    pub(super) fn slot(&mut self, key: &X::Key, hash: u32) -> usize {
+        self.entries.find(hash, |entry| entry.key == *key).unwrap_or_else(|| {
+            self.entries.insert(hash, || {
+                let (key, timers, restraint) = (key.clone(), TimerSet::default(), Timestamp::MAX);
+                Entry { key, state: None, timers, restraint, rank: 0, rare: None }
+            })
         })
     }
 
@@ -162,40 +155,19 @@ impl<X: Transform> Keys<X> {
     }
 
     /// Settles the entry in `slot` after a call, and [lists](Self::list) it.
-    #[inline(always)]
     pub(super) fn update(&mut self, slot: usize, input: Timestamp, exact: bool) {
-        let entry = &mut self.entries[slot];
-        // As for most keys, an agenda of event timers is all that it is or will be in.
-        let others = self.holds.least().min(self.timers[1].least()).min(self.timers[2].least());
-        let due = match entry.timers {
-            _ if entry.rare.is_some() || others != Timestamp::MAX => None,
-            TimerSet::One((timer, ())) => (timer.domain() == TimeDomain::Event
-                && timer.restraint() == timer.at())
-            .then_some(timer.at()),
-            _ => entry.timers.is_empty().then_some(Timestamp::MAX),
-        };
-        if let Some(due) = due {
-            entry.restraint = entry.restraint.min(input).max(due);
-            self.list_event_timer(slot, due, exact);
-        } else {
-            entry.settle(input);
-            self.list(slot, exact);
-        }
-    }
-
-    #[inline(always)]
-    fn list_event_timer(&mut self, slot: usize, due: Timestamp, exact: bool) {
-        if exact || due == Timestamp::MAX || due < self.timers[0].time(slot) {
-            self.timers[0].set(slot, due);
-        }
+        self.entries[slot].settle(input);
+        self.list(slot, exact);
     }
 
     /// Brings the agendas up to date with the entry in `slot`. Unless `exact`, an event timer that
     /// has moved later stays listed where it was, which spares a session a move for each event.
     pub(super) fn list(&mut self, slot: usize, exact: bool) {
-        let due = self.entries[slot].due(TimeDomain::Event);
-        self.list_event_timer(slot, due, exact);
-        let (entry, [_, processing, synchronized]) = (&self.entries[slot], &mut self.timers);
+        let (entry, [event, processing, synchronized]) = (&self.entries[slot], &mut self.timers);
+        let due = entry.due(TimeDomain::Event);
+        if exact || due == Timestamp::MAX || due < event.time(slot) {
+            event.set(slot, due);
+        }
         processing.set(slot, entry.due(TimeDomain::Processing));
         synchronized.set(slot, entry.due(TimeDomain::Synchronized));
         self.holds.set(slot, if entry.restraint < due { entry.restraint } else { Timestamp::MAX });

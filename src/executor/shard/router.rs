@@ -8,7 +8,7 @@ use super::Transform;
 use super::table::shorten;
 use crate::Bundle;
 use crate::executor::JobError;
-use crate::executor::flow::{Inlet, Merged, Outbox, Queued, Task, copy_out};
+use crate::executor::flow::{Inlet, Merged, Outbox, Queued, Task, take_list};
 use crate::executor::schedule::Sender;
 use crate::sync::Arc;
 
@@ -73,11 +73,8 @@ impl<X: Transform> Task for Router<X> {
             let (shard, hash) = place(hasher.hash_one(&key), shards);
             items[shard].push(Item { key, hash, offset });
         }
-        let part = |items| Part {
-            merged: merged.clone(),
-            items: copy_out(items, None),
-            tokens: Vec::new(),
-        };
+        let part =
+            |items| Part { merged: merged.clone(), items: take_list(items), tokens: Vec::new() };
         let mut parts: Vec<_> = self.items.iter_mut().map(part).collect();
         for (index, token) in tokens.into_iter().enumerate() {
             parts[index % shards].tokens.push(token);

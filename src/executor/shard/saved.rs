@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 
-use super::keys::{Deferred, Entry, Keys};
+use super::keys::{Deferred, Entry};
 use super::router::place;
 use super::{Router, Shard, Transform};
 use crate::executor::codec::{Decoder, Encoder, StepKind, mismatch};
@@ -105,13 +105,7 @@ where
         for (index, section) in sections.into_iter().enumerate() {
             Decoder::read(&section, kind, |decoder| {
                 loader.header(decoder.take()?, index == 0)?;
-                decoder.take_all::<StoredEntry<X::Key, X::State>>(|mut entries| {
-                    for (key, ..) in entries.as_slice() {
-                        let (shard, hash) = loader.place(key);
-                        loader.shards[shard].keys.entries.warm_cell(hash);
-                    }
-                    entries.try_for_each(|entry| loader.entry(entry, &adopt))
-                })?;
+                decoder.take_all(|entry| loader.entry(entry, &adopt))?;
                 rest(&mut loader, decoder)
             })?;
         }
@@ -171,13 +165,11 @@ where
     where
         X::Input: DeserializeOwned,
     {
-        decoder.take_all::<StoredDeferred<X::Key, X::Input>>(|events| {
-            for (key, watermark, event) in events {
-                let (shard, slot) = self.slot(&key);
-                let (event, share) = (Kept::alone(event), shard.share.clone());
-                shard.keys.entries[slot].rare().deferred.push(Deferred { event, watermark, share });
-                shard.cursor.deferred = shard.cursor.deferred.min(watermark);
-            }
+        decoder.take_all(|(key, watermark, event): StoredDeferred<X::Key, X::Input>| {
+            let (shard, slot) = self.slot(&key);
+            let (event, share) = (Kept::alone(event), shard.share.clone());
+            shard.keys.entries[slot].rare().deferred.push(Deferred { event, watermark, share });
+            shard.cursor.deferred = shard.cursor.deferred.min(watermark);
             Ok(())
         })
     }
@@ -212,10 +204,8 @@ where
         if self.shards[shard].store.is_some() {
             self.shards.iter_mut().for_each(|shard| shard.store = None);
         }
-        let entries = &mut self.shards[shard].keys.entries;
-        entries.reserve(1);
-        let found = entries.find(hash, |entry| entry.key == *key);
-        let slot = found.unwrap_or_else(|| Keys::insert(entries, key, hash));
+        self.shards[shard].keys.entries.reserve(1);
+        let slot = self.shards[shard].keys.slot(key, hash);
         (&mut self.shards[shard], slot)
     }
 }

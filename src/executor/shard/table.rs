@@ -2,11 +2,10 @@ use std::ops::{Index, IndexMut};
 
 /// Values in numbered slots, found by their hashes with linear probing.
 ///
-/// With a million keys, a `Slab` under `hashbrown` measured a miss of the cache for each free slot
-/// that it followed, two for each lookup and two for each removal. This hands out slots in order, and
-/// has one miss for a lookup, which [`warm`](Self::warm) can start early. A removal leaves its cell
-/// behind, to go when the cells are next rebuilt.
-pub(crate) struct Table<V> {
+/// With a million keys that each have a timer, a job with a `Slab` under `hashbrown` in its place takes
+/// two fifths longer, in misses of the cache. This hands out slots in order, and a removal leaves its
+/// cell behind, to go when the cells are next rebuilt.
+pub(super) struct Table<V> {
     values: Vec<Option<V>>,
     /// By slot, or zero.
     hashes: Vec<u32>,
@@ -18,7 +17,7 @@ pub(crate) struct Table<V> {
 
 /// What a full hash is known by. It is never zero.
 #[inline]
-pub(crate) fn shorten(hash: u64) -> u32 {
+pub(super) fn shorten(hash: u64) -> u32 {
     (hash as u32).max(1)
 }
 
@@ -30,21 +29,21 @@ impl<V> Default for Table<V> {
 }
 
 impl<V> Table<V> {
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.values.len() - self.vacant.len()
     }
 
-    pub(crate) fn is_sparse(&self) -> bool {
+    pub(super) fn is_sparse(&self) -> bool {
         self.values.len() > 1024 && self.len() < self.values.len() / 8
     }
 
     #[inline]
-    pub(crate) fn get(&self, slot: usize) -> Option<&V> {
+    pub(super) fn get(&self, slot: usize) -> Option<&V> {
         self.values.get(slot)?.as_ref()
     }
 
     /// Makes room for `more` values, and clears out left-over cells if there are many.
-    pub(crate) fn reserve(&mut self, more: usize) {
+    pub(super) fn reserve(&mut self, more: usize) {
         let (needed, left_over) = (2 * (self.len() + more), self.used - self.len());
         if 2 * (self.used + more) > self.cells.len() || left_over > self.cells.len() / 8 {
             // There must be room for enough removals to pay for the next rebuilding.
@@ -63,33 +62,8 @@ impl<V> Table<V> {
         }
     }
 
-    /// Reads where each search will start, and the value there, if that is likely to be slow.
     #[inline]
-    pub(crate) fn warm(
-        &self,
-        hashes: impl Iterator<Item = u32> + Clone,
-        read: impl Fn(&V) -> usize,
-    ) {
-        if self.cells.len() > 1 << 15 {
-            let cell = |hash| self.cells[hash as usize & (self.cells.len() - 1)];
-            std::hint::black_box(hashes.clone().fold(0, |all, hash| all | cell(hash).0));
-            let slots = hashes.map(|hash| cell(hash).1 * u32::from(cell(hash).0 == hash));
-            std::hint::black_box(
-                slots.filter_map(|slot| self.get(slot as usize)).map(read).sum::<usize>(),
-            );
-        }
-    }
-
-    /// Reads where a search for `hash` will start. Several such reads in a row wait together.
-    #[inline]
-    pub(crate) fn warm_cell(&self, hash: u32) {
-        std::hint::black_box(
-            self.cells.get(hash as usize & self.cells.len().wrapping_sub(1)).copied(),
-        );
-    }
-
-    #[inline]
-    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(&V) -> bool) -> Option<usize> {
+    pub(super) fn find(&self, hash: u32, is_it: impl Fn(&V) -> bool) -> Option<usize> {
         let mut place = hash as usize;
         loop {
             let (other, slot) = self.cells[place & (self.cells.len() - 1)];
@@ -104,7 +78,7 @@ impl<V> Table<V> {
 
     /// Returns the new value's slot. There must be [room](Self::reserve).
     #[inline]
-    pub(crate) fn insert(&mut self, hash: u32, value: impl FnOnce() -> V) -> usize {
+    pub(super) fn insert(&mut self, hash: u32, value: impl FnOnce() -> V) -> usize {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.values.push(None);
             self.hashes.push(0);
@@ -130,18 +104,18 @@ impl<V> Table<V> {
     }
 
     #[inline]
-    pub(crate) fn remove(&mut self, slot: usize) -> Option<V> {
+    pub(super) fn remove(&mut self, slot: usize) -> Option<V> {
         self.hashes[slot] = 0;
         self.vacant.push(slot as u32);
         self.values[slot].take()
     }
 
-    pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
+    pub(super) fn values(&self) -> impl Iterator<Item = &V> {
         self.values.iter().flatten()
     }
 
     /// Each value, with its hash.
-    pub(crate) fn into_values(self) -> impl Iterator<Item = (u32, V)> {
+    pub(super) fn into_values(self) -> impl Iterator<Item = (u32, V)> {
         self.hashes.into_iter().zip(self.values).filter_map(|(hash, value)| Some((hash, value?)))
     }
 }

@@ -128,14 +128,12 @@ where
     W: Window + DeserializeOwned + 'static,
     A: Clone + DeserializeOwned + 'static,
 {
-    decoder.take_all::<(X::Key, W, A)>(|windows| {
-        for (key, window, accumulator) in windows {
-            match loader.store::<PlainWindows<X::Key, W, A>>(&key) {
-                Some((store, hash)) => store.restore(hash, (key, window, accumulator)),
-                None => loader.add_to_key(&key, |state| {
-                    state.get_or_insert_default().add_plain(window, accumulator)
-                }),
-            }
+    decoder.take_all(|(key, window, accumulator): (X::Key, W, A)| {
+        match loader.store::<PlainWindows<X::Key, W, A>>(&key) {
+            Some((store, hash)) => store.restore(hash, (key, window, accumulator)),
+            None => loader.add_to_key(&key, |state| {
+                state.get_or_insert_default().add_plain(window, accumulator)
+            }),
         }
         Ok(())
     })
