@@ -29,11 +29,10 @@ pub(crate) struct Message<K> {
     pub(crate) body: Body<K>,
 }
 
-/// Up to two ops and nothing else travel in the channel's own slot.
+/// A lone op travels in the channel's own slot. In a buffer, single commits take half as long again.
 pub(crate) enum Body<K> {
     Empty,
     One(Op),
-    Two([Op; 2]),
     Buffer(Box<Changes<K>>),
 }
 

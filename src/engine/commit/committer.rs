@@ -217,7 +217,6 @@ impl<K: Key> Committer<K> {
         let Self { shared, changes, graph, outbox, .. } = self;
         let body = match (&changes.ops[..], changes.keys.len() + changes.notes.len()) {
             (&[only], 0) => Body::One(only),
-            (&[first, second], 0) => Body::Two([first, second]),
             _ => Body::Buffer(mem::replace(changes, shared.allocator.buffer())),
         };
         changes.ops.clear();

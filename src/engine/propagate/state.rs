@@ -78,7 +78,6 @@ impl<K: Key> State<K> {
         let (ops, buffer) = match body {
             Body::Empty => (&[][..], None),
             Body::One(op) => (slice::from_ref(op), None),
-            Body::Two(ops) => (&ops[..], None),
             Body::Buffer(buffer) => (&buffer.ops[..], Some(&**buffer)),
         };
         self.notify(Event::Applying { ops, buffer, first_id, graph });
