@@ -9,7 +9,7 @@ use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::options::Plan;
+use super::Cluster;
 use crate::failure::{Failure, Result};
 use crate::text;
 
@@ -20,8 +20,8 @@ const LONGEST_DIAL: Duration = Duration::from_secs(1);
 /// Callers that have not said who they are. Beyond this, the oldest is dropped.
 const MOST_UNKNOWN: usize = 300;
 
-pub fn listen(plan: &Plan) -> Result<TcpListener> {
-    let (own, address) = (plan.own, &plan.addresses[plan.own]);
+pub fn listen(cluster: &Cluster) -> Result<TcpListener> {
+    let (own, address) = (cluster.own, &cluster.addresses[cluster.own]);
     let listener = TcpListener::bind(address);
     listener.and_then(|listener| listener.set_nonblocking(true).map(|()| listener)).map_err(|why| {
         Failure::run(format!(
@@ -32,34 +32,35 @@ pub fn listen(plan: &Plan) -> Result<TcpListener> {
 
 /// A socket for each other process. It stops listening when it has them, or when `go_on` fails.
 pub fn connect(
-    plan: &Plan,
+    cluster: &Cluster,
     listener: TcpListener,
     mut go_on: impl FnMut() -> Result<()>,
 ) -> Result<Vec<Option<TcpStream>>> {
     let began = Instant::now();
-    let mut sockets: Vec<_> = plan.addresses.iter().map(|_| None).collect();
+    let mut sockets: Vec<_> = cluster.addresses.iter().map(|_| None).collect();
     let mut errors = vec![None; sockets.len()];
     let mut calls = Vec::<Call>::new();
     loop {
         while let Ok((socket, _)) = listener.accept() {
-            calls.extend(Call::open(plan, socket, None));
+            calls.extend(Call::open(cluster, socket, None));
             let mut unknown = (0..calls.len()).filter(|&i| calls[i].dialled.is_none());
             if let (Some(oldest), true) = (unknown.next(), unknown.count() >= MOST_UNKNOWN) {
                 calls.remove(oldest);
             }
         }
-        for peer in (0..plan.own).filter(|&peer| sockets[peer].is_none()) {
-            if calls.iter().all(|call| call.dialled != Some(peer)) && began.elapsed() < plan.timeout
+        for peer in (0..cluster.own).filter(|&peer| sockets[peer].is_none()) {
+            if calls.iter().all(|call| call.dialled != Some(peer))
+                && began.elapsed() < cluster.timeout
             {
-                let call = dial(&plan.addresses[peer]);
-                let call = call.and_then(|socket| Call::open(plan, socket, Some(peer)));
+                let call = dial(&cluster.addresses[peer]);
+                let call = call.and_then(|socket| Call::open(cluster, socket, Some(peer)));
                 errors[peer] = call.map(|call| calls.push(call)).err().map(|why| why.to_string());
             }
         }
         for mut call in std::mem::take(&mut calls) {
             match call.hear() {
                 Ok(claim) => {
-                    let peer = identify(plan, &sockets, call.dialled, claim)?;
+                    let peer = identify(cluster, &sockets, call.dialled, claim)?;
                     sockets[peer] = Some(call.socket);
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => calls.push(call),
@@ -68,13 +69,13 @@ pub fn connect(
             }
         }
 
-        let missing = (0..sockets.len()).filter(|&i| i != plan.own && sockets[i].is_none());
+        let missing = (0..sockets.len()).filter(|&i| i != cluster.own && sockets[i].is_none());
         let missing: Vec<_> = missing.collect();
         if missing.is_empty() {
             return Ok(sockets);
         }
-        if began.elapsed() > plan.timeout {
-            return Err(absent(plan, &missing, &errors));
+        if began.elapsed() > cluster.timeout {
+            return Err(absent(cluster, &missing, &errors));
         }
         go_on()?;
         thread::sleep(RETRY);
@@ -102,10 +103,12 @@ struct Call {
 }
 
 impl Call {
-    fn open(plan: &Plan, mut socket: TcpStream, dialled: Option<usize>) -> io::Result<Self> {
+    fn open(cluster: &Cluster, mut socket: TcpStream, dialled: Option<usize>) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         socket.set_nonblocking(true)?;
-        socket.write_all(&[&MARK[..], &[plan.addresses.len() as u8, plan.own as u8]].concat())?;
+        socket.write_all(
+            &[&MARK[..], &[cluster.addresses.len() as u8, cluster.own as u8]].concat(),
+        )?;
         Ok(Self { socket, dialled, heard: Vec::new() })
     }
 
@@ -121,18 +124,18 @@ impl Call {
 }
 
 fn identify(
-    plan: &Plan,
+    cluster: &Cluster,
     sockets: &[Option<TcpStream>],
     dialled: Option<usize>,
     (count, peer): (usize, usize),
 ) -> Result<usize> {
-    let (own, own_count) = (plan.own, sockets.len());
+    let (own, own_count) = (cluster.own, sockets.len());
     let mistake = match dialled {
         _ if count != own_count => {
             format!("process {peer} has {count} addresses, and process {own} has {own_count}")
         }
         Some(wanted) if wanted != peer => {
-            format!("{} answers as process {peer}", plan.name(wanted))
+            format!("{} answers as process {peer}", cluster.name(wanted))
         }
         None if peer <= own || !matches!(sockets.get(peer), Some(None)) => {
             format!("process {own} had a call from a process {peer} that it did not expect")
@@ -144,11 +147,11 @@ fn identify(
     )))
 }
 
-fn absent(plan: &Plan, missing: &[usize], errors: &[Option<String>]) -> Failure {
-    let waited = text::duration(plan.timeout);
+fn absent(cluster: &Cluster, missing: &[usize], errors: &[Option<String>]) -> Failure {
+    let waited = text::duration(cluster.timeout);
     let lines = missing.iter().map(|&peer| {
         let why = errors[peer].as_ref().map_or(String::new(), |why| format!(": {why}"));
-        format!("{} did not join within {waited}{why}\n", plan.name(peer))
+        format!("{} did not join within {waited}{why}\n", cluster.name(peer))
     });
     let advice = "start every process with the same `--cluster`, or raise `--peer-timeout`";
     Failure::run(lines.collect::<String>() + advice)

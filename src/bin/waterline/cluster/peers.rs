@@ -5,19 +5,22 @@
 //! gone. Every process therefore knows of success before any connection closes, and a connection
 //! that closes earlier is a failure.
 
+use std::net::TcpStream;
 use std::sync::mpsc::Receiver;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use timely::Bincode;
 use timely::communication::{Pull, Push};
 use timely::worker::Worker;
 
-use super::HEARTBEAT;
-use super::options::Plan;
-use super::wire::Loss;
-use crate::failure::Failure;
+use super::Cluster;
+use super::wire::{self, Loss};
+use crate::failure::{Failure, Result};
 use crate::text;
+
+/// How often a process tells the others that it is alive.
+const HEARTBEAT: Duration = Duration::from_millis(250);
 
 /// Flags, and their values if they were given.
 type Terms = Vec<(String, Option<String>)>;
@@ -34,33 +37,27 @@ enum Status {
 
 type Message = Bincode<(usize, Status)>;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Stage {
-    #[default]
+/// How far a process has got.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// It has given up or been lost. It sorts first, so that it has reached no other stage.
+    Gone,
     Connected,
     Agreed,
     Done,
     Leaving,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Member {
-    stage: Stage,
-    gave_up: bool,
-    lost: bool,
-}
-
 pub struct Peers<'a> {
-    plan: &'a Plan,
+    pub worker: &'static mut Worker,
+    cluster: &'a Cluster,
     terms: Terms,
     sender: Box<dyn Push<Message>>,
     receiver: Box<dyn Pull<Message>>,
     losses: Receiver<Loss>,
     spoke_at: Instant,
-    /// This process too, which hears itself.
-    members: Vec<Member>,
-    said_done: bool,
-    said_why: bool,
+    /// Of this process too, which hears itself in its next step.
+    stages: Vec<Stage>,
     disagreement: Option<String>,
     /// The first failure that was heard of or seen.
     trouble: Option<String>,
@@ -69,42 +66,43 @@ pub struct Peers<'a> {
 impl<'a> Peers<'a> {
     /// Says this process's terms. Every process must do so before it builds a dataflow.
     pub fn new(
-        plan: &'a Plan,
-        worker: &Worker,
-        losses: Receiver<Loss>,
+        cluster: &'a Cluster,
+        sockets: Vec<Option<TcpStream>>,
         flags: Vec<(&str, Option<String>)>,
-    ) -> Self {
+    ) -> Result<Self> {
         let version = ("version", Some(env!("CARGO_PKG_VERSION").into()));
-        let terms = [version, ("cluster", Some(plan.addresses.join(",")))].into_iter();
+        let terms = [version, ("cluster", Some(cluster.addresses.join(",")))].into_iter();
         let terms = terms.chain(flags).map(|(flag, value)| (flag.into(), value)).collect();
+        let (worker, losses) = wire::worker(cluster, sockets).map_err(|error| {
+            Failure::run(format!("cannot set up the cluster's connections: {error}"))
+        })?;
         // The address is that of no dataflow: a status wakes the worker, and nothing else.
         let (sender, receiver) = worker.broadcast(worker.new_identifier(), [usize::MAX].into());
         let mut peers = Self {
-            plan,
+            worker,
+            cluster,
             terms,
             sender,
             receiver,
             losses,
             spoke_at: Instant::now(),
-            members: vec![Member::default(); plan.addresses.len()],
-            said_done: false,
-            said_why: false,
+            stages: vec![Stage::Connected; cluster.addresses.len()],
             disagreement: None,
             trouble: None,
         };
         peers.say(Status::Terms(peers.terms.clone()));
-        peers
+        Ok(peers)
     }
 
     /// Steps the worker, or waits briefly for something to happen.
-    pub fn step(&mut self, worker: &mut Worker) {
+    pub fn step(&mut self) {
         if self.spoke_at.elapsed() >= HEARTBEAT {
             self.say(Status::Alive);
         }
-        worker.step_or_park(Some(HEARTBEAT.saturating_sub(self.spoke_at.elapsed())));
+        self.worker.step_or_park(Some(HEARTBEAT.saturating_sub(self.spoke_at.elapsed())));
         // Losses are taken first and judged last, after the last messages of those who were lost.
         let losses: Vec<_> = self.losses.try_iter().collect();
-        worker.step();
+        self.worker.step();
         while let Some(Bincode { payload: (peer, status) }) = self.receiver.recv() {
             self.hear(peer, status);
         }
@@ -112,7 +110,7 @@ impl<'a> Peers<'a> {
     }
 
     fn say(&mut self, status: Status) {
-        self.sender.send((self.plan.own, status).into());
+        self.sender.send((self.cluster.own, status).into());
         self.sender.done();
         self.spoke_at = Instant::now();
     }
@@ -121,13 +119,13 @@ impl<'a> Peers<'a> {
         match status {
             Status::Terms(terms) => match self.difference(peer, &terms) {
                 Some(difference) => _ = self.disagreement.get_or_insert(difference),
-                None => self.members[peer].stage = Stage::Agreed,
+                None => self.stages[peer] = Stage::Agreed,
             },
             Status::Alive => {}
-            Status::Done => self.members[peer].stage = Stage::Done,
-            Status::Leaving => self.members[peer].stage = Stage::Leaving,
+            Status::Done => self.stages[peer] = Stage::Done,
+            Status::Leaving => self.stages[peer] = Stage::Leaving,
             Status::GaveUp(why) => {
-                self.members[peer].gave_up = true;
+                self.stages[peer] = Stage::Gone;
                 self.trouble.get_or_insert(why);
             }
         }
@@ -139,16 +137,13 @@ impl<'a> Peers<'a> {
             Some(value) => format!("`--{flag} {value}`"),
             None => format!("no `--{flag}`"),
         });
-        let (peer, own) = (self.plan.name(peer), self.plan.own);
+        let (peer, own) = (self.cluster.name(peer), self.cluster.own);
         Some(format!("{peer} has {theirs}, and process {own} has {ours}; they must be the same"))
     }
 
     fn lose(&mut self, Loss { peer, timed_out }: Loss) {
-        self.members[peer].lost = true;
-        if self.members[peer].gave_up {
-            return;
-        }
-        let (name, timeout) = (self.plan.name(peer), text::duration(self.plan.timeout));
+        self.stages[peer] = Stage::Gone;
+        let (name, timeout) = (self.cluster.name(peer), text::duration(self.cluster.timeout));
         self.trouble.get_or_insert(if timed_out {
             format!("lost {name}: it has been silent for {timeout}, which is `--peer-timeout`")
         } else {
@@ -156,23 +151,15 @@ impl<'a> Peers<'a> {
         });
     }
 
-    pub fn all_agree(&self) -> bool {
-        self.members.iter().all(|member| member.stage >= Stage::Agreed)
+    pub fn all_reached(&self, stage: Stage) -> bool {
+        self.stages.iter().all(|&reached| reached >= stage)
     }
 
-    pub fn all_done(&self) -> bool {
-        self.members.iter().all(|member| member.stage >= Stage::Done)
+    pub fn all_gone(&self) -> bool {
+        self.stages.iter().all(|&stage| stage == Stage::Gone)
     }
 
-    pub fn all_gave_up(&self) -> bool {
-        self.members.iter().all(|member| member.gave_up || member.lost)
-    }
-
-    pub fn is_broken(&self) -> bool {
-        self.disagreement.is_some() || self.members.iter().any(|one| one.gave_up || one.lost)
-    }
-
-    /// Why the cluster is broken, if that is known yet.
+    /// Why the cluster is broken, if it is.
     pub fn failure(&self) -> Option<Failure> {
         let incomplete = |why| Failure::run(format!("{why}\nthe results are incomplete"));
         (self.disagreement.as_ref().map(Failure::usage)).or(self.trouble.as_ref().map(incomplete))
@@ -180,27 +167,26 @@ impl<'a> Peers<'a> {
 
     /// Says, once, that this process's work is done.
     pub fn done(&mut self) {
-        if !std::mem::replace(&mut self.said_done, true) {
+        if self.stages[self.cluster.own] == Stage::Agreed {
             self.say(Status::Done);
         }
     }
 
     /// Says, once, why this process gives up, if that is known yet.
     pub fn give_up(&mut self, own: Option<&Failure>) {
-        let own = own.map(|own| format!("{} failed: {own}", self.plan.name(self.plan.own)));
+        let own = own.map(|own| format!("{} failed: {own}", self.cluster.name(self.cluster.own)));
         if let Some(why) = own.or_else(|| self.disagreement.clone().or(self.trouble.clone()))
-            && !std::mem::replace(&mut self.said_why, true)
+            && self.stages[self.cluster.own] != Stage::Gone
         {
             self.say(Status::GaveUp(why));
         }
     }
 
     /// Returns when the others no longer need this process. All must be done.
-    pub fn leave(mut self, worker: &mut Worker) {
+    pub fn leave(mut self) {
         self.say(Status::Leaving);
-        while !self.members.iter().all(|one| one.stage == Stage::Leaving || one.gave_up || one.lost)
-        {
-            self.step(worker);
+        while self.stages.contains(&Stage::Done) {
+            self.step();
         }
     }
 }

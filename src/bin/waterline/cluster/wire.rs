@@ -18,8 +18,7 @@ use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::{Allocator, Hooks};
 use timely::worker::Worker;
 
-use super::options::Plan;
-use crate::failure::{Failure, Result};
+use super::Cluster;
 
 /// Nothing more will come from a process. All that came before is with the worker already.
 pub struct Loss {
@@ -29,12 +28,11 @@ pub struct Loss {
 
 /// The worker belongs to the calling thread, which a loss unparks.
 pub fn worker(
-    plan: &Plan,
+    cluster: &Cluster,
     sockets: Vec<Option<TcpStream>>,
-) -> Result<(&'static mut Worker, Receiver<Loss>)> {
-    let failed = |error| Failure::run(format!("cannot set up the cluster's connections: {error}"));
+) -> io::Result<(&'static mut Worker, Receiver<Loss>)> {
     for socket in sockets.iter().flatten() {
-        socket.set_read_timeout(Some(plan.timeout)).map_err(failed)?;
+        socket.set_read_timeout(Some(cluster.timeout))?;
     }
     let (report, losses) = mpsc::channel();
     let wires = sockets.into_iter().enumerate().map(|(peer, socket)| {
@@ -43,8 +41,7 @@ pub fn worker(
     let hooks = Hooks::default();
     let local = ProcessBuilder::new_typed_vector(1, hooks.refill.clone(), None);
     let (mut builders, threads) =
-        initialize_networking_from_sockets(local, wires.collect(), plan.own, 1, hooks)
-            .map_err(failed)?;
+        initialize_networking_from_sockets(local, wires.collect(), cluster.own, 1, hooks)?;
     std::mem::forget(threads);
     let allocator = Allocator::Tcp(builders.remove(0).build());
     let worker = Worker::new(WorkerConfig::default(), allocator, Some(Instant::now()));

@@ -12,7 +12,7 @@ use super::reading::{Bound, Reading, Recorder};
 use super::record::Room;
 use super::rows::RowStyle;
 use super::windows::Windows;
-use crate::cluster::ClusterOptions;
+use crate::cluster::Cluster;
 use crate::failure::{Failure, Result};
 use crate::flags::{self, Format, Share};
 use crate::input::{Column, InputOptions, Role, Syntax, file};
@@ -89,7 +89,7 @@ pub struct Args {
     kafka: KafkaOptions,
 
     #[command(flatten)]
-    pub cluster: ClusterOptions,
+    pub cluster: Option<Cluster>,
 
     #[command(flatten)]
     pub syntax: Syntax,
@@ -158,7 +158,7 @@ impl Args {
                 .amounts()
                 .filter_map(|(_, name)| Some((name.clone()?, 0)))
                 .collect(),
-            process: self.cluster.process.unwrap_or(0) as u8,
+            process: self.cluster.as_ref().map_or(0, |cluster| cluster.own as u8),
             ..Recorder::default()
         };
         let CheckpointOptions { checkpoint_dir, checkpoint_every } = &self.checkpoints;

@@ -16,15 +16,17 @@ mod windows;
 pub use self::args::Args;
 use self::output::Output;
 pub use self::summary::History;
+use crate::cluster::{self, Cluster};
 use crate::failure::{Failure, Result};
 use crate::input::Logs;
-use crate::{cluster, interrupt, watchdog};
+use crate::{interrupt, watchdog};
 
 pub fn main(mut args: Args, matches: &clap::ArgMatches) -> Result<()> {
-    let (topic, plan) = (args.topic()?, args.cluster.plan()?);
+    let (topic, cluster) = (args.topic()?, args.cluster.clone());
+    cluster.iter().try_for_each(Cluster::check)?;
     args.windows.place(args.syntax.times.timezone.as_ref())?;
     let checkpoints = resume::open(&args, matches, topic.as_ref().map(|topic| topic.name()))?;
-    if plan.is_some() && topic.is_some() {
+    if cluster.is_some() && topic.is_some() {
         return Err(Failure::usage(
             "each process would read the whole topic; leave out `--cluster`",
         ));
@@ -44,8 +46,8 @@ pub fn main(mut args: Args, matches: &clap::ArgMatches) -> Result<()> {
         };
         pipeline::run(job, input, output, link)
     };
-    let summary = match plan {
-        Some(plan) => cluster::run(&plan, terms, |link| run(Some(link))),
+    let summary = match cluster {
+        Some(cluster) => cluster::run(&cluster, terms, |link| run(Some(link))),
         None => interrupt::catch().and_then(|()| run(None)),
     };
     summary?.print()

@@ -42,6 +42,7 @@ pub fn keeper<P: Clone + Serialize + DeserializeOwned + Send + 'static>(
 }
 
 /// What the source saw.
+#[derive(Clone)]
 pub struct Seen {
     pub events: u64,
     pub behind: u64,

@@ -27,7 +27,7 @@ const REFUSED: [(&str, &str); 5] = [
 ];
 
 /// Flags that may differ from run to run. Kafka's settings may be secret.
-const FREE: [&str; 4] = ["threads", "checkpoint-dir", "checkpoint-every", "kafka"];
+const FREE: [&str; 5] = ["threads", "checkpoint-dir", "checkpoint-every", "kafka", "peer-timeout"];
 
 /// What must be the same for a run to go on from a checkpoint. It is the checkpoint's note.
 #[derive(Serialize, Deserialize)]

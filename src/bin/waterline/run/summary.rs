@@ -20,13 +20,14 @@ pub struct Written {
 }
 
 /// All that happened, which only the demo keeps.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     /// Each event, and how many rows came before it.
     pub points: Vec<(Point, usize)>,
     pub rows: Vec<Arc<Row>>,
 }
 
+#[derive(Clone)]
 pub struct Summary {
     pub seen: Seen,
     pub rows: Written,
