@@ -24,7 +24,7 @@ mod watchdog;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -41,13 +41,7 @@ Exit codes:
 /// Watermarks for out-of-order event logs: choose a bound, run windows, and see time move.
 #[derive(Debug, Parser)]
 #[command(version, max_term_width = 100, after_help = AFTER_HELP)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Debug, Subcommand)]
-enum Command {
+enum Cli {
     Demo(demo::Args),
     Run(Box<run::Args>),
     Lateness(Box<lateness::Args>),
@@ -58,11 +52,11 @@ fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let matches = matches.subcommand().map_or(&matches, |(_, matches)| matches);
-    let ended = match cli.command {
-        Command::Demo(args) => demo::main(args),
-        Command::Run(args) => run::main(*args, matches),
-        Command::Lateness(args) => lateness::main(*args),
-        Command::Replay(args) => replay::main(args),
+    let ended = match cli {
+        Cli::Demo(args) => demo::main(args),
+        Cli::Run(args) => run::main(*args, matches),
+        Cli::Lateness(args) => lateness::main(*args),
+        Cli::Replay(args) => replay::main(args),
     };
     progress::BAR.finish_and_clear();
     ended.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
