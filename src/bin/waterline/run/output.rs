@@ -134,13 +134,19 @@ impl Output {
 
     /// There is no more for now.
     pub fn flush(&mut self) -> Result<()> {
-        let rows = std::mem::take(&mut self.buffer);
-        self.file.iter_mut().try_for_each(|file| file.write_all(&rows)).map_err(Failure::run)?;
+        let written = self.write_buffer();
+        // Also after a failure, or `finish` would write the same rows again.
+        self.buffer.clear();
+        written
+    }
+
+    fn write_buffer(&mut self) -> Result<()> {
+        self.file.iter_mut().try_for_each(|it| it.write_all(&self.buffer)).map_err(Failure::run)?;
         self.files().try_for_each(OutputFile::save)?;
-        if rows.is_empty() || !self.to_stdout {
+        if self.buffer.is_empty() || !self.to_stdout {
             return Ok(());
         }
-        let print = || io::stdout().write_all(&rows).and_then(|()| io::stdout().flush());
+        let print = || io::stdout().write_all(&self.buffer).and_then(|()| io::stdout().flush());
         let printed = if self.style.terminal { progress::BAR.suspend(print) } else { print() };
         match printed.map_err(Failure::stdout) {
             Err(Failure::ClosedPipe) if self.has_files => {
