@@ -66,6 +66,15 @@ fn lateness_does_not_wait_for_a_partition_that_has_ended() {
     assert_eq!(Vec::from_iter(behind), ["1", "0"]);
 }
 
+#[test]
+fn lateness_gives_the_offset_and_partition_of_an_outlier() {
+    let mock = Mock::new(2);
+    mock.write(0, [at(1), at(2), at(3)]);
+    mock.write(1, [at(1), at(3000), at(2)]);
+    let survey = run(&format!("lateness {} --until-end --time t --max-jump 10m", url(&mock)));
+    assert_has(&survey.succeeds().stderr, &[&format!("found at offset 1 of {}-1.", mock.name)]);
+}
+
 #[cfg(unix)]
 #[test]
 fn an_empty_partition_is_named_and_an_idle_timeout_goes_on_without_it() {

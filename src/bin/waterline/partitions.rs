@@ -126,7 +126,7 @@ impl<H> Roster<H> {
         first_time.get_or_insert(event.time);
         if let Some(time) = arrival.outlier() {
             *outliers += 1;
-            first_outlier.get_or_insert_with(|| (time, event.origin.location()));
+            first_outlier.get_or_insert_with(|| (time, event.location()));
             return;
         }
         let member = &mut members[self.current];

@@ -17,7 +17,6 @@ use crate::failure::{Failure, Result};
 use crate::text::quoted;
 
 /// One row of a log. Columns that were not asked for are empty.
-#[derive(Clone)]
 pub struct Event {
     pub time: Timestamp,
     pub key: String,
@@ -28,7 +27,7 @@ pub struct Event {
 }
 
 /// Where an event was read.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Origin {
     /// Its log's name and place among the inputs, if there are several.
     pub log: String,
@@ -38,11 +37,15 @@ pub struct Origin {
     pub in_topic: bool,
 }
 
-impl Origin {
+impl Event {
     pub fn location(&self) -> String {
-        let Self { log, number, .. } = self;
-        let unit = if self.in_topic { "offset" } else { "line" };
-        format!("{unit} {number}{}{log}", if log.is_empty() { "" } else { " of " })
+        match &self.origin {
+            Origin { in_topic: true, number, .. } => {
+                format!("offset {number} of {}", self.partition)
+            }
+            Origin { log, number, .. } if log.is_empty() => format!("line {number}"),
+            Origin { log, number, .. } => format!("line {number} of {log}"),
+        }
     }
 }
 

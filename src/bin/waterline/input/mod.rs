@@ -32,7 +32,7 @@ pub use self::charset::composed;
 pub use self::columns::{Column, Measure, Role};
 pub use self::decoder::Event;
 #[cfg(feature = "kafka")]
-pub use self::decoder::{Decoder, Learnt, Origin};
+pub use self::decoder::{Decoder, Learnt};
 use self::flaw::Flaw;
 pub use self::log::{Log, Position};
 pub use self::merge::{Logs, Next};

@@ -4,7 +4,7 @@
 //! are kept by a second source that has no events. So that the two agree, checkpoints are taken only
 //! here, while no record is being decoded or pushed.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use waterline::Timestamp;
 use waterline::executor::{Handle, Job};
 use waterline::kafka::{self, Decoded, KafkaHandle, KafkaSource, Status};
 
-use super::topic::{Topic, decode, note_outage};
+use super::topic::{Topic, decode, lock, note_outage};
 use crate::failure::{Failure, Result, note};
 use crate::input::{Column, Decoder, Learnt, Syntax};
 use crate::run::reading::{Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
@@ -56,10 +56,6 @@ struct Decoding {
     recorder: Recorder,
     /// The partition and offset of the last record, which may not have been pushed yet.
     last: Option<(String, i32, i64)>,
-}
-
-fn lock(decoding: &Mutex<Decoding>) -> MutexGuard<'_, Decoding> {
-    decoding.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Decoding {

@@ -1,15 +1,16 @@
 //! A topic as the input of `lateness`.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::fmt::Write;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use waterline::kafka::{Reader, Record};
 use waterline::source::BoundedOutOfOrderness;
 
-use super::topic::{Topic, decode, note_outage};
+use super::topic::{Topic, decode, lock, note_outage};
 use crate::failure::{Failure, Result, note};
-use crate::input::{Column, Decoder, Event, Origin, Syntax};
+use crate::input::{Column, Decoder, Syntax};
 use crate::interrupt;
 use crate::lateness::Survey;
 use crate::partitions::PartitionOptions;
@@ -24,14 +25,17 @@ impl Topic {
         options: &PartitionOptions,
         survey: &mut Survey,
     ) -> (Result<()>, Vec<String>) {
-        let decoder = Arc::new(Mutex::new(Decoder::new(syntax, columns)));
+        let mut decoder = Decoder::new(syntax, columns);
+        decoder.event.origin.in_topic = true;
+        let decoder = Arc::new(Mutex::new(decoder));
         let (theirs, record_time) = (decoder.clone(), self.record_time);
+        // A poll returns as soon as it has decoded an event, so that can stay in the decoder.
         let decode = move |record: &Record<'_>| {
-            let mut decoder = theirs.lock().unwrap_or_else(PoisonError::into_inner);
-            let Some(event) = decode(&mut decoder, record, record_time)? else { return Ok(None) };
-            let (name, number) = (record.partition().to_string(), record.offset().unsigned_abs());
-            let origin = Origin { log: name.clone(), input: 0, number, in_topic: true };
-            Ok(Some((Event { partition: name, origin, ..event.clone() }, event.time)))
+            let mut decoder = lock(&theirs);
+            decoder.event.origin.number = record.offset().unsigned_abs();
+            decoder.event.partition.clear();
+            write!(decoder.event.partition, "{}", record.partition())?;
+            Ok(decode(&mut decoder, record, record_time)?.map(|event| ((), event.time)))
         };
         let ascending = BoundedOutOfOrderness::ascending();
         let reader = Reader::open(&self.topics, options.guarded(), ascending, decode);
@@ -39,14 +43,18 @@ impl Topic {
             if !self.until_end {
                 note("Reading until Ctrl-C. `--until-end` stops where the topic ends now.");
             }
-            read(reader, survey)
+            read(reader, &decoder, survey)
         });
-        let decoder = decoder.lock().unwrap_or_else(PoisonError::into_inner);
+        let decoder = lock(&decoder);
         (ended.and_then(|()| decoder.finish()), decoder.notes().collect())
     }
 }
 
-fn read(mut reader: Reader<Event, BoundedOutOfOrderness>, survey: &mut Survey) -> Result<()> {
+fn read(
+    mut reader: Reader<(), BoundedOutOfOrderness>,
+    decoder: &Mutex<Decoder>,
+    survey: &mut Survey,
+) -> Result<()> {
     let (mut open, mut was_out) = (BTreeSet::new(), false);
     while !reader.partitions().is_closed() {
         if reader.partitions().len() != open.len() {
@@ -60,9 +68,10 @@ fn read(mut reader: Reader<Event, BoundedOutOfOrderness>, survey: &mut Survey) -
             return Err(Failure::Interrupted);
         }
         match reader.poll(Duration::from_millis(50)).map_err(|error| Failure::kafka(&error))? {
-            Some(event) => {
-                survey.observe(event.value())?;
-                open.insert(event.into_value().partition);
+            Some(_) => {
+                let event = &lock(decoder).event;
+                survey.observe(event)?;
+                open.extend((!open.contains(&event.partition)).then(|| event.partition.clone()));
             }
             None => note_outage(&reader.handle(), &mut was_out),
         }

@@ -1,6 +1,7 @@
 //! A topic as the flags describe it, and what both subcommands do with its records and errors.
 
 use std::fs;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use waterline::kafka::{KafkaHandle, Record, Topics};
 
@@ -82,6 +83,11 @@ pub(super) fn decode<'a>(
         Ok(()) => Ok(Some(&decoder.event)),
         Err(flaw) => decoder.skip(flaw, place, json).map(|()| None),
     }
+}
+
+/// For what a decoding closure shares. A panic in it fails the run by itself.
+pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Tells the user when the brokers stop answering, and when they answer again.

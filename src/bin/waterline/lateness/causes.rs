@@ -66,7 +66,7 @@ impl Causes {
                 Vec::new()
             }
         };
-        self.suspects.push_back(Suspect { time, location: origin.location(), around });
+        self.suspects.push_back(Suspect { time, location: event.location(), around });
     }
 
     /// Why the log needs a `bound` that long, unless it is simply out of order.
