@@ -207,6 +207,23 @@ fn a_finished_run_changes_nothing_and_another_job_is_refused() {
 }
 
 #[test]
+fn a_compressed_log_that_ends_before_its_saved_place_is_refused() {
+    let log = flights("flights-week");
+    let (folder, job) =
+        (Folder::with_log(gzip(log.as_bytes())), format!("run log {JOB} {HOURS} {SAVED}"));
+    folder.run(&job).succeeds();
+    let (before, written) = (fs::metadata(folder.path("log")).unwrap(), folder.read("out"));
+
+    // With the same length and time, the checksum is not looked at. Zeros after gzip are padding.
+    folder.write("log", gzip(&log.as_bytes()[..1000]));
+    let file = fs::File::options().write(true).open(folder.path("log")).unwrap();
+    file.set_len(before.len()).unwrap();
+    file.set_modified(before.modified().unwrap()).unwrap();
+    folder.run(&job).refuses(&["cannot read log: it ends before", "empty `--checkpoint-dir`"]);
+    assert!(folder.read("out") == written);
+}
+
+#[test]
 fn what_cannot_be_resumed_is_refused_with_the_reason() {
     let (folder, job) = (
         Folder::with_log("scheduled,carrier,distance\n"),

@@ -124,7 +124,10 @@ impl Log {
         if !self.plain {
             stream = bytes::decode(stream, self.decoder.syntax.encoding)?.stream;
             if io::copy(&mut stream.by_ref().take(place.offset), &mut io::sink())? < place.offset {
-                return Err(io::ErrorKind::UnexpectedEof.into());
+                return Err(io::Error::other(
+                    "it ends before the place that the checkpoint saved; put the earlier file back, \
+                     or start again with an empty `--checkpoint-dir`",
+                ));
             }
         }
         (self.lines, self.decoder.learnt) = (Lines::new(name, stream, place, doubt), learnt);
