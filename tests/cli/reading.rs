@@ -351,6 +351,22 @@ fn json_paths_reach_nested_and_dotted_names() {
 }
 
 #[test]
+fn beyond_the_limits_on_json_fields_only_an_exact_name_is_found() {
+    let find =
+        |line: &str, time: &str| Folder::with_log(line).run(&format!("lateness log --time {time}"));
+    let wide = |others| format!("{{{}\"t\":1357035300}}", "\"x\":0,".repeat(others));
+    find(&wide(9_999), "T").succeeds();
+    find(&wide(10_000), "T").refuses(&["has no `T`"]);
+    find(&wide(10_000), "t").succeeds();
+
+    let [short, long] = [999, 1000].map(|length| "a".repeat(length));
+    let nested = |name| format!("{{\"{name}\":{{\"t\":1357035300}}}}");
+    find(&nested(&short), &format!("{short}.T")).succeeds();
+    find(&nested(&long), &format!("{long}.T")).refuses(&["has no `aaa"]);
+    find(&nested(&long), &format!("{long}.t")).succeeds();
+}
+
+#[test]
 fn limits() {
     let nested = |depth| {
         let (open, close) = ("[".repeat(depth), "]".repeat(depth));
