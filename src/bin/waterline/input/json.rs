@@ -153,6 +153,7 @@ pub fn text(raw: Raw<'_>) -> Result<Cow<'_, str>, Flaw> {
     }
 }
 
+/// Collecting the members of each object first made runs on nested rows a tenth slower.
 fn members<'a>(object: Raw<'a>, visit: impl FnMut(&str, Raw<'a>)) -> serde_json::Result<()> {
     #[derive(serde::Deserialize)]
     struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
