@@ -68,18 +68,15 @@ impl Counter {
         Self(std::sync::atomic::AtomicU64::new(value))
     }
 
-    #[inline]
     pub(crate) fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 
-    #[inline]
     pub(crate) fn set(&self, value: u64) {
         self.0.store(value, Ordering::Relaxed);
     }
 
     /// Adds `amount`, and returns the value from before.
-    #[inline]
     pub(crate) fn add(&self, amount: u64) -> u64 {
         self.0.fetch_add(amount, Ordering::Relaxed)
     }

@@ -91,7 +91,6 @@ impl<'a> Decoder<'a> {
         if decoder.0.is_empty() { Ok(value) } else { Err(mismatch("bytes are left over")) }
     }
 
-    #[inline]
     pub(super) fn take<R: DeserializeOwned>(&mut self) -> Result<R, BoxError> {
         let value;
         (value, self.0) = postcard::take_from_bytes(self.0).map_err(mismatch)?;

@@ -127,12 +127,10 @@ impl Control {
         lock(&self.failure).take()
     }
 
-    #[inline]
     pub(super) fn is_refusing(&self) -> bool {
         self.refusing.load(Ordering::Acquire)
     }
 
-    #[inline]
     pub(super) fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Acquire)
     }

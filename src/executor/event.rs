@@ -22,37 +22,31 @@ pub struct Event<T> {
 
 impl<T> Event<T> {
     /// An event with timestamp `at`, sent when its sender's watermark was `watermark`.
-    #[inline]
     pub const fn new(value: T, at: Timestamp, watermark: Timestamp) -> Self {
         Self { value, at, watermark }
     }
 
     /// What it says.
-    #[inline]
     pub const fn value(&self) -> &T {
         &self.value
     }
 
     /// What it says, by value.
-    #[inline]
     pub fn into_value(self) -> T {
         self.value
     }
 
     /// Its event time.
-    #[inline]
     pub const fn at(&self) -> Timestamp {
         self.at
     }
 
     /// Its sender's watermark. From a source, that is the watermark which the events before it left.
-    #[inline]
     pub const fn watermark(&self) -> Timestamp {
         self.watermark
     }
 
     /// Whether it is earlier than the watermark that it carries.
-    #[inline]
     pub fn is_late(&self) -> bool {
         self.at < self.watermark
     }

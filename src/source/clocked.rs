@@ -135,7 +135,6 @@ impl Delay {
         }
     }
 
-    #[inline]
     fn follow(&mut self, now: Option<Timestamp>) {
         if let (Some(then), Some(now)) = (self.clock, now) {
             let passed = (now.as_millis() - then.as_millis()).max(0);
@@ -251,7 +250,6 @@ impl RealTime {
         Self { version: Version, lag: lag.into(), watermark: Timestamp::MIN }
     }
 
-    #[inline]
     fn follow(&mut self, now: Option<Timestamp>) -> Timestamp {
         if let Some(now) = now {
             self.watermark = self.watermark.max(self.lag.before(now));

@@ -86,7 +86,6 @@ impl ByFrame {
 }
 
 impl EmissionPolicy for ByFrame {
-    #[inline]
     fn throttle(&self, current: Timestamp, last: Timestamp) -> Timestamp {
         let length = i64::try_from(self.length.get()).unwrap_or(i64::MAX);
         let into_frame = (current.as_millis() - self.start.as_millis()).rem_euclid(length);
@@ -129,7 +128,6 @@ impl<G, P: EmissionPolicy> Throttled<G, P> {
         Self { version: Version, generator, policy, last: Timestamp::MIN }
     }
 
-    #[inline]
     fn forward(&mut self, said: Output, output: &mut Output) {
         output.idle = said.idle.or(output.idle);
         let Some(current) = said.watermark.filter(|&current| current > self.last) else { return };
@@ -151,7 +149,6 @@ impl<E: ?Sized, G: Generator<E>, P: EmissionPolicy> Generator<E> for Throttled<G
         self.forward(said, output);
     }
 
-    #[inline]
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         let mut said = Output::new();
         self.generator.on_tick(now, &mut said);

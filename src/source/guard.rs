@@ -113,7 +113,6 @@ impl Guard {
     }
 
     /// Judges an event with timestamp `at` that arrives at clock `now`.
-    #[inline]
     pub(super) fn check(&mut self, at: Timestamp, now: Timestamp) -> Screening {
         match &mut self.rule {
             Rule::Skew(skew) if at <= skew.after(now) => Screening::pass(at),
@@ -136,7 +135,6 @@ impl Trust {
         }
     }
 
-    #[inline]
     fn check(&mut self, at: Timestamp, limit: Span, confirmations: u32) -> Screening {
         let (highest, least, lead) = match *self {
             Self::Nothing => {

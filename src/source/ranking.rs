@@ -26,7 +26,6 @@ impl Ranking {
     }
 
     /// Gives `slot` this key, or takes it out for `None`.
-    #[inline]
     pub(super) fn set(&mut self, slot: usize, key: Option<i64>) {
         match (self.places.get(slot).copied().unwrap_or(ABSENT), key) {
             (ABSENT, None) => {}

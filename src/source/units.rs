@@ -14,7 +14,6 @@ pub(super) struct Span(i64);
 impl Span {
     const LONGEST: i64 = Timestamp::MAX.as_millis() - Timestamp::MIN.as_millis();
 
-    #[inline]
     pub(super) fn clamped(millis: i64) -> Self {
         Self(millis.clamp(0, Self::LONGEST))
     }
@@ -28,7 +27,6 @@ impl Span {
         Timestamp::from_millis(time.as_millis() - self.0)
     }
 
-    #[inline]
     pub(super) fn after(self, time: Timestamp) -> Timestamp {
         Timestamp::from_millis(time.as_millis() + self.0)
     }

@@ -69,7 +69,6 @@ pub(crate) struct TimerName {
 impl Timer {
     /// A timer in `domain`, with namespace 0 and id 0. An event timer's output starts as `at`; the
     /// others start with none.
-    #[inline]
     pub const fn new(domain: TimeDomain, at: Timestamp) -> Self {
         let output = match domain {
             TimeDomain::Event => at,
@@ -79,25 +78,21 @@ impl Timer {
     }
 
     /// A timer that is due once the transform's input watermark is past `at`.
-    #[inline]
     pub const fn event(at: Timestamp) -> Self {
         Self::new(TimeDomain::Event, at)
     }
 
     /// A timer that is due once the clock is past `at`.
-    #[inline]
     pub const fn processing(at: Timestamp) -> Self {
         Self::new(TimeDomain::Processing, at)
     }
 
     /// A timer that is due once the transform's synchronized input time is past `at`.
-    #[inline]
     pub const fn synchronized(at: Timestamp) -> Self {
         Self::new(TimeDomain::Synchronized, at)
     }
 
     /// Sets the namespace: typically which window the timer belongs to, such as its start.
-    #[inline]
     #[must_use]
     pub const fn with_namespace(self, namespace: i64) -> Self {
         Self { namespace, ..self }
@@ -116,14 +111,12 @@ impl Timer {
     /// assert_eq!(timers[0].namespace(), timers[1].namespace()); // one replaces the other
     /// assert_ne!(timers[0].by_time().namespace(), timers[1].by_time().namespace()); // both fire
     /// ```
-    #[inline]
     #[must_use]
     pub const fn by_time(self) -> Self {
         self.with_namespace(i64::MIN / 2 + self.at.as_millis())
     }
 
     /// Sets the id, which tells timers of one namespace apart.
-    #[inline]
     #[must_use]
     pub const fn with_id(self, id: u32) -> Self {
         Self { id, ..self }
@@ -131,49 +124,41 @@ impl Timer {
 
     /// Sets the event time of what the timer will emit. The transform's output watermark is held
     /// there from when the timer is set until it is done. [`Timestamp::MAX`] holds nothing.
-    #[inline]
     #[must_use]
     pub const fn with_output(self, output: Timestamp) -> Self {
         Self { output, ..self }
     }
 
     /// The kind of time that it waits for.
-    #[inline]
     pub const fn domain(&self) -> TimeDomain {
         self.domain
     }
 
     /// The time that must be passed for it to be due.
-    #[inline]
     pub const fn at(&self) -> Timestamp {
         self.at
     }
 
     /// Where it holds the output watermark, if it does.
-    #[inline]
     pub fn output(&self) -> Option<Timestamp> {
         (self.output != Timestamp::MAX).then_some(self.output)
     }
 
     /// Its namespace.
-    #[inline]
     pub const fn namespace(&self) -> i64 {
         self.namespace
     }
 
     /// Its id.
-    #[inline]
     pub const fn id(&self) -> u32 {
         self.id
     }
 
     /// Its restraint on the output watermark: the end of time if it has none.
-    #[inline]
     pub(crate) const fn restraint(&self) -> Timestamp {
         self.output
     }
 
-    #[inline]
     pub(crate) const fn name(&self) -> TimerName {
         TimerName { domain: self.domain, namespace: self.namespace, id: self.id }
     }

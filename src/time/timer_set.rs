@@ -33,7 +33,6 @@ impl<N> Default for TimerSet<N> {
 }
 
 impl<N: Copy> TimerSet<N> {
-    #[inline]
     fn as_slice(&self) -> Result<&[(Timer, N)], &Many<N>> {
         match self {
             Self::One(one) => Ok(slice::from_ref(one)),
@@ -42,12 +41,10 @@ impl<N: Copy> TimerSet<N> {
         }
     }
 
-    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.as_slice().map_or_else(|many| many.in_order.len(), <[_]>::len)
     }
 
-    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -138,7 +135,6 @@ impl<N: Copy> TimerSet<N> {
     }
 
     /// The earliest timer of `domain`.
-    #[inline]
     pub(crate) fn first(&self, domain: TimeDomain) -> Option<Timer> {
         match self.as_slice() {
             Ok(few) => few.iter().map(|entry| entry.0).find(|timer| timer.domain() == domain),
@@ -150,7 +146,6 @@ impl<N: Copy> TimerSet<N> {
     }
 
     /// Disarms and returns the earliest timer of `domain`, if `now` is past it.
-    #[inline]
     pub(crate) fn pop_due(&mut self, domain: TimeDomain, now: Timestamp) -> Option<(Timer, N)> {
         let due = self.first(domain).filter(|timer| timer.at() < now)?;
         self.delete(due.name())

@@ -64,7 +64,6 @@ impl Timestamp {
     }
 
     /// The timestamp `micros` after the epoch, rounded down to a millisecond.
-    #[inline]
     pub const fn from_micros(micros: i64) -> Self {
         Self::from_millis(micros.div_euclid(1000))
     }
@@ -78,7 +77,6 @@ impl Timestamp {
     /// assert_eq!(Timestamp::from_micros(1_700_049_600_000_999), noon);
     /// assert_eq!(Timestamp::from_nanos(1_700_049_600_000_999_999), noon);
     /// ```
-    #[inline]
     pub const fn from_nanos(nanos: i64) -> Self {
         Self(nanos.div_euclid(1_000_000))
     }
@@ -90,13 +88,11 @@ impl Timestamp {
     }
 
     /// Milliseconds since the epoch.
-    #[inline]
     pub const fn as_millis(self) -> i64 {
         self.0
     }
 
     /// How long after `earlier` this is, or zero if it is not after it.
-    #[inline]
     pub fn saturating_duration_since(self, earlier: Self) -> Duration {
         Duration::from_millis((self.0 - earlier.0).max(0).unsigned_abs())
     }
@@ -141,7 +137,6 @@ impl TryFrom<i64> for Timestamp {
 }
 
 impl From<Timestamp> for i64 {
-    #[inline]
     fn from(time: Timestamp) -> Self {
         time.0
     }
@@ -173,12 +168,10 @@ impl TryFrom<Timestamp> for SystemTime {
     }
 }
 
-#[inline]
 fn millis_down(duration: Duration) -> i128 {
     duration.as_millis() as i128
 }
 
-#[inline]
 fn millis_up(duration: Duration) -> i128 {
     millis_down(duration) + i128::from(i128::from(duration.subsec_nanos()) % NANOS_PER_MILLI != 0)
 }

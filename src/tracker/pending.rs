@@ -63,7 +63,6 @@ impl Pending {
     }
 
     /// Attaches a note to a bundle that has none.
-    #[inline(always)]
     pub(super) fn add_note(&mut self, position: usize, note: Note) {
         if note.idle || note.partition.is_some() {
             self.idle += usize::from(note.idle);
@@ -71,7 +70,6 @@ impl Pending {
         }
     }
 
-    #[inline]
     fn forget_note(&mut self, position: usize) {
         if !self.notes.is_empty() && self.notes.remove(&position).is_some_and(|note| note.idle) {
             self.idle -= 1;

@@ -27,14 +27,12 @@ impl Entry {
         Self(i128::from(time.as_millis()) << 64 | position as i128)
     }
 
-    #[inline]
     fn get(self) -> (Timestamp, usize) {
         (Timestamp::from_millis((self.0 >> 64) as i64), self.0 as u32 as usize)
     }
 }
 
 impl TimeQueue {
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.near.is_empty() && self.far.is_empty()
     }

@@ -67,7 +67,6 @@ pub(super) const NEVER: Timestamp = Timestamp::MAX;
 pub(super) type Ranks = [Timestamp; 6];
 
 /// The earliest timer in each domain, and the least output.
-#[inline]
 fn summary(armed: &Armed) -> ([Timestamp; 3], Timestamp) {
     if armed.is_empty() {
         return ([NEVER; 3], NEVER);
@@ -88,7 +87,6 @@ impl<K: Key> Table<K> {
         (timer.domain() == TimeDomain::Event && timer.at() == timer.restraint()).then(|| timer.at())
     }
 
-    #[inline(always)]
     pub(super) fn ranks(&self, position: usize) -> Ranks {
         match self.only_timer(position) {
             Some(at) => [NEVER, NEVER, NEVER, at, NEVER, NEVER],

@@ -30,7 +30,6 @@ pub(super) struct Timers<K> {
     live: [usize; 3],
 }
 
-#[inline]
 fn shard_at(shards: &[u32], position: usize) -> usize {
     shards.get(position).map_or(0, |&shard| shard as usize)
 }
@@ -54,7 +53,6 @@ impl<K: Key> Timers<K> {
     }
 
     /// The likeliest position of the key of `change`, which is then in the cache.
-    #[inline]
     pub(super) fn guess(&self, change: &KeyChange<K>) -> u32 {
         let Table { keys, deliveries } = &self.table;
         match change.done {
@@ -201,22 +199,17 @@ impl<K: Key> Timers<K> {
         self.pushes = 0;
     }
 
-    #[inline]
     fn least_by(&mut self, shard: usize, rank: Rank) -> Option<(Timestamp, usize)> {
         let queue =
             Some(&mut self.queues.get_mut(shard)?[rank as usize]).filter(|it| !it.is_empty())?;
-        queue.least(
-            #[inline(always)]
-            |time, position| {
-                let ranked = match self.table.only_timer(position) {
-                    Some(at) => at == time && matches!(rank, Rank::EventAndOutput),
-                    None => self.table.ranks_of(position)[rank as usize] == time,
-                };
-                // Another key, of another shard, may have taken the position.
-                ranked
-                    && (rank as usize >= READY.len() || shard_at(&self.shards, position) == shard)
-            },
-        )
+        queue.least(|time, position| {
+            let ranked = match self.table.only_timer(position) {
+                Some(at) => at == time && matches!(rank, Rank::EventAndOutput),
+                None => self.table.ranks_of(position)[rank as usize] == time,
+            };
+            // Another key, of another shard, may have taken the position.
+            ranked && (rank as usize >= READY.len() || shard_at(&self.shards, position) == shard)
+        })
     }
 
     /// The earliest timer that is due, given the time in each domain, and its key's position.
@@ -279,7 +272,6 @@ impl<K: Key> Timers<K> {
         id
     }
 
-    #[inline(always)]
     fn add_fired(&mut self, id: DeliveryId, (timer, since): (Timer, Timestamp)) {
         let lower = |tree: &mut MinTree, time: Timestamp| {
             tree.set(id.index(), time.min(tree.get(id.index())))

@@ -147,7 +147,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
     }
 
     /// Does what is due first, so that the result does not depend on whether the timer came in time.
-    #[inline]
     fn catch_up<E: ?Sized>(&mut self)
     where
         G: Aggregate<E, Accumulator = A>,
@@ -173,7 +172,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
     }
 
     /// Wakes a window that events have joined, or what retractions have left of it.
-    #[inline]
     fn wake<E: ?Sized>(&mut self, key: &ByEnd<S::Window>, on_time: bool)
     where
         G: Aggregate<E, Accumulator = A>,
@@ -196,7 +194,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
         rules.drops_before_merging && rules.lateness.has_expired(own, self.horizon())
     }
 
-    #[inline]
     fn refusal(&self, key: &ByEnd<S::Window>, has_sessions: bool) -> Result<(), DropReason> {
         if !has_sessions && self.call.rules.lateness.has_expired(&key.0, self.horizon()) {
             Err(DropReason::Expired)
@@ -213,7 +210,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
         }
     }
 
-    #[inline]
     fn target(&mut self, own: S::Window) -> Target<S::Window, A> {
         let mut target = Target { key: ByEnd(own), sessions: SmallVec::new(), merged: false };
         if self.assigner.merges() {
@@ -223,7 +219,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
     }
 
     /// Grows `target` over the neighbours that merge with it, and takes those out of the key.
-    #[inline]
     fn absorb(&mut self, target: &mut Target<S::Window, A>) {
         let windows = &mut self.call.open.windows;
         loop {
@@ -245,7 +240,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
 
     /// Completes a merge and adds the events. Returns the window, and whether any of its sessions
     /// owed an on-time pane.
-    #[inline]
     fn join<'e, E: ?Sized + 'e>(
         &mut self,
         Target { key, mut sessions, merged }: Target<S::Window, A>,
@@ -284,7 +278,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
 
     /// Adds what `merged` has and then `events` to a window, which it opens if need be. An event
     /// that is `None` is in a shared slice: the window only learns that it came.
-    #[inline]
     fn add<'e, E: ?Sized + 'e>(
         &mut self,
         key: &ByEnd<S::Window>,
@@ -319,7 +312,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
     }
 
     /// Adds an event to its shared slice, if it can have one, and says whether that is new.
-    #[inline]
     fn add_to_slice<E: ?Sized>(&mut self, event: &E, at: Timestamp) -> Option<bool>
     where
         G: Aggregate<E, Accumulator = A>,
@@ -338,7 +330,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
     }
 
     /// An event that is late for any of its windows gets no slice, since that one must fire now.
-    #[inline(never)]
     fn open_slice<E: ?Sized>(
         &mut self,
         start: Timestamp,
@@ -375,7 +366,6 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
 
 impl<W: Window, A: Clone> Tracked<'_, W, A> {
     /// Windows that were saved under other rules may lack what only the aggregate can give.
-    #[inline(never)]
     fn prepare<E: ?Sized>(&mut self, aggregate: &impl Aggregate<E, Accumulator = A>) {
         self.track_panes();
         let OpenWindows { windows, panes: Some(table), .. } = self.open else { return };
@@ -393,7 +383,6 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
     }
 
     /// Returns whether any of the sessions owed an on-time pane.
-    #[inline(never)]
     fn merge_panes(&mut self, key: &ByEnd<W>, sessions: &[(ByEnd<W>, A)]) -> bool {
         let Some(table) = &mut self.open.panes else { return false };
         let keys = sessions.iter().map(|(from, _)| from).chain([key]);
@@ -406,7 +395,6 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
     }
 
     /// Shows a window's pane state and trigger the events that are about to be added.
-    #[inline(never)]
     fn note_events<'e, E: ?Sized + 'e>(
         &mut self,
         aggregate: &impl Aggregate<E, Accumulator = A>,

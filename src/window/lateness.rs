@@ -27,7 +27,6 @@ impl AllowedLateness {
         Timestamp::from_millis(expiry).max(last)
     }
 
-    #[inline]
     pub(super) fn has_expired(self, window: &impl Window, watermark: Timestamp) -> bool {
         watermark > window.max_timestamp() && watermark > self.after(window.max_timestamp())
     }

@@ -47,7 +47,6 @@ impl<K, V> SharedMap<K, V> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn first(&self) -> Option<&(K, V)> {
         self.first_not(&|_| false)
     }
@@ -63,7 +62,6 @@ impl<K, V> SharedMap<K, V> {
     }
 
     /// Apart, so that the usual case of one leaf is not a recursive call.
-    #[inline(never)]
     fn first_not_among<'a>(
         children: &'a [(K, Arc<Self>)],
         before: &impl Fn(&K) -> bool,
@@ -81,7 +79,6 @@ impl<K, V> SharedMap<K, V> {
         }
     }
 
-    #[inline(never)]
     fn last_among<'a>(
         children: &'a [(K, Arc<Self>)],
         before: &impl Fn(&K) -> bool,
@@ -114,7 +111,6 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         }
     }
 
-    #[inline(never)]
     fn get_mut_among<'a>(children: &'a mut [(K, Arc<Self>)], key: &K) -> Option<&'a mut V> {
         let place = child_for(children, key);
         Arc::make_mut(&mut children[place].1).get_mut(key)
@@ -139,7 +135,6 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
     }
 
     /// Adds a key that is not in the map.
-    #[inline]
     pub(super) fn insert(&mut self, key: K, value: V) {
         match self {
             Self::Leaf(entries) if entries.capacity() == 0 => *self = Self::One((key, value)),
@@ -183,7 +178,6 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         }
     }
 
-    #[inline]
     pub(super) fn remove(&mut self, key: &K) -> Option<V> {
         match self {
             Self::One((only, _)) if only == key => self.take_only().map(|(_, value)| value),
@@ -206,7 +200,6 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
         }
     }
 
-    #[inline(never)]
     fn remove_among(&mut self, key: &K) -> Option<V> {
         let value = self.remove_below(key);
         while let Self::Branch(children) = self

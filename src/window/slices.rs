@@ -37,7 +37,6 @@ impl<W: Window, A: Clone> Slices<W, A> {
     }
 
     /// Completes the windows whose last timestamp is before `end`.
-    #[inline(never)]
     pub(super) fn flush(&mut self, windows: &mut SharedMap<ByEnd<W>, A>, end: Timestamp) {
         while let Some(&(start, ref slice)) = self.by_start.first()
             && slice.first.last() < end

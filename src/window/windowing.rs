@@ -236,7 +236,6 @@ impl<S: Assigner, G> Windowing<S, G> {
         at < watermark && self.assigner.assign(at).map(expired).min() == Some(true)
     }
 
-    #[inline]
     fn joining<'a, A, R>(
         &'a self,
         open: &'a mut OpenWindows<S::Window, A>,

@@ -44,7 +44,6 @@ impl Extras {
         self.0.as_deref_mut()
     }
 
-    #[inline]
     pub(super) fn make(&mut self) -> &mut Parts {
         self.0.get_or_insert_with(spare)
     }

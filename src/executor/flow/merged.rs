@@ -67,7 +67,6 @@ impl<'a, T> ByOffset<'a, T> {
 impl<T> Index<usize> for ByOffset<'_, T> {
     type Output = Event<T>;
 
-    #[inline]
     fn index(&self, offset: usize) -> &Event<T> {
         self.whole.get(offset).unwrap_or_else(|| self.at(self.places[offset]))
     }

@@ -76,7 +76,6 @@ impl<T> Outlet<T> {
 
     /// Says that the events up to `end` were made at `position`, after which the sender holds its
     /// watermark at `hold`.
-    #[inline]
     pub(crate) fn mark_to(&mut self, end: usize, position: Position, hold: Timestamp) {
         if !self.ordered {
             return;
@@ -137,7 +136,6 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         self.ordered
     }
 
-    #[inline]
     fn mark(&mut self, position: Position, hold: Timestamp) {
         self.mark_to(self.events.len(), position, hold);
     }

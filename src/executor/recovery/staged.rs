@@ -179,7 +179,6 @@ impl StagedFile {
 }
 
 impl Write for StagedFile {
-    #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let stage = match &mut self.stage {
             Some(stage) => stage,

@@ -19,7 +19,6 @@ impl Barriers {
     }
 
     /// Whether a barrier is on its way to a task that has `passed` so many.
-    #[inline]
     pub(crate) fn is_pending(&self, passed: u64) -> bool {
         self.0.load(Ordering::Acquire) > passed
     }

@@ -32,13 +32,11 @@ impl Default for Agenda {
 
 impl Agenda {
     /// The earliest time, or the end of time.
-    #[inline]
     pub(crate) fn least(&self) -> Timestamp {
         self.first.0
     }
 
     /// The slot at the end of the earliest list.
-    #[inline]
     pub(crate) fn first(&self) -> Option<usize> {
         self.lists.get(self.first.1 as usize)?.1.last().map(|&slot| slot as usize)
     }

@@ -144,7 +144,6 @@ pub(super) struct Asked {
 
 impl<'a, X: Transform> Context<'a, X> {
     /// `carried` is the watermark of the call's event, if it has one.
-    #[inline(always)]
     pub(super) fn new(
         key: &'a X::Key,
         timers: &'a mut TimerSet<()>,
@@ -157,13 +156,11 @@ impl<'a, X: Transform> Context<'a, X> {
     }
 
     /// The key that the call is for.
-    #[inline]
     pub fn key(&self) -> &X::Key {
         self.key
     }
 
     /// Emits `value` with timestamp `at`. It carries the [output watermark](Self::output_watermark).
-    #[inline]
     pub fn emit(&mut self, value: X::Output, at: Timestamp) {
         let event = Event::new(value, at, self.output_watermark());
         self.effects.main.events.push(event);
@@ -221,7 +218,6 @@ impl<'a, X: Transform> Context<'a, X> {
 
     /// Disarms the key's timer that has the domain, namespace and id of `timer`, whatever its times.
     /// It then does not run, even if it was due.
-    #[inline]
     pub fn delete_timer(&mut self, timer: Timer) {
         if self.timers.delete(timer.name()).is_some() {
             self.effects.totals.timers[timer.domain() as usize] -= 1;
@@ -259,7 +255,6 @@ impl<'a, X: Transform> Context<'a, X> {
     /// On an [ordered](crate::executor::Stream) stream it does not depend on timing, and for an
     /// event timer it is just past the timer. On any other it follows the transform's, as the engine
     /// last published it.
-    #[inline]
     pub fn input_watermark(&self) -> Timestamp {
         self.input
     }
@@ -277,7 +272,6 @@ impl<'a, X: Transform> Context<'a, X> {
     /// The input watermark, or the one that the call's event carries if that is later, held back by
     /// the hold and the timers that the key had when the call began. What is emitted at or after it
     /// is on time downstream.
-    #[inline]
     pub fn output_watermark(&self) -> Timestamp {
         self.judged_by.min(self.restraint)
     }

@@ -60,7 +60,6 @@ impl<X: Transform> Entry<X> {
     }
 
     /// The key's input watermark, if its shard's is `input`.
-    #[inline]
     pub(super) fn input(&self, input: Timestamp) -> Timestamp {
         self.rare.as_ref().map_or(input, |rare| rare.input.min(input))
     }
@@ -72,12 +71,10 @@ impl<X: Transform> Entry<X> {
         self.timers.first(domain).filter(|timer| waits.is_none_or(|on| timer.at() < on.watermark))
     }
 
-    #[inline]
     pub(super) fn due(&self, domain: TimeDomain) -> Timestamp {
         self.next(domain).map_or(Timestamp::MAX, |timer| timer.at())
     }
 
-    #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.state.is_none() && self.timers.is_empty() && self.rare.is_none()
     }
@@ -187,7 +184,6 @@ impl<X: Transform> Keys<X> {
     }
 
     /// The output watermark may go no further. An event timer holds it until it has run.
-    #[inline]
     pub(super) fn restraint(&self) -> Timestamp {
         self.holds.least().min(self.timers[0].least())
     }

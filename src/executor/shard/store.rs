@@ -37,17 +37,14 @@ pub(crate) struct Events<'a, X: Transform> {
 }
 
 impl<'a, X: Transform> Events<'a, X> {
-    #[inline]
     pub(crate) fn skip(&self, count: usize) -> Self {
         Self { items: &self.items[count..], ..*self }
     }
 
-    #[inline]
     pub(crate) fn take(&self, count: usize) -> Self {
         Self { items: &self.items[..count.min(self.items.len())], ..*self }
     }
 
-    #[inline]
     pub(crate) fn iter(
         &self,
     ) -> impl Iterator<Item = (&'a Item<X::Key>, &'a Event<X::Input>)> + Clone + use<'a, X> {

@@ -16,7 +16,6 @@ pub(super) struct Table<V> {
 }
 
 /// What a full hash is known by. It is never zero.
-#[inline]
 pub(super) fn shorten(hash: u64) -> u32 {
     (hash as u32).max(1)
 }
@@ -37,7 +36,6 @@ impl<V> Table<V> {
         self.values.len() > 1024 && self.len() < self.values.len() / 8
     }
 
-    #[inline]
     pub(super) fn get(&self, slot: usize) -> Option<&V> {
         self.values.get(slot)?.as_ref()
     }
@@ -77,7 +75,6 @@ impl<V> Table<V> {
     }
 
     /// Returns the new value's slot. There must be [room](Self::reserve).
-    #[inline]
     pub(super) fn insert(&mut self, hash: u32, value: impl FnOnce() -> V) -> usize {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.values.push(None);
@@ -103,7 +100,6 @@ impl<V> Table<V> {
         self.used += usize::from(std::mem::replace(&mut self.cells[place], (hash, slot)).0 == 0);
     }
 
-    #[inline]
     pub(super) fn remove(&mut self, slot: usize) -> Option<V> {
         self.hashes[slot] = 0;
         self.vacant.push(slot as u32);
@@ -123,14 +119,12 @@ impl<V> Table<V> {
 impl<V> Index<usize> for Table<V> {
     type Output = V;
 
-    #[inline]
     fn index(&self, slot: usize) -> &V {
         self.get(slot).expect("the slot is in use")
     }
 }
 
 impl<V> IndexMut<usize> for Table<V> {
-    #[inline]
     fn index_mut(&mut self, slot: usize) -> &mut V {
         self.values[slot].as_mut().expect("the slot is in use")
     }

@@ -110,7 +110,6 @@ pub trait Transform: Sized + Send + Sync + 'static {
     /// For the executor's own steps: processes the event in place of `on_event` if that would change
     /// nothing but the state, and says whether it did. It spares making a context.
     #[doc(hidden)]
-    #[inline(always)]
     fn try_absorb(&self, _: &Event<Self::Input>, _: &mut Self::State, _: Input) -> bool {
         false
     }

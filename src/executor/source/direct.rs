@@ -30,7 +30,6 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
     /// [standing](Self::standing), and whether there is room for more.
     ///
     /// An event with no time is given the source's watermark, and no generator or guard sees it.
-    #[inline]
     pub(crate) fn push_now(
         &mut self,
         (value, at): (T, Option<Timestamp>),
@@ -67,7 +66,6 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
         self.standing_in(state)
     }
 
-    #[inline]
     fn standing_in(&self, State { partitions, .. }: &State<T, G, P>) -> (Timestamp, bool) {
         let watermark = partitions.watermark_of(self.partition).unwrap_or(Timestamp::MAX);
         (watermark, partitions.state(self.partition) == PartitionState::Paused)

@@ -269,7 +269,6 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     }
 
     /// How many more events the present bundle has room for.
-    #[inline]
     fn space(state: &State<T, G, P>) -> usize {
         state.link.as_ref().map_or(0, |link| link.bundle_size.saturating_sub(state.events.len()))
     }
@@ -289,7 +288,6 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         Ok(())
     }
 
-    #[inline]
     fn note_unsent(&self, state: &mut State<T, G, P>) {
         if state.unsent_since.is_none() {
             state.unsent_since = Some(Instant::now());
@@ -325,7 +323,6 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
 
     /// If a barrier is pending, sends it behind the events so far and hands in the source's state.
     /// The positions must be those of these events.
-    #[inline]
     pub(super) fn send_barrier(&self, state: &mut State<T, G, P>) -> Result<(), JobError> {
         let barriers = &self.control.checkpointing.barriers;
         match state.save.zip(state.link.as_ref()) {

@@ -179,7 +179,6 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
     /// # Errors
     ///
     /// If the job has not started or has stopped, or the partition is finished.
-    #[inline]
     pub fn push_at(&mut self, value: T, at: Timestamp, position: P) -> Result<Arrival, FeedError> {
         let intake = &*self.source.intake;
         let (mut state, now) = intake.admit()?;
@@ -222,7 +221,6 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
 
 impl<T, G: Generator<T>, P> Intake<T, G, P> {
     /// A busy feeder rarely leaves the lock to the supervisor, so it sends a pending barrier itself.
-    #[inline]
     pub(super) fn move_to(
         &self,
         state: &mut State<T, G, P>,

@@ -55,7 +55,6 @@ struct Assignment {
 struct Span([(i64, u64); 2]);
 
 impl Span {
-    #[inline]
     fn covers(self, times: [Timestamp; 2]) -> bool {
         let within =
             |it: usize| (times[it].as_millis() - self.0[it].0).cast_unsigned() < self.0[it].1;
@@ -100,7 +99,6 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
 
     /// Makes the windows of `at` that have not expired the first of `recent`. If there are none, it
     /// returns the counter for that.
-    #[inline(never)]
     fn assign(
         &mut self,
         assigner: &impl Assigner<Window = W>,
@@ -132,7 +130,6 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
 
 /// Adds `events` to `table` for as long as `span` covers them. Returns how many it added, and how many
 /// of those were late.
-#[inline(always)]
 fn add_span<X: Transform, G: Aggregate<X::Input>>(
     table: &mut Table<X::Key, G::Accumulator>,
     span: Span,

@@ -100,7 +100,6 @@ where
     type Output = Pane<K, S::Window, G::Accumulator>;
     type State = OpenWindows<S::Window, G::Accumulator>;
 
-    #[inline]
     fn key(&self, input: &T) -> K {
         (self.key)(input)
     }
@@ -110,7 +109,6 @@ where
         self.windowing.try_add(open, event.value(), event.at(), [input.0, event.watermark()])
     }
 
-    #[inline]
     fn on_event(
         &self,
         event: &Event<T>,
@@ -154,7 +152,6 @@ where
         Ok(())
     }
 
-    #[inline]
     fn on_timer(
         &self,
         timer: Timer,

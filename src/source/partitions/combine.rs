@@ -33,7 +33,6 @@ impl Rankings {
 }
 
 impl<P, G, E: ?Sized> Partitions<P, G, E> {
-    #[inline]
     pub(super) fn rank(&mut self, slot: usize) {
         let Some(member) = &mut self.slots[slot] else { return };
         let (key, counted) = (member.watermark.as_millis(), !member.idle);
@@ -75,7 +74,6 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
     }
 
     /// watermark = max(previous, least counted partition or, failing one, highest idle partition)
-    #[inline]
     pub(super) fn settle(&mut self) {
         let (millis, idle) = match self.rankings.counted.least() {
             Some((least, _)) => (least, false),

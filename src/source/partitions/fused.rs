@@ -77,12 +77,10 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     }
 
     /// A partition that follows the clock is always listed.
-    #[inline(always)]
     fn is_plain(&self) -> bool {
         self.listed.is_empty() && self.idle_timeout.is_none() && self.guard.is_none()
     }
 
-    #[inline(always)]
     fn heed_and_tick(&mut self, partition: Partition, output: Output) {
         self.heed(partition, output);
         if let Ok(member) = Self::member_mut(&mut self.slots, partition) {
@@ -94,7 +92,6 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         }
     }
 
-    #[inline(never)]
     fn event_then_tick(
         &mut self,
         partition: Partition,

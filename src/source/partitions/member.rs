@@ -128,7 +128,6 @@ pub(super) struct Now {
 
 impl Now {
     /// The reading to compare timestamps with.
-    #[inline]
     pub(super) fn wall(self) -> Timestamp {
         Timestamp::from_millis(self.steady.as_millis() + self.stepped)
     }

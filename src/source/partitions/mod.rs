@@ -227,7 +227,6 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     /// # Errors
     ///
     /// [`SourceError::Finished`] if the partition is gone.
-    #[inline]
     pub fn event(
         &mut self,
         partition: Partition,
@@ -271,7 +270,6 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     /// It visits only those that have had an event since the last tick or that follow the clock.
     ///
     /// A watermark from a periodic call does not wake a partition.
-    #[inline]
     pub fn tick(&mut self, now: Timestamp) {
         self.see_clock(now);
         // Backwards, so that unlisting one moves only an entry that has had its call.
@@ -476,7 +474,6 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         Ok(())
     }
 
-    #[inline]
     fn apply(&mut self, slot: usize, output: Output) {
         let Some(member) = &mut self.slots[slot] else { return };
         member.watermark = member.watermark.max(output.watermark.unwrap_or(Timestamp::MIN));

@@ -31,7 +31,6 @@ impl<X: Transform> Attempt<'_, X> {
     }
 
     /// Offers an event, unless that has been done and the call `asked` for something.
-    #[inline(always)]
     pub(super) fn event(
         &mut self,
         (slot, number): (usize, u64),
@@ -164,7 +163,6 @@ impl<X: Transform> Attempt<'_, X> {
         Ok(!asked.deferral)
     }
 
-    #[inline(always)]
     fn settle(&mut self, slot: usize, exact: bool) {
         // When a stale listing is put right depends on timing, which no position may.
         self.keys.update(slot, self.cursor.input, exact || self.marking);

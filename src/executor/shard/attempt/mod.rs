@@ -39,7 +39,6 @@ pub(super) struct Cursor {
 
 impl Cursor {
     /// Gives all that has been emitted so far the present position.
-    #[inline(always)]
     fn mark<X: Transform>(&self, keys: &Keys<X>, effects: &mut Effects<X>) {
         // A timer set in the past lowers a sender's hold for one call. Every shard would pass that on
         // at one position, where the merge could miss a rise between two such calls.
@@ -136,7 +135,6 @@ impl<'a, X: Transform> Attempt<'a, X> {
         })
     }
 
-    #[inline(always)]
     fn touch(&mut self, slot: usize) {
         if self.watched && self.is_touched.insert(slot) {
             let entry = &self.keys.entries[slot];

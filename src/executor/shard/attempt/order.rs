@@ -98,7 +98,6 @@ impl<X: Transform> Attempt<'_, X> {
     }
 
     /// Processes the items up to `end`, which are in a segment with `stamp`, and says whether all had room.
-    #[inline(always)]
     fn segment(
         &mut self,
         Part { merged, items, .. }: &Part<X::Key>,
@@ -157,7 +156,6 @@ impl<X: Transform> Attempt<'_, X> {
 
     /// Processes events for as long as none needs a hold, or a timer to be run first. It stops
     /// at an event that needs more, and returns what the call for that one asked, if it was made.
-    #[inline(always)]
     fn quiet_events(
         &mut self,
         items: &[Item<X::Key>],
@@ -216,19 +214,16 @@ impl<X: Transform> Attempt<'_, X> {
         Ok(asked)
     }
 
-    #[inline]
     fn is_full(&self) -> bool {
         self.fired + self.effects.totals.emitted >= self.budget
     }
 
-    #[inline]
     fn move_to(&mut self, position: Position) {
         if self.marking {
             self.cursor.position = self.cursor.position.max(position);
         }
     }
 
-    #[inline(always)]
     pub(super) fn mark(&mut self) {
         if self.marking {
             self.cursor.mark(self.keys, self.effects);
@@ -255,7 +250,6 @@ impl<X: Transform> Attempt<'_, X> {
         Ok(true)
     }
 
-    #[inline(never)]
     fn event_timers(&mut self, watermark: Timestamp) -> Result<bool, JobError> {
         while let Some((slot, timer)) = self.keys.first(TimeDomain::Event)
             && timer.at() < watermark
