@@ -38,6 +38,7 @@ impl<W: Window, A: Clone, R: FnMut(Effect<'_, W, A>)> Call<'_, W, A, R> {
     }
 
     /// Moves the watermark, and then the clock. Neither goes back.
+    #[inline]
     pub(super) fn advance(&mut self, watermark: Timestamp, clock: Timestamp) {
         let before = self.open.watermark;
         let watermark = before.max(watermark);
@@ -73,6 +74,7 @@ impl<W: Window, A: Clone, R: FnMut(Effect<'_, W, A>)> Call<'_, W, A, R> {
     }
 
     /// Fires a window that events have joined, if it is time to. `on_time` is as for `ask_trigger`.
+    #[inline]
     pub(super) fn wake(&mut self, key: &ByEnd<W>, on_time: bool) {
         if self.open.panes.is_some() {
             self.tracked().ask_trigger(key, on_time);
@@ -109,6 +111,7 @@ impl<W: Window, A: Clone, R: FnMut(Effect<'_, W, A>)> Call<'_, W, A, R> {
 
 impl<W: Window, A: Clone> Tracked<'_, W, A> {
     /// Gives the key a pane table if it has none, with a state for each window that was loaded.
+    #[inline(never)]
     pub(super) fn track_panes(&mut self) {
         let open @ OpenWindows { panes: None, .. } = &mut *self.open else { return };
         let table = open.panes.insert(Box::new(PaneTable::new()));
@@ -119,6 +122,7 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
         }
     }
 
+    #[inline(never)]
     fn advance_triggers(&mut self, clock: Timestamp) {
         while let Some(table) = &mut self.open.panes {
             if let Some((key, ())) = table.closed.first()
@@ -141,6 +145,7 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
 
     /// Fires a window if its trigger is ready or it has expired, and closes it if that was its last
     /// pane. `on_time` says that it has only just ended, or merged from one that owed such a pane.
+    #[inline(never)]
     fn ask_trigger(&mut self, key: &ByEnd<W>, on_time: bool) {
         let Self { rules, merging, open, report } = self;
         let OpenWindows { windows, watermark, panes: Some(table), slices, .. } = open else {
@@ -173,6 +178,7 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
     }
 
     /// Sets the processing timer, and returns `timer` with what the pane table adds to it.
+    #[inline(never)]
     fn schedule_triggers(&mut self, mut timer: EventTimer) -> EventTimer {
         let Some(table) = &mut self.open.panes else { return timer };
         let deadline = table.earliest_deadline().map(|(deadline, _)| *deadline);

@@ -24,6 +24,7 @@ impl Grid {
     }
 
     /// The latest point at or before `at`.
+    #[inline]
     pub(super) fn floor(self, at: Timestamp) -> i64 {
         let distance = (at.as_millis() - self.first).cast_unsigned();
         // Distances are far below 2^63, so this is the quotient or one less.

@@ -37,6 +37,7 @@ impl Agenda {
     }
 
     /// The slot at the end of the earliest list.
+    #[inline]
     pub(crate) fn first(&self) -> Option<usize> {
         self.lists.get(self.first.1 as usize)?.1.last().map(|&slot| slot as usize)
     }

@@ -71,6 +71,7 @@ impl<X: Transform> Entry<X> {
         self.timers.first(domain).filter(|timer| waits.is_none_or(|on| timer.at() < on.watermark))
     }
 
+    #[inline]
     pub(super) fn due(&self, domain: TimeDomain) -> Timestamp {
         self.next(domain).map_or(Timestamp::MAX, |timer| timer.at())
     }
@@ -152,19 +153,40 @@ impl<X: Transform> Keys<X> {
     }
 
     /// Settles the entry in `slot` after a call, and [lists](Self::list) it.
+    #[inline(always)]
     pub(super) fn update(&mut self, slot: usize, input: Timestamp, exact: bool) {
-        self.entries[slot].settle(input);
-        self.list(slot, exact);
+        let entry = &mut self.entries[slot];
+        // As for most keys, an agenda of event timers is all that it is or will be in.
+        let others = self.holds.least().min(self.timers[1].least()).min(self.timers[2].least());
+        let due = match entry.timers {
+            _ if entry.rare.is_some() || others != Timestamp::MAX => None,
+            TimerSet::One((timer, ())) => (timer.domain() == TimeDomain::Event
+                && timer.restraint() == timer.at())
+            .then_some(timer.at()),
+            _ => entry.timers.is_empty().then_some(Timestamp::MAX),
+        };
+        if let Some(due) = due {
+            entry.restraint = entry.restraint.min(input).max(due);
+            self.list_event_timer(slot, due, exact);
+        } else {
+            entry.settle(input);
+            self.list(slot, exact);
+        }
+    }
+
+    #[inline(always)]
+    fn list_event_timer(&mut self, slot: usize, due: Timestamp, exact: bool) {
+        if exact || due == Timestamp::MAX || due < self.timers[0].time(slot) {
+            self.timers[0].set(slot, due);
+        }
     }
 
     /// Brings the agendas up to date with the entry in `slot`. Unless `exact`, an event timer that
     /// has moved later stays listed where it was, which spares a session a move for each event.
     pub(super) fn list(&mut self, slot: usize, exact: bool) {
-        let (entry, [event, processing, synchronized]) = (&self.entries[slot], &mut self.timers);
-        let due = entry.due(TimeDomain::Event);
-        if exact || due == Timestamp::MAX || due < event.time(slot) {
-            event.set(slot, due);
-        }
+        let due = self.entries[slot].due(TimeDomain::Event);
+        self.list_event_timer(slot, due, exact);
+        let (entry, [_, processing, synchronized]) = (&self.entries[slot], &mut self.timers);
         processing.set(slot, entry.due(TimeDomain::Processing));
         synchronized.set(slot, entry.due(TimeDomain::Synchronized));
         self.holds.set(slot, if entry.restraint < due { entry.restraint } else { Timestamp::MAX });

@@ -75,6 +75,7 @@ impl<V> Table<V> {
     }
 
     /// Returns the new value's slot. There must be [room](Self::reserve).
+    #[inline]
     pub(super) fn insert(&mut self, hash: u32, value: impl FnOnce() -> V) -> usize {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.values.push(None);
