@@ -188,7 +188,7 @@ impl<X: Transform> Shard<X> {
     }
 
     fn next_event_timer(&mut self) -> Option<Timestamp> {
-        let stored = self.store.as_ref().and_then(|store| store.first()).map(|first| first.1);
+        let stored = self.store.as_ref().and_then(|store| store.first_timer());
         stored.or(self.keys.first(TimeDomain::Event).map(|first| first.1)).map(|timer| timer.at())
     }
 
@@ -236,7 +236,7 @@ impl<X: Transform> Shard<X> {
             let deliveries = mem::take(&mut deliveries);
             recorded.update((id, self.index), self.cursor.input, deliveries, commits);
         }
-        let stored = self.store.as_ref().and_then(|it| it.first());
+        let stored = self.store.as_ref().and_then(|it| it.first_key().zip(it.first_timer()));
         let deliveries = (deliveries, self.settings.recorded);
         self.earliest.update((id, self.index), (&mut self.keys, stored), deliveries, commits);
         let (told, timers) = (self.told(), totals.timers.iter().sum::<i64>());

@@ -16,8 +16,10 @@ pub(crate) trait Store<X: Transform>: Any + Send {
     /// Runs up to `limit` of the timers before `watermark`, earliest first.
     fn fire(&mut self, watermark: Timestamp, limit: usize, effects: &mut Effects<X>);
 
-    /// The earliest timer, and its key.
-    fn first(&self) -> Option<(&X::Key, Timer)>;
+    fn first_timer(&self) -> Option<Timer>;
+
+    /// A key that has that timer. Finding one may take a search.
+    fn first_key(&self) -> Option<&X::Key>;
 
     /// How many timers it stands in for.
     fn len(&self) -> usize;

@@ -30,6 +30,7 @@ pub(super) struct PlainWindows<K, W, A> {
     len: usize,
     most: usize,
     /// The buckets before this are empty in the earliest window, which may fire over many bundles.
+    /// No event is processed meanwhile, so nothing moves in its table.
     fired_buckets: usize,
     /// Each open window with the number of its table, in two orders.
     by_window: HashMap<W, usize>,
@@ -247,12 +248,13 @@ where
         effects.totals.timers[0] -= fired as i64;
     }
 
-    fn first(&self) -> Option<(&K, Timer)> {
-        let Reverse((_, window, number)) = self.by_end.peek()?;
-        let table = &self.tables[*number];
-        let first =
-            (self.fired_buckets..table.num_buckets()).find_map(|it| table.get_bucket(it))?;
-        Some((&first.0, end_timer(window)))
+    fn first_timer(&self) -> Option<Timer> {
+        self.by_end.peek().map(|Reverse((_, window, _))| end_timer(window))
+    }
+
+    fn first_key(&self) -> Option<&K> {
+        let table = &self.tables[self.by_end.peek()?.0.2];
+        (self.fired_buckets..table.num_buckets()).find_map(|it| Some(&table.get_bucket(it)?.0))
     }
 
     fn len(&self) -> usize {

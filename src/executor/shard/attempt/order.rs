@@ -241,7 +241,7 @@ impl<X: Transform> Attempt<'_, X> {
         if let Some(store) = self.store {
             let room = self.budget.saturating_sub(self.effects.totals.emitted);
             store.fire(watermark, room, self.effects);
-            if let Some((_, left)) = store.first().filter(|(_, timer)| timer.at() < watermark) {
+            if let Some(left) = store.first_timer().filter(|timer| timer.at() < watermark) {
                 self.cursor.input = self.cursor.input.max(Stamp::passing(left.at()).watermark);
                 return Ok(false);
             }
