@@ -174,13 +174,13 @@ where
         })
     }
 
-    /// The store that `key` belongs in, if that is in use, and the key's hash.
-    pub(crate) fn store<S: 'static>(&mut self, key: &X::Key) -> Option<(&mut S, u32)> {
-        let (shard, hash) = self.place(key);
-        Some(((self.shards[shard].store.as_deref_mut()? as &mut dyn Any).downcast_mut()?, hash))
+    /// The store of `shard`, if that is in use.
+    pub(crate) fn store<S: 'static>(&mut self, shard: usize) -> Option<&mut S> {
+        (self.shards[shard].store.as_deref_mut()? as &mut dyn Any).downcast_mut()
     }
 
-    fn place(&self, key: &X::Key) -> (usize, u32) {
+    /// The shard that `key` belongs to, and its hash.
+    pub(crate) fn place(&self, key: &X::Key) -> (usize, u32) {
         place(self.router.hasher.hash_one(key), self.shards.len())
     }
 

@@ -79,11 +79,15 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
         (self.len, all)
     }
 
-    /// Adds a window that is not there, of the key that has `hash`.
-    pub(super) fn restore(&mut self, hash: u32, (key, window, accumulator): (K, W, A)) {
+    /// Adds keys that are not in `window`. One at a time, a restore would take twice as long.
+    pub(super) fn restore(&mut self, window: W, keys: impl ExactSizeIterator<Item = (K, A, u32)>) {
         let number = self.open(window);
-        self.tables[number].insert_unique(widen(hash), (key, accumulator, hash), |it| widen(it.2));
-        self.len += 1;
+        let table = &mut self.tables[number];
+        self.len += keys.len();
+        table.reserve(keys.len(), |it| widen(it.2));
+        for new in keys {
+            table.insert_unique(widen(new.2), new, |it| widen(it.2));
+        }
     }
 
     /// The number of the table of `window`. If that is new, it must be given a key.
@@ -268,9 +272,7 @@ where
     fn shrink(&mut self) {
         let Self { mut tables, by_window, .. } = mem::replace(self, Self::new());
         for (window, number) in by_window {
-            for (key, accumulator, hash) in mem::take(&mut tables[number]) {
-                self.restore(hash, (key, window.clone(), accumulator));
-            }
+            self.restore(window, mem::take(&mut tables[number]).into_iter());
         }
     }
 }

@@ -128,13 +128,21 @@ where
     W: Window + DeserializeOwned + 'static,
     A: Clone + DeserializeOwned + 'static,
 {
+    let mut tables = foldhash::HashMap::<_, Vec<_>>::default();
     decoder.take_all(|(key, window, accumulator): (X::Key, W, A)| {
-        match loader.store::<PlainWindows<X::Key, W, A>>(&key) {
-            Some((store, hash)) => store.restore(hash, (key, window, accumulator)),
-            None => loader.add_to_key(&key, |state| {
-                state.get_or_insert_default().add_plain(window, accumulator)
+        let (shard, hash) = loader.place(&key);
+        tables.entry((shard, window)).or_default().push((key, accumulator, hash));
+        Ok(())
+    })?;
+    for ((shard, window), keys) in tables {
+        match loader.store::<PlainWindows<X::Key, W, A>>(shard) {
+            Some(store) => store.restore(window, keys.into_iter()),
+            None => keys.into_iter().for_each(|(key, accumulator, _)| {
+                loader.add_to_key(&key, |state| {
+                    state.get_or_insert_default().add_plain(window.clone(), accumulator)
+                });
             }),
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
