@@ -36,6 +36,7 @@ pub struct CollectionId {
 impl TransformId {
     /// How many transforms were declared before this one, for indexing your own tables. One that is
     /// added to a running engine may have the index of one that has left.
+    #[inline]
     pub fn index(self) -> usize {
         self.index as usize
     }
@@ -43,6 +44,7 @@ impl TransformId {
 
 impl CollectionId {
     /// How many collections were declared before this one, for indexing your own tables.
+    #[inline]
     pub fn index(self) -> usize {
         self.index as usize
     }
@@ -116,10 +118,12 @@ struct Collection {
 }
 
 impl Shape {
+    #[inline]
     fn transform(&self, id: TransformId) -> Option<&(String, Transform)> {
         self.transforms.get(id.index()).filter(|(_, transform)| transform.id == id)
     }
 
+    #[inline]
     fn collection(&self, id: CollectionId) -> Option<&(String, Collection)> {
         self.collections.get(id.index()).filter(|(_, collection)| collection.id == id)
     }
@@ -196,16 +200,19 @@ impl Graph {
     }
 
     /// The consumers of `to`, if `from` produces it.
+    #[inline]
     pub(crate) fn route(&self, from: TransformId, to: CollectionId) -> Option<&[TransformId]> {
         let (_, collection) = self.0.collection(to)?;
         (collection.producer == from).then_some(&collection.consumers)
     }
 
     /// The collections that have exactly one consumer.
+    #[inline]
     pub(crate) fn pipes(&self) -> Pipes<'_> {
         Pipes { graph: self.0.id, ends: &self.0.pipes }
     }
 
+    #[inline]
     pub(crate) fn version(&self) -> u64 {
         self.0.version
     }
@@ -214,10 +221,12 @@ impl Graph {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    #[inline]
     pub(crate) fn contains(&self, transform: TransformId) -> bool {
         self.0.transform(transform).is_some()
     }
 
+    #[inline]
     pub(crate) fn has_retiring(&self) -> bool {
         self.0.retiring > 0
     }
@@ -259,6 +268,7 @@ pub(crate) struct Pipes<'a> {
 
 impl Pipes<'_> {
     /// The only consumer of `collection`, if `producer`, which is of this graph, produces it.
+    #[inline]
     pub(crate) fn consumer(self, producer: TransformId, to: CollectionId) -> Option<TransformId> {
         let [from, index] = *self.ends.get(to.index())?;
         (to.graph.get() == self.graph && from == producer.index)

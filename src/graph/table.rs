@@ -27,6 +27,7 @@ impl<T: Clone> Table<T> {
         self.end
     }
 
+    #[inline]
     pub(super) fn get(&self, index: usize) -> Option<&(String, T)> {
         self.entries.get(index)?.as_deref()
     }

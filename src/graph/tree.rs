@@ -28,6 +28,7 @@ impl<T> Default for Tree<T> {
 
 impl<T: Clone + Default> Tree<T> {
     /// An entry that was never written is missing, or has the default.
+    #[inline]
     pub(crate) fn get(&self, index: usize) -> Option<&T> {
         let (mut node, mut shift) =
             (Some(&self.root).filter(|_| index >> self.shift < WIDTH)?, self.shift);

@@ -120,6 +120,7 @@ impl<K: Key> Tracker<K> {
     }
 
     /// Removes the bundle in `slot` if it has been filed, and returns its transform.
+    #[inline(always)]
     fn complete(&mut self, slot: Slot) -> usize {
         let place = self.directory.places[slot.index()];
         if place.arrival().is_none() {
@@ -129,6 +130,7 @@ impl<K: Key> Tracker<K> {
     }
 
     /// Where the bundle in `slot` is filed, for changing it.
+    #[inline]
     pub(super) fn filed(&mut self, slot: Slot) -> (&mut Pending, usize) {
         if self.directory.places[slot.index()].arrival().is_some() {
             self.file_arrivals();

@@ -65,6 +65,7 @@ impl<K> Outbox<K> {
     }
 
     /// Returns whether the channel was inactive, and so has to be announced.
+    #[inline]
     pub(super) fn send(&mut self, message: Message<K>, capacity: usize) -> bool {
         if self.sent == self.room_until {
             self.make_room(capacity as u64);
@@ -111,6 +112,7 @@ impl<K> Inbox<K> {
     }
 
     /// The next of the messages that the last poll found.
+    #[inline]
     pub(crate) fn receive(&mut self) -> Option<Message<K>> {
         if self.taken == self.sent {
             return None;

@@ -133,6 +133,7 @@ impl<K: Key, T: Tokens> Encoder<'_, K, T> {
         Ok(())
     }
 
+    #[inline(always)]
     fn issue_output(
         &mut self,
         op: fn(Output) -> Op,
@@ -147,6 +148,7 @@ impl<K: Key, T: Tokens> Encoder<'_, K, T> {
     }
 
     /// Tokens are issued in the order of their ops, as the tracker numbers them.
+    #[inline(always)]
     fn issue(&mut self, slot: Slot, transform: TransformId, earliest: Timestamp) -> Bundle {
         let id = BundleId(self.reserve.ids.start);
         self.reserve.ids.start += 1;

@@ -40,6 +40,7 @@ impl Tickets {
     }
 
     /// The next ticket, unless the queue is full or closed.
+    #[inline]
     pub(super) fn take(&self, seen: &mut Seen) -> Option<Ticket> {
         loop {
             let next = seen.next;

@@ -161,6 +161,7 @@ pub struct Bundles {
 
 impl Bundles {
     /// Takes the bundle for the commit's [`remainder`](crate::Commit::remainder), if it left one.
+    #[inline]
     pub fn take_remainder(&mut self) -> Option<Bundle> {
         self.remainder.take()
     }
@@ -175,6 +176,7 @@ impl Tokens for Bundles {
         }
     }
 
+    #[inline]
     fn remainder(&mut self, bundle: Bundle) {
         self.remainder = Some(bundle);
     }

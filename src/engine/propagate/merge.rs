@@ -28,6 +28,7 @@ pub(crate) struct Received {
 }
 
 impl Received {
+    #[inline]
     pub(super) fn add(&mut self, ticket: Ticket) {
         if ticket > self.end {
             self.missing.extend((self.end.0..ticket.0).map(Ticket));
@@ -89,6 +90,7 @@ impl<K: Key> Merge<K> {
 
     /// Lends the next commit to `apply`, which is quicker than moving it. Its room in the queue is
     /// free from now on.
+    #[inline]
     pub(super) fn next<T>(
         &mut self,
         tickets: &Tickets,

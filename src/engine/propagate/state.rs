@@ -52,6 +52,7 @@ impl<K: Key> State<K> {
         }
     }
 
+    #[inline]
     pub(crate) fn notify(&mut self, event: Event<'_, K>) {
         for observer in &mut self.observers {
             observer.observe(&event, &mut self.tracker);
@@ -70,6 +71,7 @@ impl<K: Key> State<K> {
     }
 
     /// Returns how many commits the message held, and takes its buffer.
+    #[inline]
     pub(super) fn apply(&mut self, message: &mut Message<K>) -> usize {
         let Message { ticket, first_id, graph, ref body } = *message;
         self.received.add(ticket);

@@ -91,6 +91,7 @@ impl Published {
     }
 
     /// The graph, if it is a later version than `known`.
+    #[inline]
     pub(crate) fn graph_after(&self, known: &Graph) -> Option<Graph> {
         let is_announced = self.graph_version.load(Ordering::Acquire) > known.version();
         is_announced.then(|| self.graph()).filter(|graph| graph.version() > known.version())
