@@ -61,6 +61,7 @@ impl Upstream {
     }
 
     /// Runs of one stamp go input by input, except that nothing between events waits for a tie.
+    #[inline]
     fn head(&mut self, index: usize) -> Head {
         if self.taken.is_empty()
             && let Some(message) = self.receive()

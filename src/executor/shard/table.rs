@@ -16,6 +16,7 @@ pub(super) struct Table<V> {
 }
 
 /// What a full hash is known by. It is never zero.
+#[inline]
 pub(super) fn shorten(hash: u64) -> u32 {
     (hash as u32).max(1)
 }
