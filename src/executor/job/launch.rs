@@ -39,6 +39,7 @@ pub(crate) struct Setup<'a> {
 pub(crate) trait Driven: Send + Sync {
     fn name(&self) -> &str;
     fn is_relay(&self) -> bool;
+    /// Whether its watermark is at the end of time, as when it is restored after its end.
     fn has_ended(&self) -> bool;
     fn connect(&self, connection: Connection);
     /// Does what is due, or with `hurry` all that waits, and says when to come again.
@@ -61,6 +62,8 @@ pub(crate) struct Polled {
     pub(crate) nap: Option<Duration>,
     /// The engine has been told all that the source has taken.
     pub(crate) sent: bool,
+    /// Every handle is closed and the engine knows. A source that is restored after its end is at
+    /// the end of time before that, but its feeder may still fail the job.
     pub(crate) ended: bool,
 }
 

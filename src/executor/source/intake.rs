@@ -505,7 +505,7 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
         Ok(Polled {
             nap: linger.or(timed.then_some(clock)),
             sent: linger.is_none(),
-            ended: state.partitions.is_closed(),
+            ended: state.handles == 0,
         })
     }
 }

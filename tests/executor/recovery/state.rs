@@ -1,6 +1,7 @@
 //! What a restored job has.
 
 use std::sync::mpsc::{Sender, channel};
+use std::thread;
 
 use waterline::executor::recovery::{CheckpointError, TwoPhaseSink};
 use waterline::executor::{BoxError, Event, FeedError, Job, JobError, Sink, Source, SourceOptions};
@@ -353,6 +354,31 @@ fn a_job_that_has_finished_changes_nothing_when_it_is_run_again() {
 
     assert_eq!(calls(Job::with_checkpoints(checkpoints.every(span(0)))), ["publish", "resume"]);
     assert_eq!(*storage.0.lock().unwrap(), files);
+}
+
+#[test]
+fn a_job_that_had_finished_still_waits_for_its_feed_to_close_or_fail() {
+    let storage = Memory::default();
+    calls(storage.job(1));
+    // Only in some rounds does `join` get far enough ahead of the feeder.
+    for round in 0..100 {
+        let mut job = storage.job(1);
+        let ((feed, items), (sender, _calls)) = (source(&mut job, "read"), channel());
+        job.saved_sink("sink", &items, Calls(sender));
+        let running = job.start().unwrap();
+        let handle = running.handle().clone();
+        let joined = thread::spawn(|| running.join(Shutdown::Wait));
+        let is_done = || handle.snapshot().iter().all(|(_, marks)| marks.is_done());
+        until(|| is_done() || joined.is_finished());
+        if round % 2 == 0 {
+            feed.close();
+            joined.join().unwrap().unwrap();
+        } else {
+            feed.fail("the input is another one");
+            let error = joined.join().unwrap().unwrap_err().to_string();
+            assert!(error.contains("the input is another one"), "{error}");
+        }
+    }
 }
 
 #[test]
