@@ -16,6 +16,7 @@ pub mod sync {
     }
 }
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -50,13 +51,19 @@ fn scheduler(tasks: usize, workers: usize) -> Arc<Scheduler> {
 
 /// Blocks until `done`, as a feeder or the supervisor does.
 fn wait_until(signal: &Signal, done: impl Fn() -> bool) {
-    loop {
-        let seen = signal.count();
-        if done() {
-            return;
-        }
-        signal.wait(seen, None);
-    }
+    signal.watch(|| if done() { Break(()) } else { Continue(None) });
+}
+
+#[test]
+fn a_stop_that_comes_while_the_supervisor_looks_is_not_missed() {
+    model(3, || {
+        let shared = Arc::new((Signal::default(), AtomicBool::new(false)));
+        let theirs = shared.clone();
+        let supervisor = spawn(move || wait_until(&theirs.0, || theirs.1.load(Acquire)));
+        shared.1.store(true, Release);
+        shared.0.raise();
+        join(vec![supervisor]);
+    });
 }
 
 #[test]
@@ -117,14 +124,14 @@ fn a_task_that_blocks_keeps_none_that_was_put_back_from_a_sleeping_worker() {
 #[test]
 fn a_task_that_blocks_keeps_no_other_from_a_sleeping_worker() {
     model(2, || {
-        let (scheduler, signal) = (scheduler(2, 2), Signal::default());
+        let (scheduler, signal, ran) = (scheduler(2, 2), Signal::default(), AtomicBool::new(false));
         let workers = start(&scheduler, 2, move |scheduler, task| {
-            match task {
-                0 => signal.wait(0, None),
-                _ => signal.raise(),
-            }
             if task == 0 {
+                wait_until(&signal, || ran.load(Relaxed));
                 scheduler.close();
+            } else {
+                ran.store(true, Relaxed);
+                signal.raise();
             }
             false
         });

@@ -1,6 +1,7 @@
 //! The one thread that watches the clock: it sends events that have lingered, wakes the shards whose
 //! processing timers are due, and sees when the job is over.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -33,13 +34,13 @@ pub(super) fn supervise(control: &Control, sources: &[Arc<dyn Driven>]) {
         draining_since: None,
         settled_at: None,
     };
-    while !control.is_stopped() {
-        let seen = control.supervisor.count();
-        match guarded("the executor", || supervisor.round()) {
-            Ok(nap) => control.supervisor.wait(seen, nap),
-            Err(error) => control.fail(error),
+    control.supervisor.watch(|| {
+        if control.is_stopped() {
+            return Break(());
         }
-    }
+        let round = guarded("the executor", || supervisor.round());
+        round.map_err(|error| control.fail(error)).map_or(Break(()), Continue)
+    });
     // It is refused only if the engine has stopped already.
     let _ = control.engine().shutdown(Shutdown::Abort).wait();
 }

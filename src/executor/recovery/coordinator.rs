@@ -1,6 +1,7 @@
 //! The thread that takes checkpoints, one at a time.
 
 use std::mem;
+use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
 use super::files::{Files, Summary};
@@ -41,19 +42,22 @@ impl Coordinator {
         let every = self.every.filter(|_| !is_settled);
         let (mut last, mut failures): (Timestamp, _) = (clock.steady(), 0);
         loop {
-            let seen = shared.signal.count();
-            if control.is_stopped() {
-                return Ok(());
-            }
-            let is_finished = shared.job_is_done.load(Ordering::Acquire);
-            let Requests { any, replies } = mem::take(&mut *lock(&shared.requests));
-            let left = every.map(|every| (last + every).saturating_duration_since(clock.steady()));
-            if control.is_refusing() || !(is_finished || any || left == Some(Duration::ZERO)) {
-                drop(replies);
-                let nap = left.filter(|_| !control.is_refusing()).map(|it| it.min(CLOCK_POLL));
-                shared.signal.wait(seen, nap);
-                continue;
-            }
+            let due = shared.signal.watch(|| {
+                if control.is_stopped() {
+                    return Break(None);
+                }
+                let is_finished = shared.job_is_done.load(Ordering::Acquire);
+                let Requests { any, replies } = mem::take(&mut *lock(&shared.requests));
+                let left = every.map(|it| (last + it).saturating_duration_since(clock.steady()));
+                if control.is_refusing() {
+                    Continue(None)
+                } else if is_finished || any || left == Some(Duration::ZERO) {
+                    Break(Some((is_finished, replies)))
+                } else {
+                    Continue(left.map(|left| left.min(CLOCK_POLL)))
+                }
+            });
+            let Some((is_finished, replies)) = due else { return Ok(()) };
 
             let mut result = Ok(number);
             if !is_settled {
@@ -115,11 +119,7 @@ impl Coordinator {
 
 /// Says whether `condition` came true before the job stopped.
 fn wait_until(control: &Control, condition: impl Fn() -> bool) -> bool {
-    loop {
-        let seen = control.checkpointing.signal.count();
-        if condition() || control.is_stopped() {
-            return condition();
-        }
-        control.checkpointing.signal.wait(seen, None);
-    }
+    control.checkpointing.signal.watch(|| {
+        if condition() || control.is_stopped() { Break(condition()) } else { Continue(None) }
+    })
 }

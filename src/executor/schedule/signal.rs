@@ -1,21 +1,34 @@
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::PoisonError;
 use std::task::Wake;
 use std::time::Duration;
 
 use crate::sync::{Arc, Condvar, Mutex, lock};
 
-/// A count of changes to wait on: read it, look at what may have changed, then wait for it to move.
+/// Wakes the threads that wait for a change. Raise it after making the change.
 ///
 /// A thread's park token will not do, since the engine's own waits use it up.
 #[derive(Default)]
 pub(crate) struct Signal {
-    /// The count, and whether anyone may be waiting.
+    /// The count of raises, and whether anyone may be waiting.
     state: Mutex<(u64, bool)>,
     raised: Condvar,
 }
 
 impl Signal {
-    pub(crate) fn count(&self) -> u64 {
+    /// Calls `look` until it breaks. Between calls it sleeps until a raise, or for as long as `look`
+    /// says. A raise during a call is not missed, so `look` must check every reason to stop.
+    pub(crate) fn watch<R>(&self, mut look: impl FnMut() -> ControlFlow<R, Option<Duration>>) -> R {
+        loop {
+            let seen = self.count();
+            match look() {
+                Break(result) => return result,
+                Continue(timeout) => self.wait(seen, timeout),
+            }
+        }
+    }
+
+    pub(super) fn count(&self) -> u64 {
         lock(&self.state).0
     }
 
@@ -29,7 +42,7 @@ impl Signal {
     }
 
     /// Returns at once if the count is not `seen`. It may return early.
-    pub(crate) fn wait(&self, seen: u64, timeout: Option<Duration>) {
+    pub(super) fn wait(&self, seen: u64, timeout: Option<Duration>) {
         let mut state = lock(&self.state);
         if state.0 == seen {
             state.1 = true;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::ControlFlow::{Break, Continue};
 
 use super::intake::Intake;
 use super::{NoPosition, Source};
@@ -144,14 +145,10 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     /// If the job has not started, or stops.
     pub fn wait_while_paused(&self) -> Result<(), FeedError> {
         let control = &self.source.intake.control;
-        loop {
-            let seen = control.feeders.count();
-            control.accepting()?;
-            if !self.is_paused() {
-                return Ok(());
-            }
-            control.feeders.wait(seen, None);
-        }
+        control.feeders.watch(|| match control.accepting() {
+            Ok(_) if self.is_paused() => Continue(None),
+            accepting => Break(accepting.map(drop)),
+        })
     }
 
     /// Ends the partition. With the source's last, its watermark goes to the end of time. In a job

@@ -5,6 +5,7 @@
 //! Events and the position that passes them go to the engine in one batch.
 
 use std::mem;
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::TryLockError;
 use std::time::Duration;
 
@@ -166,16 +167,13 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     ) -> Result<Locked<'a, T, G, P>, FeedError> {
         state.waiting += 1;
         self.refresh_pause(&mut state);
-        loop {
-            let seen = self.control.feeders.count();
+        drop(state);
+        state = self.control.feeders.watch(|| {
+            let mut state = self.lock();
             state.link.iter_mut().for_each(|link| link.has_room = link.outlet.has_room());
-            if self.control.is_refusing() || state.link.iter().all(|link| link.has_room) {
-                break;
-            }
-            drop(state);
-            self.control.feeders.wait(seen, None);
-            state = self.lock();
-        }
+            let has_room = state.link.iter().all(|link| link.has_room);
+            if has_room || self.control.is_refusing() { Break(state) } else { Continue(None) }
+        });
         state.waiting -= 1;
         self.refresh_pause(&mut state);
         self.control.feeders.raise();
