@@ -39,8 +39,8 @@ pub(crate) struct Setup<'a> {
 pub(crate) trait Driven: Send + Sync {
     fn name(&self) -> &str;
     fn is_relay(&self) -> bool;
-    /// Whether its watermark is at the end of time, as when it is restored after its end.
-    fn has_ended(&self) -> bool;
+    /// A source that is restored after its end is there while its handles are still open.
+    fn is_at_end_of_time(&self) -> bool;
     fn connect(&self, connection: Connection);
     /// Does what is due, or with `hurry` all that waits, and says when to come again.
     fn poll(&self, hurry: bool) -> Result<Polled, JobError>;
@@ -62,8 +62,7 @@ pub(crate) struct Polled {
     pub(crate) nap: Option<Duration>,
     /// The engine has been told all that the source has taken.
     pub(crate) sent: bool,
-    /// Every handle is closed and the engine knows. A source that is restored after its end is at
-    /// the end of time before that, but its feeder may still fail the job.
+    /// Every handle is closed, so no feeder can fail the job any more, and the engine knows.
     pub(crate) ended: bool,
 }
 
@@ -184,7 +183,8 @@ impl Job {
 
         let mut is_open = Vec::new();
         for Node { kind, inputs, .. } in &self.nodes {
-            let is_open_source = matches!(kind, Kind::Source(source) if !source.has_ended());
+            let is_open_source =
+                matches!(kind, Kind::Source(source) if !source.is_at_end_of_time());
             is_open.push(is_open_source || inputs.iter().any(|port| is_open[port.node]));
         }
 

@@ -444,7 +444,7 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
         self.relayed
     }
 
-    fn has_ended(&self) -> bool {
+    fn is_at_end_of_time(&self) -> bool {
         self.lock().partitions.is_closed()
     }
 
