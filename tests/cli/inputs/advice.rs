@@ -1,0 +1,83 @@
+//! What `lateness` says of a log that no bound suits.
+
+use crate::support::{Folder, assert_has};
+
+fn advice(log: &Folder, flags: &str) -> String {
+    log.run(&format!("lateness log --time ts {flags}")).succeeds().stdout
+}
+
+#[test]
+fn a_log_that_is_newest_first_is_called_so() {
+    assert_has(
+        &advice(&Folder::with_input("newest-first.csv"), ""),
+        &["5h30m", "newest first", "Reverse", "sort"],
+    );
+
+    let week = crate::support::flights("flights-week").replacen("scheduled", "ts", 1);
+    assert!(
+        advice(&Folder::with_log(&week), "--partition-by origin")
+            .trim_end()
+            .lines()
+            .last()
+            .unwrap()
+            .contains("adaptive")
+    );
+    let mut lines: Vec<_> = week.lines().collect();
+    lines[1..].reverse();
+    assert_has(&advice(&Folder::with_log(lines.join("\n")), ""), &["newest first"]);
+}
+
+#[test]
+fn one_absurd_time_is_named() {
+    let log = Folder::with_input("far-future.csv");
+    assert_has(&advice(&log, ""), &["2099-01-01T00:00:00Z at line 6", "`--max-jump 1d`"]);
+    let guarded = advice(&log, "--max-jump 1d");
+    assert!(
+        guarded.contains("--out-of-orderness 0s") && !guarded.contains("Try again"),
+        "{guarded}"
+    );
+
+    let past = Folder::with_log(log.read("log").replace("2099", "1970"));
+    assert_has(&advice(&past, ""), &["1970-01-01T00:00:00Z at line 6", "behind the rest"]);
+
+    let week = crate::support::flights("flights-week");
+    let times = || week.lines().skip(1).map(|row| row.split(',').next().unwrap());
+    for (place, wild) in [(0, "2031-01-01T00:00:00Z"), (3000, "2013-02-04T00:00:00Z")] {
+        let mut lines: Vec<_> = times().collect();
+        lines.splice(place..place, [wild; 2]);
+        let log = Folder::with_log(format!("ts\n{}", lines.join("\n")));
+        assert_has(&advice(&log, ""), &[&format!("{wild} at line {}", place + 2), "--max-jump"]);
+    }
+}
+
+#[test]
+fn an_absurd_time_is_named_among_other_jumps() {
+    const DAY: i64 = 86_400;
+    let steady = |from: i64, count: i64| (0..count).map(move |n| 1_714_989_600 + from + n * 10);
+    let wild = || steady(365 * DAY, 1);
+    let logs: [Vec<_>; 4] = [
+        steady(0, 99).chain(wild()).chain(steady(990, 900)).chain([4_070_908_800]).collect(),
+        steady(0, 99).chain(wild()).chain(steady(990, 900)).chain(steady(999 * DAY, 99)).collect(),
+        steady(-9999 * DAY, 1).chain(steady(0, 98)).chain(wild()).chain(steady(990, 900)).collect(),
+        steady(0, 99).chain(steady(365 * DAY, 12)).chain(steady(990, 900)).collect(),
+    ];
+    for times in logs {
+        let log =
+            Folder::with_log(times.iter().fold("ts".into(), |all, it| format!("{all}\n{it}")));
+        assert_has(&advice(&log, ""), &["2025-05-06T10:00:00Z at line 101", "--max-jump"]);
+    }
+}
+
+#[test]
+fn a_partition_that_starts_late_is_named() {
+    let log = Folder::with_input("late-partition.csv");
+    assert_has(
+        &advice(&log, "--partition-by site"),
+        &["4h59m", "`west` starts late", "`--partitions east,west`"],
+    );
+    let listed = advice(&log, "--partition-by site --partitions east,west");
+    assert!(listed.contains("--out-of-orderness 0s") && !listed.contains("Try again"), "{listed}");
+
+    let spaced = Folder::with_log(log.read("log").replace("west", "St John's"));
+    assert_has(&advice(&spaced, "--partition-by site"), &[r"`--partitions 'east,St John'\''s'`"]);
+}
