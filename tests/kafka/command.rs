@@ -13,7 +13,7 @@ pub fn url(topic: &Topic) -> String {
 }
 
 /// A record's value, `seconds` after 10:00.
-fn at(seconds: u32) -> String {
+pub fn at(seconds: u32) -> String {
     format!(r#"{{"t":"2024-05-06T10:{:02}:{:02}Z","n":1}}"#, seconds / 60, seconds % 60)
 }
 

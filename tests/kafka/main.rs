@@ -13,4 +13,5 @@ mod flights;
 mod job;
 mod mistakes;
 mod reader;
+mod stored;
 mod support;
