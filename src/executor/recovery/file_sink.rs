@@ -9,9 +9,12 @@ impl Job {
     /// Ends `input` in the file at `path`, which gets what `format` writes for each event exactly
     /// once. The [module](crate::executor::recovery) has an example.
     ///
-    /// The file is replaced if the job starts from nothing, and grows after each checkpoint, as
-    /// [`StagedFile`] describes. For the same bytes in every run, put [`in_order`](Self::in_order)
-    /// before it.
+    /// The file grows after each checkpoint, as [`StagedFile`] describes. For the same bytes in every
+    /// run, put [`in_order`](Self::in_order) before it.
+    ///
+    /// The job does not start if another job or sink is writing the file, or if the file is not what
+    /// the checkpoint has published. With no checkpoint yet, it must be empty or absent. Only a job
+    /// that takes no checkpoints replaces it.
     pub fn file_sink<T: Send + Sync + 'static>(
         &mut self,
         name: &str,
@@ -27,7 +30,11 @@ impl Job {
                 path.display()
             ));
         }
-        self.saved_sink(name, input, FileSink { file: StagedFile::new(path), format });
+        let mut file = StagedFile::new(path);
+        if !self.control.checkpointing.enabled {
+            file = file.replacing();
+        }
+        self.saved_sink(name, input, FileSink { file, format });
     }
 }
 

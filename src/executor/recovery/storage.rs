@@ -44,11 +44,12 @@ pub trait Storage: Send + 'static {
     }
 }
 
-/// What is being written. A crash may leave it, and the next write replaces it.
+/// What is being written. A crash may leave it, and the next job removes it.
 const TEMPORARY: &str = "waterline.tmp";
 const LOCK: &str = "waterline.lock";
 
-/// A directory that this job has locked. The system frees the lock when the process dies.
+/// A directory that this job has locked. The system frees the lock when the process dies. On Unix,
+/// only their owner can read its files.
 #[derive(Debug)]
 pub struct Directory {
     path: PathBuf,
@@ -64,16 +65,18 @@ impl Directory {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, CheckpointError> {
         let (path, directory) = (path.as_ref(), path.as_ref().display().to_string());
         let failed = |error| CheckpointError::storage("open the directory", &directory, error);
-        let path = fs::create_dir_all(path).and_then(|()| path.canonicalize()).map_err(failed)?;
-        let lock = File::options().create(true).append(true).open(path.join(LOCK));
+        create_directories(path, &mut sync_parent).map_err(failed)?;
+        let path = path.canonicalize().map_err(failed)?;
+        let lock = private_file().create(true).append(true).open(path.join(LOCK));
         let lock = lock.map_err(failed)?;
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Err(CheckpointError::InUse { directory }),
             Err(TryLockError::Error(error)) => return Err(failed(error)),
         }
+        if_found(fs::remove_file(path.join(TEMPORARY))).map_err(failed)?;
         // The last job may have died between a rename and its sync, and this one will publish.
-        sync_parent(&path.join(LOCK)).and_then(|()| sync_parent(&path)).map_err(failed)?;
+        sync_parent(&path.join(LOCK)).map_err(failed)?;
         Ok(Self { path, _lock: lock })
     }
 }
@@ -86,7 +89,8 @@ impl Storage for Directory {
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let (temporary, path) = (self.path.join(TEMPORARY), self.path.join(name));
         let write = || {
-            let mut file = File::create(&temporary)?;
+            let mut file =
+                private_file().write(true).create(true).truncate(true).open(&temporary)?;
             file.write_all(bytes)?;
             file.sync_all()?;
             fs::rename(&temporary, &path)
@@ -110,6 +114,33 @@ impl Storage for Directory {
     }
 }
 
+/// Creates `path` and those above it that are missing, and has `sync_parent` make each one durable.
+fn create_directories(
+    path: &Path,
+    sync_parent: &mut impl FnMut(&Path) -> io::Result<()>,
+) -> io::Result<()> {
+    let is_missing = |path: &&Path| !path.as_os_str().is_empty() && !path.is_dir();
+    let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
+    fs::create_dir_all(path)?;
+    for directory in missing {
+        match sync_parent(directory) {
+            // A directory that may be written and not listed cannot be opened for a sync.
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+            synced => synced?,
+        }
+    }
+    Ok(())
+}
+
+/// Options under which a new file can be opened only by its owner.
+pub(super) fn private_file() -> fs::OpenOptions {
+    #[cfg_attr(not(unix), expect(unused_mut))]
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
 pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -124,4 +155,38 @@ pub(super) fn parent(path: &Path) -> &Path {
 /// Makes the name of a new file durable. Only Unix can open a directory for that.
 pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(parent(path))?.sync_all() } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parent_of_each_new_directory_is_synced_and_no_other() {
+        let root = tempfile::tempdir().unwrap();
+        let synced = |path: &str| {
+            let mut synced = Vec::new();
+            let mut record = |new: &Path| {
+                synced.push(parent(new).to_owned());
+                Ok(())
+            };
+            create_directories(&root.path().join(path), &mut record).unwrap();
+            assert!(root.path().join(path).is_dir());
+            synced
+        };
+        let under = |path| root.path().join(path);
+        assert_eq!(synced("a/b/c"), [under("a/b"), under("a"), under("")]);
+        assert_eq!(synced("a/b/d"), [under("a/b")]);
+        assert!(synced("a/b/c").is_empty());
+    }
+
+    #[test]
+    fn a_failed_sync_is_an_error_unless_the_parent_cannot_be_listed() {
+        let root = tempfile::tempdir().unwrap();
+        let create = |name, kind: ErrorKind| {
+            create_directories(&root.path().join(name), &mut |_| Err(kind.into()))
+        };
+        assert!(create("a", ErrorKind::PermissionDenied).is_ok());
+        assert!(create("b", ErrorKind::StorageFull).is_err());
+    }
 }

@@ -1,11 +1,11 @@
 //! What is on the disk, whole or not.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
-use waterline::executor::recovery::{CheckpointError, Checkpoints, Staged, StagedFile};
+use waterline::executor::recovery::{CheckpointError, Checkpoints};
 use waterline::executor::{Job, Running};
 use waterline::window::{Sessions, Trigger, Windowing};
 use waterline::{Shutdown, Timer};
@@ -155,53 +155,4 @@ fn a_directory_is_locked_until_its_job_has_been_joined() {
     assert!(matches!(open(), Err(CheckpointError::InUse { .. })));
     drop(running);
     assert!(open().is_ok());
-}
-
-/// `out` has "one", and "two three" is staged.
-fn staged(directory: &Path) -> Staged {
-    let mut file = StagedFile::new(directory.join("out"));
-    fs::write(directory.join("out"), "from another job").unwrap();
-    file.resume(None).and_then(|()| file.write_all(b"one ")).unwrap();
-    file.prepare().and_then(|first| file.publish(&first)).unwrap();
-    file.write_all(b"two three").unwrap();
-    let second = file.prepare().unwrap();
-    file.write_all(b" unsaved").and_then(|()| file.prepare()).unwrap();
-    assert_eq!(fs::read(directory.join("out")).unwrap(), b"one ");
-    second
-}
-
-fn recover(directory: &Path, staged: &Staged) -> Result<(), String> {
-    let mut file = StagedFile::new(directory.join("out"));
-    file.publish(staged).and_then(|()| file.resume(Some(staged))).map_err(|it| it.to_string())
-}
-
-#[test]
-fn an_append_that_was_cut_short_is_finished() {
-    for left in ["one ", "one tw", "one two three", "one \0\0\0\0\0"] {
-        let directory = tempfile::tempdir().unwrap();
-        let (directory, staged) = (directory.path(), staged(directory.path()));
-        fs::write(directory.join("out"), left).unwrap();
-        fs::write(directory.join(".out.old.4.staged"), "of the file out.old").unwrap();
-        recover(directory, &staged).and_then(|()| recover(directory, &staged)).unwrap();
-        assert_eq!(fs::read(directory.join("out")).unwrap(), b"one two three");
-        assert_eq!(fs::read_dir(directory).unwrap().count(), 2);
-    }
-}
-
-#[test]
-fn output_that_has_been_tampered_with_is_an_error_that_names_the_file() {
-    let cases = [
-        ("out", None, "out: it is missing"),
-        ("out", Some("on"), "out: it has 2 bytes"),
-        ("out", Some("one two three four"), "out: it has 18 bytes"),
-        (".out.4.staged", None, "out: it has 4 bytes"),
-        (".out.4.staged", Some("two thref"), ".out.4.staged: it is damaged"),
-    ];
-    for (name, content, message) in cases {
-        let directory = tempfile::tempdir().unwrap();
-        let (path, staged) = (directory.path().join(name), staged(directory.path()));
-        content.map_or_else(|| fs::remove_file(&path), |it| fs::write(&path, it)).unwrap();
-        let error = recover(directory.path(), &staged).unwrap_err();
-        assert!(error.contains(message), "{error}");
-    }
 }

@@ -4,6 +4,7 @@ mod changes;
 mod failures;
 mod files;
 mod liveness;
+mod output;
 mod random;
 mod state;
 mod support;
