@@ -11,6 +11,7 @@ mod replay;
 mod resuming;
 mod run;
 mod several;
+mod stored;
 mod streaming;
 mod support;
 mod times;

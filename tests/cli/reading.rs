@@ -130,14 +130,11 @@ fn spellings() -> Vec<(&'static str, Vec<u8>)> {
     let binary = [
         ("utf-16le", utf16(&marked, u16::to_le_bytes)),
         ("utf-16be", utf16(&marked, u16::to_be_bytes)),
-        ("utf-16 unmarked", utf16(CLEAN, u16::to_le_bytes)),
-        ("windows-1252", CLEAN.chars().map(|c| c as u8).collect()),
         ("gzip", gzip(CLEAN.as_bytes())),
         (
             "gzip in two members",
             [gzip(&CLEAN.as_bytes()[..9]), gzip(&CLEAN.as_bytes()[9..])].concat(),
         ),
-        ("gzip with padding", [gzip(CLEAN.as_bytes()), vec![0; 100]].concat()),
         ("gzipped utf-16", gzip(&utf16(&marked, u16::to_le_bytes))),
     ];
     texts.into_iter().map(|(name, text)| (name, text.into_bytes())).chain(binary).collect()
@@ -185,11 +182,18 @@ fn gzip_that_is_still_being_written_gives_all_that_was_flushed() {
 }
 
 #[test]
-fn other_bytes_after_gzip_are_passed_over_with_a_warning() {
-    let log = Folder::with_log([&gzip(CLEAN.as_bytes())[..], b"a signature"].concat());
-    let outcome = log.run(&format!("run log {FLAGS} --out-of-orderness 0s")).succeeds();
-    assert!(outcome.stderr.contains("after the end of the gzip data"));
-    assert_eq!(parsed(outcome).0, clean_rows());
+fn gzip_is_read_to_its_last_byte_or_refused() {
+    let (first, rest) = CLEAN.split_at(CLEAN.rfind("2013").unwrap());
+    let mut damaged = gzip(rest.as_bytes());
+    damaged[1] ^= 1;
+    for tail in [&damaged[..], b"a signature", b"x", &[0; 100]] {
+        let log = Folder::with_log([&gzip(first.as_bytes()), tail].concat());
+        for command in [&format!("run log {FLAGS} --out-of-orderness 0s"), "lateness log --time t"]
+        {
+            let outcome = log.run(&format!("{command} --skip-bad-rows"));
+            outcome.refuses(&["log", "gzip data is cut short or damaged", "zcat"]);
+        }
+    }
 }
 
 #[test]
@@ -336,10 +340,59 @@ fn a_no_break_space_does_not_split_a_key() {
 
 #[test]
 fn another_encoding_can_be_named() {
-    let rows = read(b"t,k,n\n2013-01-01,\xe4\xe0,1\n", "--encoding windows-1251").unwrap();
-    assert_eq!(rows[0].1, "да");
-    let broken = read(b"t,k,n\n2013-01-01,\x82\xff,1\n", "--encoding shift_jis");
-    assert_stops(broken, &["log:2", "not legal in the file's encoding"]);
+    let key = |bytes: &[u8], name| {
+        let log = [b"t,k,n\n2013-01-01,", bytes, b",1\n"].concat();
+        read(log, &format!("--encoding {name}")).map(|rows| rows[0].1.clone())
+    };
+    assert_eq!(key(b"\xe4\xe0", "windows-1251").unwrap(), "да");
+    assert_eq!(key(b"caf\xe9", "windows-1252").unwrap(), "café");
+    assert_eq!(key(b"\x93\x8c\x8b\x9e", "shift_jis").unwrap(), "東京");
+    assert_stops(key(b"\x82\xff", "shift_jis"), &["log:2", "not legal in the file's encoding"]);
+    assert_eq!(read(format!("\u{feff}{CLEAN}"), "--encoding shift_jis"), Ok(clean_rows()));
+}
+
+#[test]
+fn bytes_that_are_not_utf_8_are_never_guessed_at() {
+    // A character that was cut short, Windows-1252, and Shift-JIS.
+    for key in [&b"caf\xc3"[..], b"caf\xe9", b"\x93\x8c\x8b\x9e"] {
+        let csv = [b"t,k,n\n2013-01-01,a,1\n2013-01-01,", key, b",1\n"].concat();
+        let object = |key: &[u8]| [br#"{"t":"2013-01-01","n":1,"k":""#, key, b"\"}\n"].concat();
+        for log in [csv, [object(b"a"), b"\n".into(), object(key)].concat()] {
+            for flags in ["", "--skip-bad-rows"] {
+                assert_stops(read(&log, flags), &["log:3", "`--encoding windows-1252`"]);
+            }
+            let (rows, notes) = read_all(&log, "--encoding utf-8 --skip-bad-rows");
+            assert_eq!(rows.len(), 1);
+            assert!(notes.unwrap()[0].starts_with("Skipped 1 bad row. The first is log:3"));
+        }
+    }
+}
+
+#[test]
+fn a_name_that_is_not_utf_8_matters_only_if_it_is_wanted() {
+    let log = Folder::with_log(b"t,Gr\xf6\xdfe\n2013-01-01,gro\xdf\n");
+    log.run("lateness log --time t").succeeds();
+    let wanted = "lateness log --time t --partition-by Größe";
+    log.run(wanted).refuses(&["log:1", "`--encoding windows-1252`"]);
+    log.run(&format!("{wanted} --encoding windows-1252")).succeeds();
+}
+
+#[test]
+fn utf_16_needs_its_mark_or_its_name_and_must_be_whole() {
+    let json = "{\"t\":1357035300,\"k\":\"a\",\"n\":1}\n";
+    for (name, unit) in
+        [("utf-16le", u16::to_le_bytes as fn(_) -> _), ("utf-16be", u16::to_be_bytes)]
+    {
+        for text in [CLEAN, json] {
+            let bytes: Vec<_> = text.encode_utf16().flat_map(unit).collect();
+            assert_stops(read(&bytes, ""), &["log:1", &format!("`--encoding {name}`")]);
+            assert_eq!(read(&bytes, &format!("--encoding {name}")), read(text, ""));
+        }
+        let mut cut: Vec<_> =
+            "\u{feff}t,n,k\n2013-01-01,1,a😀".encode_utf16().flat_map(unit).collect();
+        cut.truncate(cut.len() - 2);
+        assert_stops(read(cut, ""), &["log:2", "not legal in the file's encoding"]);
+    }
 }
 
 #[test]

@@ -100,10 +100,11 @@ fn what_was_learnt_of_a_log_survives() {
     let utf16: Vec<_> =
         format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let windows_1252: Vec<_> = log.chars().map(|c| c as u8).collect();
-    for bytes in [windows_1252, gzip(log.as_bytes()), utf16] {
-        let job =
-            "log --time t --key k --sum n --window tumbling:30m --adaptive 20% --skip-bad-rows";
-        survives(&Folder::with_log(bytes), job);
+    let job = "log --time t --key k --sum n --window tumbling:30m --adaptive 20% --skip-bad-rows";
+    for (bytes, flags) in
+        [(windows_1252, "--encoding windows-1252"), (gzip(log.as_bytes()), ""), (utf16, "")]
+    {
+        survives(&Folder::with_log(bytes), &format!("{job} {flags}"));
     }
 }
 
@@ -147,7 +148,7 @@ fn ctrl_c_leaves_a_checkpoint_and_a_second_process_is_refused() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_plain_file_is_not_read_again() {
+fn a_plain_file_is_read_again_only_for_its_checksum() {
     let folder = Folder::with_log(years());
     // A shell's count of bytes includes those of the children that it has waited for.
     let line = format!("\"$0\" run log {JOB} {HOURS} {SAVED} && cat /proc/$$/io");
@@ -157,10 +158,8 @@ fn a_plain_file_is_not_read_again() {
         let counts = String::from_utf8(shell.output().unwrap().stdout).unwrap();
         counts.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
     });
-    assert!(
-        again < length(&folder, "log") / 2 && first > length(&folder, "log"),
-        "{first}, {again}"
-    );
+    let length = length(&folder, "log");
+    assert!(again < length * 2 && first > length * 2, "{first}, {again}");
 }
 
 #[test]
@@ -207,20 +206,79 @@ fn a_finished_run_changes_nothing_and_another_job_is_refused() {
 }
 
 #[test]
-fn a_compressed_log_that_ends_before_its_saved_place_is_refused() {
-    let log = flights("flights-week");
-    let (folder, job) =
-        (Folder::with_log(gzip(log.as_bytes())), format!("run log {JOB} {HOURS} {SAVED}"));
+fn another_input_of_the_same_length_and_time_is_refused() {
+    let log = "scheduled,carrier,distance\n2013-01-02,a,1\n";
+    let (folder, job) = (Folder::with_log(log), format!("run log {JOB} {HOURS} {SAVED}"));
     folder.run(&job).succeeds();
-    let (before, written) = (fs::metadata(folder.path("log")).unwrap(), folder.read("out"));
+    let modified = fs::metadata(folder.path("log")).unwrap().modified().unwrap();
+    for name in ["other", "log"] {
+        folder.write(name, log.replace(",1", ",2"));
+        let file = fs::File::options().write(true).open(folder.path(name)).unwrap();
+        file.set_modified(modified).unwrap();
+        folder.run(&job.replace("log", name)).refuses(&["different input than", name]);
+    }
+}
 
-    // With the same length and time, the checksum is not looked at. Zeros after gzip are padding.
-    folder.write("log", gzip(&log.as_bytes()[..1000]));
-    let file = fs::File::options().write(true).open(folder.path("log")).unwrap();
-    file.set_len(before.len()).unwrap();
-    file.set_modified(before.modified().unwrap()).unwrap();
-    folder.run(&job).refuses(&["cannot read log: it ends before", "empty `--checkpoint-dir`"]);
-    assert!(folder.read("out") == written);
+#[test]
+fn a_misspelt_directory_leaves_the_files_alone() {
+    let folder = Folder::with_log(flights("flights-week"));
+    let job = format!("run log {JOB} {HOURS} {SAVED}");
+    folder.run(&job).succeeds();
+    let written = ["out", "late"].map(|name| folder.read(name));
+    let misspelt = job.replace("saved", "savde");
+    folder.run(&misspelt).refuses(&["out is not empty", "savde has no checkpoint"]);
+    folder.run(&misspelt.replace("--output out", "--output new")).refuses(&["late is not empty"]);
+    assert!(!folder.path("new").exists());
+    assert!(written == ["out", "late"].map(|name| folder.read(name)));
+    assert_has(&folder.run(&job).succeeds().stderr, &["already finished"]);
+}
+
+#[test]
+fn a_run_that_failed_before_its_first_checkpoint_runs_again() {
+    let log = flights("flights-week");
+    let folder = Folder::with_log(format!("{log}a bad row\n"));
+    let job = format!("run log {JOB} {HOURS} {}", SAVED.replace("1ms", "1h"));
+    folder.run(&job).refuses(&["a bad row"]);
+    assert_eq!([length(&folder, "out"), length(&folder, "late")], [0, 0]);
+    folder.write("log", log);
+    folder.run(&job).succeeds();
+    assert!(folder.read("out") == folder.run(&format!("run log {JOB} {HOURS}")).stdout);
+}
+
+#[test]
+fn a_file_with_other_text_of_the_same_length_is_refused() {
+    let folder = Folder::with_log(flights("flights-week"));
+    let job = format!("run log {JOB} {HOURS} {SAVED}");
+    folder.run(&job).succeeds();
+    for name in ["out", "late"] {
+        let written = folder.read(name);
+        folder.write(name, written.replacen("2013", "2014", 1));
+        let outcome = folder.run(&job);
+        assert_eq!(outcome.code, Some(1));
+        assert_has(&outcome.stderr, &[&format!("{name}: it has other bytes")]);
+        folder.write(name, written);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn staged_rows_are_as_private_as_their_files() {
+    use std::os::unix::fs::PermissionsExt;
+
+    // The bad row stops the run with its rows still staged.
+    let folder = Folder::with_log(flights("flights-week") + "a bad row\n");
+    let modes = [("out", 0o600), ("late", 0o640)];
+    for (name, mode) in modes {
+        folder.write(name, "");
+        fs::set_permissions(folder.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    let job = format!("run log {JOB} {HOURS} {}", SAVED.replace("1ms", "1h"));
+    folder.run(&job).refuses(&["a bad row"]);
+    let mode_of = |name: &str| folder.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    for (name, mode) in modes {
+        assert_eq!(mode_of(&format!(".{name}.0.staged")), mode);
+    }
+    assert_eq!(mode_of("saved/manifest"), 0o600);
 }
 
 #[test]
@@ -244,25 +302,4 @@ fn what_cannot_be_resumed_is_refused_with_the_reason() {
         folder.run(&command).refuses(&[reason]);
         assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 1, "{command}");
     }
-}
-
-#[test]
-fn a_checkpoint_of_the_first_layout_still_resumes() {
-    let folder = Folder::with_log(flights("flights-week"));
-    let stored = format!("{}/tests/data/checkpoints/command-v1", env!("CARGO_MANIFEST_DIR"));
-    fs::create_dir(folder.path("saved")).unwrap();
-    for entry in fs::read_dir(stored).unwrap().map(Result::unwrap) {
-        let name = entry.file_name().into_string().unwrap();
-        let place = if ["out", "late"].contains(&&*name) { name } else { format!("saved/{name}") };
-        folder.write(&place, fs::read(entry.path()).unwrap());
-    }
-    let job = format!(
-        "run log {JOB} --window session:20m --allowed-lateness 1h --changes --mean distance --partition-by origin"
-    );
-    let whole = folder.run(&format!("{job} --late whole-late")).succeeds();
-    assert_has(
-        &folder.run(&format!("{job} {SAVED}")).succeeds().stderr,
-        &["Going on", &whole.stderr],
-    );
-    assert!(folder.read("out") == whole.stdout && folder.read("late") == folder.read("whole-late"));
 }

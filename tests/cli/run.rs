@@ -178,6 +178,26 @@ fn no_output_may_be_the_input_or_another_output() {
     assert_eq!(log.read("log"), "t\n0\n");
 }
 
+#[cfg(unix)]
+#[test]
+fn no_output_may_be_one_that_another_run_is_writing() {
+    let log = Folder::with_log("t\n0\n1000\n5\n");
+    let files = "--output out --late late --plot plot --trace trace";
+    let first = log.live(&format!("{} {files}", RUN.replace("log", "-")));
+    first.wait_for("late", "5");
+    for name in ["out", "late", "plot", "trace"] {
+        let saved = "--checkpoint-dir saved --output";
+        for flag in ["--output", "--late", "--plot", "--trace", saved] {
+            log.run(&format!("{RUN} {flag} {name}")).refuses(&[name, "written by another run"]);
+        }
+        log.run(&format!("lateness log --time t --plot {name}")).refuses(&["another run"]);
+    }
+    first.close().succeeds();
+    assert_eq!(log.read("out"), log.run(RUN).stdout);
+    assert_eq!(log.read("late"), "t\n5\n");
+    log.run(&format!("{RUN} --output /dev/null --late /dev/null")).succeeds();
+}
+
 #[test]
 fn output_goes_to_a_file_which_a_misspelt_column_leaves_alone() {
     let log = Folder::with_log("t,k\n0,a\n1000,b\n");

@@ -1,6 +1,6 @@
-//! Files that the command writes, none of which may be one that it reads.
+//! Files that the command writes, none of which may be one that it reads or another run writes.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,9 @@ use waterline::executor::recovery::StagedFile;
 
 use crate::failure::{Failure, Result};
 use crate::input::file;
+
+#[cfg(windows)]
+const SHARE_READ_AND_DELETE: u32 = 0b101;
 
 /// The files in use so far. They are compared by identity, so a link or a redirection hides none.
 #[derive(Default)]
@@ -30,7 +33,7 @@ impl Files {
         Ok(files)
     }
 
-    /// Opens the file that `flag` names, if it was given. What it holds stays until it is
+    /// Opens and locks the file that `flag` names, if it was given. What it holds stays until it is
     /// [begun](OutputFile::begin), so that a misspelt column does not empty an earlier run's.
     pub fn open(&mut self, flag: &str, path: &Option<PathBuf>) -> Result<Option<OutputFile>> {
         let Some(path) = path else { return Ok(None) };
@@ -39,14 +42,34 @@ impl Files {
             return Err(Failure::usage(format!("{role}: standard output is taken; name a file")));
         }
         let unused = fs::symlink_metadata(path).is_err();
-        let file = File::options().write(true).create(true).truncate(false).open(path);
+        let mut options = File::options();
+        // A lock on Windows would keep readers out too, so there the file is only not shared with
+        // writers.
+        #[cfg(windows)]
+        std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, SHARE_READ_AND_DELETE);
+        let file = options.write(true).create(true).truncate(false).open(path);
         let file = file.map_err(|why| Failure::usage(format!("cannot create {role}: {why}")))?;
-        let file =
-            OutputFile { writer: BufWriter::new(file), path: path.into(), unused, staged: None };
+        // Any number of runs may write to a device or a pipe. A file system with no locks is used
+        // without one.
+        let is_busy = cfg!(not(windows))
+            && file::length(path).is_some()
+            && matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        let file = OutputFile {
+            writer: Writer::Direct(BufWriter::new(file)),
+            path: path.into(),
+            unused: unused && !is_busy,
+            has_checkpoints: false,
+        };
         if let Some(input) = self.missing.iter().find(|input| file::length(input).is_some()) {
             return Err(file::unreadable(&file::name(input), io::ErrorKind::NotFound.into()));
         }
-        self.claim(existing(path), role).map(|()| Some(file))
+        self.claim(existing(path), role.clone())?;
+        if is_busy {
+            return Err(Failure::usage(format!(
+                "{role} is being written by another run; wait for that to end, or choose another"
+            )));
+        }
+        Ok(Some(file))
     }
 
     fn claim(&mut self, handle: Option<Handle>, role: String) -> Result<()> {
@@ -72,35 +95,63 @@ fn regular(handle: io::Result<Handle>) -> Option<Handle> {
 /// A buffered file whose errors name it.
 #[derive(Debug)]
 pub struct OutputFile {
-    writer: BufWriter<File>,
+    writer: Writer,
     path: PathBuf,
     /// It was created, and has yet to be begun.
     unused: bool,
-    /// Takes the bytes in place of `writer`, in a run with checkpoints.
-    pub staged: Option<StagedFile>,
+    has_checkpoints: bool,
+}
+
+/// Each holds the file's lock.
+#[derive(Debug)]
+enum Writer {
+    Direct(BufWriter<File>),
+    Staged(StagedFile),
 }
 
 impl OutputFile {
-    /// Makes it grow only at checkpoints.
-    pub fn stage(&mut self) -> Result<()> {
-        if file::length(&self.path).is_none() {
-            let name = self.path.display();
-            return Err(Failure::usage(format!(
+    /// Makes it grow only at the checkpoints in `directory`. If that has none yet, whatever the file
+    /// holds is another run's.
+    pub fn stage(&mut self, directory: &Path, has_checkpoint: bool) -> Result<()> {
+        let (name, directory) = (self.path.display(), directory.display());
+        match file::length(&self.path) {
+            None => Err(Failure::usage(format!(
                 "`--checkpoint-dir` needs a regular file, and {name} is not one"
-            )));
+            ))),
+            Some(1..) if !has_checkpoint => Err(Failure::usage(format!(
+                "{name} is not empty, and {directory} has no checkpoint to go on from; give the \
+                 `--checkpoint-dir` that it was written with, or remove {name} to start again"
+            ))),
+            Some(_) => {
+                self.has_checkpoints = true;
+                Ok(())
+            }
         }
-        self.staged = Some(StagedFile::new(&self.path));
-        Ok(())
     }
 
-    /// Empties the file.
+    /// The file, if it grows only at checkpoints. The first call hands the lock over.
+    pub fn staged(&mut self) -> Option<&mut StagedFile> {
+        if self.has_checkpoints && matches!(self.writer, Writer::Direct(_)) {
+            self.writer = Writer::Staged(StagedFile::new(&self.path));
+        }
+        match &mut self.writer {
+            Writer::Staged(staged) => Some(staged),
+            Writer::Direct(_) => None,
+        }
+    }
+
+    /// Starts the file from nothing.
     pub fn begin(&mut self) -> Result<()> {
         self.unused = false;
-        if let Some(staged) = &mut self.staged {
+        if let Some(staged) = self.staged() {
             return staged.resume(None).map_err(Failure::run);
         }
-        let emptied = file::length(&self.path).map_or(Ok(()), |_| self.writer.get_ref().set_len(0));
-        emptied.map_err(|error| Failure::run(self.named(error)))
+        if let Writer::Direct(writer) = &self.writer
+            && file::length(&self.path).is_some()
+        {
+            writer.get_ref().set_len(0).map_err(|error| Failure::run(named(&self.path, error)))?;
+        }
+        Ok(())
     }
 
     pub fn write_line(&mut self, line: &[u8]) -> Result<()> {
@@ -115,22 +166,25 @@ impl OutputFile {
     pub fn replace(&mut self, text: &str) -> Result<()> {
         self.begin().and_then(|()| self.write_line(text.as_bytes())).and_then(|()| self.save())
     }
+}
 
-    fn named(&self, error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display()))
-    }
+fn named(path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
 }
 
 impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match &mut self.staged {
-            Some(staged) => staged.write(bytes),
-            None => self.writer.write(bytes).map_err(|error| self.named(error)),
+        match &mut self.writer {
+            Writer::Direct(writer) => writer.write(bytes).map_err(|error| named(&self.path, error)),
+            Writer::Staged(staged) => staged.write(bytes),
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.writer.flush().map_err(|error| self.named(error))
+        match &mut self.writer {
+            Writer::Direct(writer) => writer.flush().map_err(|error| named(&self.path, error)),
+            Writer::Staged(_) => Ok(()),
+        }
     }
 }
 

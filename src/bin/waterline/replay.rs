@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use waterline::trace::{Replay, ReplayError};
 
 use crate::failure::{Failure, Result, note};
-use crate::input::{bytes, file};
+use crate::input::{Syntax, bytes, file};
 use crate::text::{counted, first_of, printable};
 
 const EXAMPLES: &str = "\
@@ -90,7 +90,7 @@ fn check(traces: &[PathBuf]) -> Result<()> {
 
 fn run(path: &Path) -> Result<Replay> {
     let name = file::name(path);
-    let decoded = file::open(path).and_then(|stream| bytes::decode(stream, None));
+    let decoded = file::open(path).and_then(|stream| bytes::decode(stream, &Syntax::default()));
     let stream = decoded.map_err(|error| file::unreadable(&name, error))?.stream;
     Replay::run(BufReader::new(stream)).map_err(|error| match error {
         ReplayError::Mismatch { line, what, expected, actual, .. } => Failure::Run(format!(

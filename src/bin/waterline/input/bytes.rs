@@ -1,13 +1,13 @@
-//! From a file's bytes to a stream in which ASCII means what it says: unzipped, and out of UTF-16.
+//! From a file's bytes to a stream that should be UTF-8: unzipped, and out of any other encoding.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read, Write};
+use std::io::{self, BufReader, Cursor, ErrorKind, Read};
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::write::GzDecoder;
+use flate2::bufread::MultiGzDecoder;
 
 use super::charset::Charset;
-use crate::failure::note;
+use super::{Syntax, version_1};
 
 pub type Stream = Box<dyn Read + Send>;
 
@@ -39,33 +39,29 @@ pub struct Decoded {
     pub plain: bool,
 }
 
-/// Undoes gzip and the encoding, if it is given or the first bytes show it.
-pub fn decode(stream: Stream, encoding: Option<&'static Encoding>) -> io::Result<Decoded> {
+/// Undoes gzip, and the encoding that a byte-order mark or `syntax` names.
+pub fn decode(stream: Stream, syntax: &Syntax) -> io::Result<Decoded> {
     let (mut head, mut stream) = peek(stream)?;
-    let plain = !head.starts_with(GZIP);
-    if !plain {
-        let source = BufReader::with_capacity(CHUNK, stream);
-        (head, stream) =
-            peek(Box::new(Gunzip { source, member: None, output: Cursor::default() }))?;
+    let is_zipped = head.starts_with(GZIP);
+    if is_zipped {
+        let unzipped = MultiGzDecoder::new(BufReader::with_capacity(CHUNK, stream));
+        (head, stream) = peek(Box::new(Unzipped(unzipped)))?;
     }
     if let Some((_, what)) =
         FOREIGN.iter().find(|it| it.0.len() <= head.len() && agree(it.0, &head))
     {
         return Err(io::Error::other(format!("it is {what}")));
     }
-    let unmarked = match head[..] {
-        [1..=255, 0, _, _, ..] => Some(UTF_16LE),
-        [0, 1..=255, _, _, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    let encoding = Encoding::for_bom(&head).map(|(marked, _)| marked).or(encoding).or(unmarked);
-    let charset = encoding.map_or(Charset::Unknown, Charset::declared);
-    // UTF-8 is left as it is, so that a broken character is found in its row.
-    if encoding.is_none_or(|encoding| encoding == UTF_8) {
-        return Ok(Decoded { stream, charset, plain });
+    let mut encoding = Encoding::for_bom(&head).map(|(marked, _)| marked).or(syntax.encoding);
+    if syntax.began_in_version_1 {
+        encoding = encoding.or(version_1::unmarked_utf_16(&head));
     }
-    let stream = Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).build(stream));
-    Ok(Decoded { stream, charset, plain: false })
+    // UTF-8 is left as it is, so that a broken character is found in its row.
+    let charset = Charset::of(encoding);
+    if charset == Charset::Transcoded {
+        stream = Box::new(DecodeReaderBytesBuilder::new().encoding(encoding).build(stream));
+    }
+    Ok(Decoded { stream, charset, plain: !is_zipped && charset != Charset::Transcoded })
 }
 
 fn agree(magic: &[u8], head: &[u8]) -> bool {
@@ -84,42 +80,17 @@ fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
 }
 
-/// Gzip's members, one after another. flate2's own readers refuse the padding that `gzip -d` passes
-/// over, and wait for more input while they still have output.
-struct Gunzip {
-    source: BufReader<Stream>,
-    member: Option<GzDecoder<Vec<u8>>>,
-    output: Cursor<Vec<u8>>,
-}
+/// Adds the way out to flate2's errors.
+struct Unzipped<R>(R);
 
-impl Read for Gunzip {
+impl<R: Read> Read for Unzipped<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let damaged = |error| {
-            io::Error::other(format!(
-                "the gzip data is cut short or damaged ({error}); copy it again once it is \
-                 complete, or pipe in what `zcat` can read"
-            ))
-        };
-        while self.output.fill_buf()?.is_empty() {
-            let input = self.source.fill_buf()?;
-            let Some(member) = &mut self.member else {
-                match input {
-                    [] => break,
-                    [0, ..] => self.source.consume(1),
-                    _ if agree(GZIP, input) => self.member = Some(GzDecoder::new(Vec::new())),
-                    _ => {
-                        note("warning: the bytes after the end of the gzip data are ignored");
-                        self.source = BufReader::new(Box::new(io::empty()));
-                    }
-                }
-                continue;
-            };
-            let taken = if input.is_empty() { 0 } else { member.write(input).map_err(damaged)? };
-            if taken == 0 { member.try_finish() } else { member.flush() }.map_err(damaged)?;
-            self.output = Cursor::new(std::mem::take(member.get_mut()));
-            self.member.take_if(|_| taken == 0);
-            self.source.consume(taken);
-        }
-        self.output.read(buffer)
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            ErrorKind::InvalidInput | ErrorKind::UnexpectedEof => io::Error::other(format!(
+                "the gzip data is cut short or damaged, or has other bytes after it ({error}); copy \
+                 it again once it is complete, or pipe in what `zcat` can read"
+            )),
+            _ => error,
+        })
     }
 }

@@ -1,65 +1,56 @@
-//! Text from a file that does not say whether it is UTF-8 or Windows-1252.
+//! Which bytes of a log are text.
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::Flaw;
 
-/// Settled by the first value that is not ASCII, which may come at any point in a stream.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+/// How the stream of a log came to be taken for UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Charset {
-    #[default]
-    Unknown,
-    /// The file or the user said so, so anything else is a broken value.
-    DeclaredUtf8,
-    /// It was made UTF-8 from an older encoding, with U+FFFD for what is not legal there.
+    /// Nothing names an encoding, so other bytes put the whole file in doubt.
+    Assumed,
+    /// A byte-order mark or `--encoding` says so, and other bytes are one broken value.
+    Declared,
+    /// It was made from another encoding, with U+FFFD for what is not legal there.
     Transcoded,
-    Utf8,
-    Windows1252,
 }
 
 impl Charset {
-    pub fn declared(encoding: &'static Encoding) -> Self {
-        if encoding.output_encoding() == UTF_8 { Self::DeclaredUtf8 } else { Self::Transcoded }
+    pub fn of(encoding: Option<&'static Encoding>) -> Self {
+        match encoding {
+            None => Self::Assumed,
+            Some(encoding) if encoding == UTF_8 => Self::Declared,
+            Some(_) => Self::Transcoded,
+        }
     }
 
     #[inline(always)]
-    pub fn decode<'a>(&mut self, bytes: &'a [u8]) -> Result<Cow<'a, str>, Flaw> {
-        match str::from_utf8(bytes) {
-            Ok(text) if text.is_ascii() => Ok(Cow::Borrowed(text)),
-            _ => self.settle(bytes),
-        }
+    pub fn text(self, bytes: &[u8]) -> Result<&str, Flaw> {
+        str::from_utf8(bytes).map_err(|_| self.flaw())
     }
 
-    fn settle<'a>(&mut self, bytes: &'a [u8]) -> Result<Cow<'a, str>, Flaw> {
-        match (str::from_utf8(bytes), *self) {
-            (Ok(text), Self::DeclaredUtf8) => Ok(Cow::Borrowed(text)),
-            (Ok(text), Self::Transcoded) if !text.contains('\u{fffd}') => Ok(Cow::Borrowed(text)),
-            (Ok(text), Self::Unknown | Self::Utf8) => {
-                *self = Self::Utf8;
-                Ok(Cow::Borrowed(text))
-            }
-            (Err(_), Self::Unknown | Self::Windows1252) => {
-                *self = Self::Windows1252;
-                Ok(WINDOWS_1252.decode_without_bom_handling(bytes).0)
-            }
-            (_, Self::DeclaredUtf8 | Self::Transcoded) => {
-                Err(Flaw::bad("is not legal in the file's encoding"))
-            }
-            (Ok(_), Self::Windows1252) | (Err(_), Self::Utf8) => Err(Flaw::ambiguous(
-                "is not in the same encoding as the rows above; name the right one, as in \
-                 `--encoding utf-8` or `--encoding windows-1252`",
-            )),
+    /// Refuses a value that was not legal before it was transcoded.
+    #[inline(always)]
+    pub fn check(self, value: &str) -> Result<(), Flaw> {
+        if self == Self::Transcoded && value.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(self.flaw());
+        }
+        Ok(())
+    }
+
+    #[cold]
+    pub fn flaw(self) -> Flaw {
+        match self {
+            Self::Assumed => Flaw::ambiguous(
+                "is not UTF-8; name the encoding, as in `--encoding windows-1252`, or with \
+                 `--encoding utf-8` take this for a bad row",
+            ),
+            Self::Declared | Self::Transcoded => Flaw::bad("is not legal in the file's encoding"),
         }
     }
-}
-
-/// For names and messages, where a wrong guess misreads no data.
-pub fn lenient(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes)
-        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::Borrowed)
 }
 
 /// `text` with its accents composed and its no-break spaces made plain, so that keys which differ

@@ -1,9 +1,11 @@
 //! Turns the wanted fields of a row into an event, whatever format they came from.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use waterline::Timestamp;
 
-use super::charset::{Charset, composed, lenient};
+use super::charset::{Charset, composed};
 use super::columns::{Column, Role};
 use super::fields::Split;
 use super::flaw::{Flaw, Skipped};
@@ -12,6 +14,7 @@ use super::number::{self, Mark};
 use super::options::Syntax;
 use super::table::Table;
 use super::time::Times;
+use super::version_1::Guess;
 use crate::decimal::Decimal;
 use crate::failure::{Failure, Result};
 use crate::text::quoted;
@@ -50,10 +53,12 @@ impl Event {
 }
 
 /// What the rows so far have settled. Reading a good row a second time changes none of it.
+///
+/// A checkpoint of version 1 has these fields, and those of their types, by position.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Learnt {
     pub(super) columns: Vec<Column>,
-    pub(super) charset: Charset,
+    guess: Guess,
     pub(super) skipped: Skipped,
     pub(super) json: Json,
     times: Times,
@@ -64,6 +69,7 @@ pub struct Learnt {
 
 pub struct Decoder {
     pub(super) syntax: Syntax,
+    pub(super) charset: Charset,
     pub learnt: Learnt,
     /// The row that was just read. Its buffers are reused, so a row allocates nothing.
     pub event: Event,
@@ -85,17 +91,41 @@ impl Decoder {
         let (key, amounts, partition, origin, time_text) = Default::default();
         let event = Event { time: Timestamp::MIN, key, amounts, partition, origin };
         let learnt = Learnt { columns, ..Learnt::default() };
-        Self { syntax: syntax.clone(), learnt, event, time_text }
+        Self { syntax: syntax.clone(), charset: Charset::Assumed, learnt, event, time_text }
+    }
+
+    /// Reads the value of a Kafka record, in the encoding that a byte-order mark or `--encoding`
+    /// names. Returns it as `--late` has it.
+    #[cfg(feature = "kafka")]
+    #[expect(dead_code)]
+    pub fn read_value<'a>(&mut self, value: &'a [u8]) -> Result<Cow<'a, [u8]>, Flaw> {
+        let (encoding, value) = match encoding_rs::Encoding::for_bom(value) {
+            Some((marked, length)) => (Some(marked), &value[length..]),
+            None => (self.syntax.encoding, value),
+        };
+        let Some(encoding) = encoding else { return self.read_json(value).map(|()| value.into()) };
+        let text = encoding.decode_without_bom_handling_and_without_replacement(value);
+        let text = text.ok_or_else(|| Charset::Declared.flaw())?;
+        self.read_object(&text)?;
+        Ok(match text {
+            Cow::Borrowed(text) => text.as_bytes().into(),
+            Cow::Owned(text) => text.into_bytes().into(),
+        })
     }
 
     pub fn read_json(&mut self, row: &[u8]) -> Result<(), Flaw> {
-        let Learnt { charset, json, columns, .. } = &mut self.learnt;
-        let line = charset.decode(row)?;
-        let found = json.pick(&line, columns)?;
+        let line = self.text(row)?;
+        self.read_object(&line)
+    }
+
+    fn read_object(&mut self, line: &str) -> Result<(), Flaw> {
+        let Learnt { json, columns, .. } = &mut self.learnt;
+        let found = json.pick(line, columns)?;
         self.read(|decoder, index| {
             let raw = found[index].1;
             let written = if raw.starts_with('"') { Written::AsText } else { Written::AsJson };
-            let set = json::text(raw).and_then(|text| decoder.set(index, &text, written));
+            let text = decoder.charset.check(raw).and_then(|()| json::text(raw));
+            let set = text.and_then(|text| decoder.set(index, &text, written));
             set.map_err(|flaw| flaw.of(&decoder.learnt.columns[index].name, raw.trim_matches('"')))
         })
     }
@@ -114,16 +144,30 @@ impl Decoder {
             Err(flaw) => Err(flaw),
             Ok(true) => self.read(|decoder, index| {
                 let cell = table.fields.get(table.header.places[index][0], row);
-                let text = decoder.learnt.charset.decode(&cell);
-                let set = text.and_then(|text| decoder.set(index, &text, written));
-                set.map_err(|flaw| flaw.of(&decoder.learnt.columns[index].name, &lenient(&cell)))
+                let set = decoder.text(&cell).and_then(|text| {
+                    decoder.charset.check(&text)?;
+                    decoder.set(index, &text, written)
+                });
+                let Self { learnt, syntax, .. } = decoder;
+                set.map_err(|flaw| flaw.of(&learnt.columns[index].name, &syntax.lossy(&cell)))
             }),
         };
         match read {
             // Only a bad row is looked at as a header, so good rows pay nothing.
-            Err(flaw) if !flaw.ambiguous && table.is_header(row)? => Ok(false),
+            Err(flaw) if !flaw.ambiguous && table.is_header(row, &self.syntax)? => Ok(false),
             read => read.map(|()| true),
         }
+    }
+
+    #[inline(always)]
+    fn text<'a>(&mut self, bytes: &'a [u8]) -> Result<Cow<'a, str>, Flaw> {
+        let guess = &mut self.learnt.guess;
+        // A topic makes no new guess, since its records to come were never read by version 1.
+        let guesses = self.syntax.began_in_version_1 || *guess == Guess::Windows1252;
+        if guesses && self.charset == Charset::Assumed {
+            return guess.decode(bytes);
+        }
+        self.charset.text(bytes).map(Cow::Borrowed)
     }
 
     fn read(&mut self, column: impl Fn(&mut Self, usize) -> Result<(), Flaw>) -> Result<(), Flaw> {
@@ -137,7 +181,8 @@ impl Decoder {
 
     #[inline(always)]
     fn set(&mut self, index: usize, text: &str, written: Written) -> Result<(), Flaw> {
-        let Self { syntax, event, time_text, learnt: Learnt { columns, times, marks, .. } } = self;
+        let Self { syntax, event, time_text, learnt: Learnt { columns, times, marks, .. }, .. } =
+            self;
         let Column { role, name, part } = &columns[index];
         let trimmed = if matches!(role, Role::Key | Role::Partition) { text } else { text.trim() };
         match (*role, *part, trimmed) {
@@ -191,10 +236,8 @@ impl Decoder {
 
     /// What the user should know of how the log was read, one line each.
     pub fn notes(&self) -> impl Iterator<Item = String> {
-        let Learnt { charset, skipped, times, .. } = &self.learnt;
-        let guessed = "Text was read as Windows-1252; `--encoding` names another.";
-        let guessed = (*charset == Charset::Windows1252).then(|| guessed.into());
+        let Learnt { guess, skipped, times, .. } = &self.learnt;
         let epochs = times.epochs.note(self.syntax.times.epoch_unit);
-        [epochs, guessed, skipped.note()].into_iter().flatten()
+        [epochs, guess.note(), skipped.note()].into_iter().flatten()
     }
 }

@@ -6,9 +6,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::Flaw;
-use super::charset::lenient;
 use super::lines::Lines;
+use super::{Flaw, Syntax};
 use crate::failure::Result;
 use crate::limits::COLUMNS;
 
@@ -67,13 +66,15 @@ impl Fields {
         value.split_inclusive(|&byte| byte == b'"').step_by(2).flatten().copied().collect()
     }
 
-    /// A value as the name of a column, or for a check.
+    /// A value, only for a check of what the record is.
     pub fn text(&self, index: usize, record: &[u8]) -> String {
-        lenient(&self.get(index, record)).trim().into()
+        String::from_utf8_lossy(&self.get(index, record)).trim().into()
     }
 
-    pub fn texts(&self, record: &[u8]) -> Vec<String> {
-        (0..self.spans.len()).map(|index| self.text(index, record)).collect()
+    /// The values as the names of columns.
+    pub fn names(&self, record: &[u8], syntax: &Syntax) -> Vec<String> {
+        let name = |index| syntax.lossy(&self.get(index, record)).trim().into();
+        (0..self.spans.len()).map(name).collect()
     }
 
     pub fn split(&mut self, line: &[u8]) -> Split {

@@ -2,9 +2,12 @@
 
 use std::fmt::Display;
 
-use super::charset::lenient;
 use crate::failure::{Failure, Result};
 use crate::text::{counted, printable, shortened};
+
+/// For text with a zero byte.
+pub const UTF_16_HINT: &str =
+    ". If the file is UTF-16, say so with `--encoding utf-16le` or `--encoding utf-16be`";
 
 /// What is wrong with a value or a row.
 #[derive(Debug)]
@@ -34,8 +37,10 @@ impl Flaw {
 
     /// As found in `row`, which is at `place`.
     pub fn at(self, place: &str, row: &[u8]) -> Failure {
-        let subject = self.value.unwrap_or_else(|| format!("the row {}", quoted(&lenient(row))));
-        Failure::Usage(format!("{place}: {subject} {}", self.message))
+        let whole_row = || format!("the row {}", quoted(&String::from_utf8_lossy(row)));
+        let subject = self.value.unwrap_or_else(whole_row);
+        let hint = if row.contains(&0) { UTF_16_HINT } else { "" };
+        Failure::Usage(format!("{place}: {subject} {}{hint}", self.message))
     }
 }
 

@@ -4,10 +4,14 @@ use itertools::Itertools;
 
 use super::columns::{Column, Role, listed, positions, resolve};
 use super::fields::Fields;
+use super::flaw::UTF_16_HINT;
 use super::time::{TimeOptions, looks_like_time};
 
 const FREE_TEXT: &str = ". If it is free text, cut the time out, as in `awk '{print $1, $2}' FILE | \
     waterline run - --no-header --delimiter tab --time 1 ...`";
+
+const NOT_UTF_8: &str =
+    ". If the file is not UTF-8, name its encoding, as in `--encoding windows-1252`";
 
 pub struct Header {
     pub delimiter: u8,
@@ -54,7 +58,10 @@ impl Header {
         let timed = names.iter().any(|name| looks_like_time(name));
         let wordy =
             names.iter().any(|it| it.contains(char::is_numeric) && it.matches(' ').count() > 1);
+        let has = |character| names.iter().any(|name| name.contains(character));
         let hints = [
+            (has('\0'), UTF_16_HINT),
+            (has(char::REPLACEMENT_CHARACTER), NOT_UTF_8),
             (timed, ". That looks like data: the file needs a header line, or `--no-header`"),
             (alone, ". If that is several columns, name what divides them with `--delimiter`"),
             (wordy, FREE_TEXT),

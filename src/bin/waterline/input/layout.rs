@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use super::charset::lenient;
 use super::columns::{Column, Role};
 use super::fields::{Fields, Split, too_wide};
 use super::flaw::{Flaw, Skipped};
@@ -47,7 +46,8 @@ pub fn find(
         let likeliest = |lines: &mut _| Candidate::likeliest(lines, delimiters, columns, syntax);
         // A row may start as a comment or JSON does.
         let row = syntax.no_header.then(|| likeliest(lines)).transpose()?;
-        let is_event = |line| Json::default().pick(&lenient(line), &mut columns.to_vec()).is_ok();
+        let is_event =
+            |line| Json::default().pick(&syntax.lossy(line), &mut columns.to_vec()).is_ok();
         match (lines.record().trim_ascii(), &mut above) {
             _ if row.as_ref().is_some_and(|row| row.timed) => {}
             (line, above) if is_remark(line) && (above.is_none() || syntax.no_header) => continue,
@@ -142,7 +142,8 @@ impl Candidate {
         let (mut fields, location) = (Fields::new(delimiter), lines.location());
         let of = |fields: &Fields, record: &[u8], more_lines| {
             let numbers = (1..=fields.spans.len()).map(|number| number.to_string());
-            let names = if syntax.no_header { numbers.collect() } else { fields.texts(record) };
+            let names =
+                if syntax.no_header { numbers.collect() } else { fields.names(record, syntax) };
             let header = Header::new(delimiter, names, columns);
             let time = header.time_in(fields, record);
             let timed = syntax.no_header && syntax.times.recognizes(&time);

@@ -40,11 +40,11 @@ impl Log {
         columns: &[Column],
     ) -> Result<Self> {
         let (doubt, mut decoder) = (Doubt::default(), Decoder::new(syntax, columns.into()));
-        let decoded = open(&doubt).and_then(|stream| bytes::decode(stream, syntax.encoding));
+        let decoded = open(&doubt).and_then(|stream| bytes::decode(stream, syntax));
         let Decoded { stream, charset, plain } =
             decoded.map_err(|it| file::unreadable(&name, it))?;
         let mut lines = Lines::new(name, stream, Place { offset: 0, line: 1 }, doubt);
-        decoder.learnt.charset = charset;
+        decoder.charset = charset;
         let layout = layout::find(&mut lines, columns, syntax, &mut decoder.learnt.skipped)?;
         lines.doubt.set(None);
         let (mut table, empty) = (None, matches!(layout, Layout::Empty));
@@ -98,14 +98,18 @@ impl Log {
     /// The delimiter, and the header as `--late` has it.
     pub fn form(&self) -> Option<(u8, Option<Vec<u8>>)> {
         let (table, delimiter) = self.table.as_ref().map(|it| (it, it.header.delimiter))?;
-        let guarded = |header| table.guarded(&Fields::of_line(delimiter, header), header);
+        let syntax = &self.decoder.syntax;
+        let guarded = |header| table.guarded(&Fields::of_line(delimiter, header), header, syntax);
         Some((delimiter, table.written.as_deref().map(guarded)))
     }
 
     /// The row as it was written, without its line end, and with no cell that is a formula.
     pub fn text(&self) -> Vec<u8> {
         let row = self.lines.record();
-        self.table.as_ref().map_or_else(|| row.into(), |table| table.guarded(&table.fields, row))
+        match &self.table {
+            Some(table) => table.guarded(&table.fields, row, &self.decoder.syntax),
+            None => row.into(),
+        }
     }
 
     pub fn position(&self) -> Position {
@@ -122,11 +126,11 @@ impl Log {
         let (name, doubt) = (self.lines.name.clone(), Doubt::default());
         let mut stream = file::open_log(path, if self.plain { place.offset } else { 0 }, &doubt)?;
         if !self.plain {
-            stream = bytes::decode(stream, self.decoder.syntax.encoding)?.stream;
+            stream = bytes::decode(stream, &self.decoder.syntax)?.stream;
             if io::copy(&mut stream.by_ref().take(place.offset), &mut io::sink())? < place.offset {
                 return Err(io::Error::other(
                     "it ends before the place that the checkpoint saved; put the earlier file back, \
-                     or start again with an empty `--checkpoint-dir`",
+                     or start again with an empty `--checkpoint-dir` and no output",
                 ));
             }
         }

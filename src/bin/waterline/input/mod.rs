@@ -1,6 +1,6 @@
 //! The one place that reads a log: bytes, then lines, then fields, then times and numbers.
 //!
-//! Nothing here looks ahead. Each guess (the delimiter, the encoding, the epoch's unit, the decimal
+//! Nothing here looks ahead. Each guess (the delimiter, the epoch's unit, the decimal
 //! mark, day or month first) is made from the first value that needs it, and only if that value can
 //! be read one way. Later rows are held to it. So a stream gives the same events as a file, each as
 //! soon as its line is complete, and what is in doubt stops the run and names a flag.
@@ -26,6 +26,7 @@ mod options;
 mod pattern;
 mod table;
 mod time;
+mod version_1;
 mod zone;
 
 pub use self::charset::composed;

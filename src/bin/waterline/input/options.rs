@@ -1,11 +1,13 @@
 //! The flags that say where a log is and how it is written.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
 
 use super::number::Mark;
 use super::time::TimeOptions;
+use super::version_1;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct InputOptions {
@@ -42,12 +44,27 @@ pub struct Syntax {
     #[arg(long, value_name = "MARK")]
     pub decimal: Option<Mark>,
 
-    /// The encoding, such as shift_jis [default: UTF-8, UTF-16 or Windows-1252, as found]
+    /// The encoding, such as windows-1252 or shift_jis [default: UTF-8, or what a byte-order mark says]
     #[arg(long, value_name = "NAME", value_parser = encoding)]
     pub encoding: Option<&'static Encoding>,
 
     #[command(flatten)]
     pub times: TimeOptions,
+
+    /// The run goes on from a checkpoint of version 1, or from one that followed it.
+    #[arg(skip)]
+    pub began_in_version_1: bool,
+}
+
+impl Syntax {
+    /// Bytes that need not be legal text, such as the name of a column that nobody asked for.
+    pub fn lossy<'a>(&self, bytes: &'a [u8]) -> Cow<'a, str> {
+        if self.began_in_version_1 {
+            version_1::text(bytes)
+        } else {
+            String::from_utf8_lossy(bytes)
+        }
+    }
 }
 
 fn filter(_: &str) -> Result<String, &'static str> {
@@ -69,5 +86,5 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
 
 fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or("use a name such as utf-8, utf-16le, windows-1251, shift_jis or gbk")
+        .ok_or("use a name such as utf-8, utf-16le, windows-1252, shift_jis or gbk")
 }

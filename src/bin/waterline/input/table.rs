@@ -2,14 +2,13 @@
 
 use foldhash::HashSet;
 
-use super::Flaw;
-use super::charset::lenient;
 use super::columns::{Role, folded};
 use super::fields::{Fields, Split, too_wide};
 use super::header::Header;
 use super::lines::Lines;
 use super::number::{self, Mark};
 use super::time::TimeOptions;
+use super::{Flaw, Syntax};
 use crate::failure::{Result, note};
 use crate::text::{counted, needs_apostrophe, printable};
 
@@ -41,13 +40,13 @@ impl Table {
 
     /// `record`, with an apostrophe before each cell that a spreadsheet would take for a formula.
     /// Numbers stay, so that the row can be read again.
-    pub fn guarded(&self, fields: &Fields, record: &[u8]) -> Vec<u8> {
+    pub fn guarded(&self, fields: &Fields, record: &[u8], syntax: &Syntax) -> Vec<u8> {
         let (mut guarded, mut copied) = (Vec::with_capacity(record.len()), 0);
         for (index, (span, _)) in fields.spans.iter().enumerate() {
             let cell = &record[span.clone()];
-            let is_number = |mark| number::parse(lenient(cell).trim(), mark).is_ok();
+            let is_number = |mark| number::parse(syntax.lossy(cell).trim(), mark).is_ok();
             if !cell.first().is_none_or(u8::is_ascii_alphanumeric)
-                && needs_apostrophe(&lenient(cell))
+                && needs_apostrophe(&syntax.lossy(cell))
                 && (self.header.places_of(Role::Key).any(|key| key == index)
                     || !is_number(Mark::Point) && !is_number(Mark::Comma))
             {
@@ -153,9 +152,9 @@ impl Table {
 
     /// Whether a bad row is only the header again, spelled another way. One that moves a wanted
     /// column must not be skipped as bad: the rows below it would be misread.
-    pub fn is_header(&self, record: &[u8]) -> Result<bool, Flaw> {
+    pub fn is_header(&self, record: &[u8], syntax: &Syntax) -> Result<bool, Flaw> {
         let Header { delimiter, names: first, columns, places } = &self.header;
-        let names = Fields::of_line(*delimiter, record).texts(record);
+        let names = Fields::of_line(*delimiter, record).names(record, syntax);
         let shared = names.iter().filter(|it| !it.is_empty() && self.folded.contains(&folded(it)));
         if self.written.is_none() || shared.count() * 2 <= self.named {
             Ok(false)

@@ -25,7 +25,7 @@ pub fn main(mut args: Args, matches: &clap::ArgMatches) -> Result<()> {
     let (topic, cluster) = (args.topic()?, args.cluster.clone());
     cluster.iter().try_for_each(Cluster::check)?;
     args.windows.place(args.syntax.times.timezone.as_ref())?;
-    let checkpoints = resume::open(&args, matches, topic.as_ref().map(|topic| topic.name()))?;
+    let checkpoints = resume::open(&mut args, matches, topic.as_ref().map(|topic| topic.name()))?;
     if cluster.is_some() && topic.is_some() {
         return Err(Failure::usage(
             "each process would read the whole topic; leave out `--cluster`",
@@ -34,7 +34,13 @@ pub fn main(mut args: Args, matches: &clap::ArgMatches) -> Result<()> {
     watchdog::start()?;
     let terms = args.windows.terms();
     let run = move |link| {
-        let (reading, output, columns) = (args.reading()?, Output::open(&args)?, args.columns());
+        let (reading, columns) = (args.reading()?, args.columns());
+        let mut output = Output::open(&args)?;
+        if let Some((directory, saved)) =
+            args.checkpoints.checkpoint_dir.as_ref().zip(checkpoints.as_ref())
+        {
+            output.stage(directory, saved.newest().is_some())?;
+        }
         let mut job = args.job(checkpoints);
         let input = match topic {
             #[cfg(feature = "kafka")]

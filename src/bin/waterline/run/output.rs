@@ -1,6 +1,7 @@
 //! Where the results of `run` go: standard output or `--output`, `--late` and `--plot`.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use waterline::executor::recovery::StagedFile;
@@ -49,7 +50,7 @@ impl Output {
     pub fn open(args: &Args) -> Result<Self> {
         let (mut files, style) = (Files::reading(&args.input.files)?, args.style());
         let (widths, rows) = (Widths::new(style.windows.shape.millis), Written::default());
-        let mut output = Self {
+        Ok(Self {
             style,
             buffer: Vec::new(),
             printed: Printed { header: false, widths, rows },
@@ -63,11 +64,12 @@ impl Output {
             trace: files.open("--trace", &args.trace)?,
             input: Default::default(),
             history: None,
-        };
-        if args.checkpoints.checkpoint_dir.is_some() {
-            output.files().try_for_each(OutputFile::stage)?;
-        }
-        Ok(output)
+        })
+    }
+
+    /// Makes the rows and the dropped rows wait for the checkpoints in `directory`.
+    pub fn stage(&mut self, directory: &Path, has_checkpoint: bool) -> Result<()> {
+        self.files().try_for_each(|file| file.stage(directory, has_checkpoint))
     }
 
     fn files(&mut self) -> impl Iterator<Item = &mut OutputFile> {
@@ -76,10 +78,10 @@ impl Output {
 
     /// The files that grow only at checkpoints.
     pub fn staged(&mut self) -> impl Iterator<Item = &mut StagedFile> {
-        self.files().filter_map(|file| file.staged.as_mut())
+        self.files().filter_map(OutputFile::staged)
     }
 
-    /// Empties the files, and writes the headers. A table's waits, to be fitted to its first rows.
+    /// Starts the files, and writes the headers. A table's waits, to be fitted to its first rows.
     pub fn begin(&mut self) -> Result<()> {
         self.files().try_for_each(OutputFile::begin)?;
         self.input.1.take().map_or(Ok(()), |header| self.dropped(&header))?;

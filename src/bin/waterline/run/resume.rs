@@ -1,10 +1,9 @@
 //! `--checkpoint-dir`: which runs can be resumed, and whether this is the run that was stopped.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::Path;
-use std::time::SystemTime;
 
 use clap::{ArgMatches, CommandFactory};
 use serde::{Deserialize, Serialize};
@@ -15,7 +14,7 @@ use crate::failure::{Failure, Result, note};
 use crate::input::file;
 
 /// Raised whenever what the command keeps in a checkpoint changes.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 
 /// Flags with which a run cannot be resumed, and why.
 const REFUSED: [(&str, &str); 5] = [
@@ -27,60 +26,82 @@ const REFUSED: [(&str, &str); 5] = [
 ];
 
 /// Flags that may differ from run to run. Kafka's settings may be secret.
-const FREE: [&str; 5] = ["threads", "checkpoint-dir", "checkpoint-every", "kafka", "peer-timeout"];
+const FREE: &[&str] =
+    &["threads", "checkpoint-dir", "checkpoint-every", "kafka", "after-loss", "peer-timeout"];
 
 /// What must be the same for a run to go on from a checkpoint. It is the checkpoint's note.
 #[derive(Serialize, Deserialize)]
 struct Identity {
     layout: u32,
-    /// By name, each as it was typed.
+    /// The layout of the run's first checkpoint. A run keeps the defaults that it began with.
+    #[serde(default = "first_layout")]
+    began_in: u32,
+    /// By name, each as it was typed, or as its default would be.
     flags: BTreeMap<String, String>,
     inputs: Vec<Fingerprint>,
 }
 
-#[derive(Serialize, Deserialize)]
+fn first_layout() -> u32 {
+    1
+}
+
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
 struct Fingerprint {
     length: u64,
-    modified: Option<SystemTime>,
     checksum: u32,
 }
 
-/// Locks the directory, whose checkpoint must be of this run. A `topic` is known by its name.
+/// Locks the directory, whose checkpoint must be of this run, and gives `args` the defaults that
+/// the run began with. A `topic` is known by its name.
 pub fn open(
-    args: &Args,
+    args: &mut Args,
     matches: &ArgMatches,
     topic: Option<String>,
 ) -> Result<Option<Checkpoints>> {
-    let Some(directory) = &args.checkpoints.checkpoint_dir else { return Ok(None) };
-    let mut now = Identity { layout: LAYOUT, flags: typed_flags(matches)?, inputs: Vec::new() };
-    let files =
-        if topic.is_some() { &[][..] } else { check_files(args).map(|()| &args.input.files)? };
-    now.flags.extend(topic.map(|name| ("files".into(), name)));
-    let checkpoints = Checkpoints::open(directory).map_err(|error| match error {
+    let Some(directory) = args.checkpoints.checkpoint_dir.clone() else { return Ok(None) };
+    let flags = typed_flags(matches)?;
+    if topic.is_none() {
+        check_files(args)?;
+    }
+    let checkpoints = Checkpoints::open(&directory).map_err(|error| match error {
         CheckpointError::Storage { .. } => Failure::run(error),
         _ => Failure::usage(error),
     })?;
     let other = |what: &str| {
         Failure::usage(format!(
             "the checkpoint in {} {what}; run the same line as before, or start again with an empty \
-             `--checkpoint-dir`",
+             `--checkpoint-dir` and no output",
             directory.display()
         ))
     };
-    let earlier = match checkpoints.newest().map(|it| serde_json::from_str(it.note())) {
-        Some(Ok(earlier @ Identity { layout: LAYOUT, .. })) => Some(earlier),
+    let mut earlier = match checkpoints.newest().map(|it| serde_json::from_str(it.note())) {
+        Some(Ok(earlier @ Identity { layout: 1..=LAYOUT, .. })) => Some(earlier),
         Some(_) => return Err(other("is of another program or version")),
         None => None,
+    };
+
+    let began_in = earlier.as_ref().map_or(LAYOUT, |earlier| earlier.began_in);
+    let mut now = Identity { layout: LAYOUT, began_in, flags, inputs: Vec::new() };
+    let files = match topic {
+        Some(name) => {
+            now.flags.insert("files".into(), name);
+            // No offset in a topic depends on the encoding, and its records cannot be mended.
+            for identity in earlier.iter_mut().chain([&mut now]) {
+                identity.flags.remove("encoding");
+            }
+            &[][..]
+        }
+        None => {
+            args.syntax.began_in_version_1 = began_in == 1;
+            &args.input.files
+        }
     };
     if let Some(difference) = earlier.as_ref().and_then(|then| then.difference(&now)) {
         return Err(other(&difference));
     }
     for (index, path) in files.iter().enumerate() {
-        let then = earlier.as_ref().and_then(|earlier| earlier.inputs.get(index));
-        let input =
-            Fingerprint::of(path, then).map_err(|it| file::unreadable(&file::name(path), it))?;
-        let contents = |it: &Fingerprint| (it.length, it.checksum);
-        if earlier.is_some() && then.map(contents) != Some(contents(&input)) {
+        let input = Fingerprint::of(path).map_err(|it| file::unreadable(&file::name(path), it))?;
+        if earlier.as_ref().is_some_and(|earlier| earlier.inputs.get(index) != Some(&input)) {
             return Err(other(&format!("was made from a different input than {}", path.display())));
         }
         now.inputs.push(input);
@@ -127,19 +148,12 @@ impl Identity {
 }
 
 impl Fingerprint {
-    /// The file is read only if its length or its time is not that of `known`.
-    fn of(path: &Path, known: Option<&Self>) -> io::Result<Self> {
-        let metadata = fs::metadata(path)?;
-        let length = metadata.len();
-        let modified = metadata.modified().ok().filter(|it| *it >= SystemTime::UNIX_EPOCH);
-        if let Some(known) = known.filter(|it| (it.length, it.modified) == (length, modified))
-            && modified.is_some()
-        {
-            return Ok(Self { ..*known });
-        }
+    /// Reads all of the file, since another may have the same length and time.
+    fn of(path: &Path) -> io::Result<Self> {
         let mut summed = flate2::CrcWriter::new(io::sink());
-        io::copy(&mut BufReader::with_capacity(1 << 16, File::open(path)?), &mut summed)?;
-        Ok(Self { length, modified, checksum: summed.crc().sum() })
+        let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+        let length = io::copy(&mut file, &mut summed)?;
+        Ok(Self { length, checksum: summed.crc().sum() })
     }
 }
 
