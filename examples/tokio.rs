@@ -1,92 +1,241 @@
-//! A keyed, windowed executor on tokio, in which no call blocks a thread.
+//! A parallel executor on tokio, with watermarks, idleness and checkpoints.
 //!
-//! One task reads clicks. Each of four workers owns a share of the users: it counts their clicks by
-//! second, and closes a second when its own shard of the timers says so. No state is shared.
+//! ```text
+//! web (2 readers) ─┬─▶ by user and second (4) ──▶ by region and ten seconds (4) ──▶ report
+//! app (2 readers) ─┘                          └─▶ peek, which is added and cancelled
+//! ```
+//!
+//! It crashes after a checkpoint, goes on with three subtasks in each stage, and gives the same
+//! totals as a plain loop.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::mpsc::{self, Receiver};
-use waterline::{Batch, Bundle, Commit, Engine, Error, Graph, Timer, Timestamp};
+use tokio::task::JoinSet;
+use waterline::Timestamp;
+use waterline::operator::{Channel, Checkpoint, Dataflow, Item, Query, SourceReader, Subtask};
 
-const WORKERS: usize = 4;
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
-type User = usize;
-type Second = i64;
-type Counts = BTreeMap<(User, Second), u32>;
+// The executor.
 
-/// Returns the windows that it has closed.
-async fn work(
-    engine: Arc<Engine<User>>,
-    shard: usize,
-    mut clicks: Receiver<(Bundle, User)>,
-) -> Result<Counts, Error> {
-    let (mut committer, mut batch) = (engine.committer(), Batch::new());
-    let (mut open, mut closed) = (Counts::new(), Counts::new());
-    // One wait, kept until it answers. A new one in each turn would always lose to a backlog of clicks.
-    let mut timers = engine.next_timers(shard, 64);
-    loop {
-        tokio::select! {
-            Some((bundle, user)) = clicks.recv() => {
-                let second = bundle.earliest().as_millis() / 1000;
-                *open.entry((user, second)).or_default() += 1;
-                let end = Timer::event(Timestamp::from_millis(second * 1000 + 999));
-                batch.commits.push(Commit::completing(bundle).key(user).set_timer(end.with_namespace(second)));
-            }
-            due = &mut timers => {
-                timers = engine.next_timers(shard, 64);
-                for delivery in due? {
-                    let user = *delivery.key().expect("each timer has a key");
-                    for timer in delivery.timers() {
-                        closed.extend(open.remove_entry(&(user, timer.namespace())));
-                    }
-                    batch.commits.push(Commit::finishing(delivery));
-                }
-                if batch.commits.is_empty() {
-                    return Ok(closed); // the graph is done
-                }
-            }
+/// The reader `tv` runs dry early, and is idle from then on.
+async fn read(
+    mut reader: SourceReader<Rows>,
+    flow: Dataflow,
+    subtasks: usize,
+    stop: u64,
+) -> Result {
+    for offset in reader.offset()..pages(reader.name()) {
+        if offset == stop {
+            std::future::pending::<()>().await;
         }
-        committer.commit_async(&mut batch).await?;
+        let (rows, watermark) = page(reader.name(), offset);
+        for (to, rows) in rows.shuffle(subtasks) {
+            reader.send(to, rows).await?;
+        }
+        reader.advance(watermark, offset + 1)?;
     }
+    if reader.name() == "tv" {
+        reader.idle()?;
+        reach(&flow, 90).await?; // far past its own watermark
+    }
+    Ok(reader.finish()?)
+}
+
+async fn sum(mut task: Subtask<Rows, Rows>, mut windows: Windows, subtasks: usize) -> Result {
+    while let Some(item) = task.next().await? {
+        match item {
+            Item::Data { batch, .. } => windows.add(&batch),
+            Item::Watermark(watermark) => {
+                for (to, rows) in windows.close(watermark).shuffle(subtasks) {
+                    task.send(to, rows).await?;
+                }
+            }
+            Item::Barrier(_) => task.save(windows.save()?)?,
+            Item::Restored { state, .. } => windows.restore(&state)?,
+            Item::Timer { .. } => {}
+        }
+    }
+    Ok(())
+}
+
+/// Keeps its results as state, so that each is there exactly once after a restore.
+async fn report(mut task: Subtask<Rows>) -> Result<Totals> {
+    let mut results = Windows::new(10_000);
+    while let Some(item) = task.next().await? {
+        match item {
+            Item::Data { batch, .. } => results.add(&batch),
+            Item::Barrier(_) => task.save(results.save()?)?,
+            Item::Restored { state, .. } => results.restore(&state)?,
+            Item::Watermark(_) | Item::Timer { .. } => {}
+        }
+    }
+    Ok(results.open)
+}
+
+struct Run {
+    flow: Dataflow,
+    seconds: Channel<Rows>,
+    tasks: JoinSet<Result>,
+    report: Subtask<Rows>,
+}
+
+/// The readers hang at the offset `stop`.
+fn start(checkpoint: Option<Checkpoint>, subtasks: usize, stop: u64) -> Result<Run> {
+    let [web, app, seconds, totals] = [subtasks, subtasks, subtasks, 1].map(Channel::new);
+    let mut query = Query::new("main");
+    let read_web = query.source("web", ["east", "west"], &[web]);
+    let read_app = query.source("app", ["phone", "tv"], &[app]);
+    let by_user = query.operator("by user", &[web, app], &[seconds]);
+    let by_region = query.operator("by region", &[seconds], &[totals]);
+    let report = query.sink("report", &[totals]);
+    let flow = Dataflow::builder().restore(checkpoint).build()?;
+    flow.start([query])?;
+
+    let mut tasks = JoinSet::new();
+    for reader in read_web.take()?.into_iter().chain(read_app.take()?) {
+        tasks.spawn(read(reader, flow.clone(), subtasks, stop));
+    }
+    for task in by_user.take()? {
+        tasks.spawn(sum(task, Windows::new(1000), subtasks));
+    }
+    for task in by_region.take()? {
+        tasks.spawn(sum(task, Windows::new(10_000), 1));
+    }
+    Ok(Run { flow, seconds, tasks, report: report.take()?.remove(0) })
+}
+
+async fn reach(flow: &Dataflow, seconds: i64) -> Result {
+    while flow.watermark("report")? < Timestamp::from_secs(seconds) {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    Ok(())
 }
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut graph = Graph::builder();
-    let clicks = graph.collection("clicks");
-    let read = graph.transform("read", &[], &[clicks]);
-    graph.transform("count", &[clicks], &[]);
-    let by_user = |_, user: Option<&User>| user.copied().unwrap_or(0);
-    let mut engine = Engine::builder(graph.build()?).shard_timers(WORKERS, by_user);
-    let mut position = engine.initial_bundle(read, Timestamp::MIN)?;
-    let engine = Arc::new(engine.start()?);
+async fn main() -> Result {
+    let mut run = start(None, 4, PAGES / 2)?;
+    run.tasks.spawn(async { report(run.report).await.map(drop) });
+    reach(&run.flow, 15).await?;
+    let checkpoint = run.flow.checkpoint().await?;
+    run.tasks.shutdown().await; // the crash
 
-    let spawn = |shard| {
-        let (sender, receiver) = mpsc::channel(64);
-        (sender, tokio::spawn(work(engine.clone(), shard, receiver)))
-    };
-    let (senders, workers): (Vec<_>, Vec<_>) = (0..WORKERS).map(spawn).unzip();
+    let run = start(Some(checkpoint), 3, PAGES)?;
+    let mut peek = Query::new("peek");
+    let _never_run = peek.sink("peek", &[run.seconds]);
+    run.flow.start([peek])?;
+    println!("cancelled: {:?}", run.flow.cancel("peek")?);
 
-    // Ten users take turns to click, every 10 ms for five seconds.
-    let (mut committer, mut batch) = (engine.committer(), Batch::new());
-    for (millis, user) in (0..5000).step_by(10).zip((0..10).cycle()) {
-        let time = Timestamp::from_millis(millis);
-        batch.commits.push(Commit::completing(position).output(clicks, time).remainder(time));
-        committer.commit_async(&mut batch).await?;
-        position = batch.remainders.remove(0);
-        senders[user % WORKERS].send((batch.outputs.remove(0), user)).await?;
-    }
-    batch.commits.push(Commit::completing(position)); // no remainder: the source ends
-    committer.commit_async(&mut batch).await?;
-
-    let mut counts = Counts::new();
-    for worker in workers {
-        counts.extend(worker.await??);
-    }
-    println!("{} windows, from {:?}", counts.len(), counts.first_key_value());
-    assert!(counts.values().eq(&[10; 50]));
+    let totals = report(run.report).await?;
+    run.tasks.join_all().await.into_iter().collect::<Result>()?;
+    println!("{} totals, from {:?}", totals.len(), totals.first_key_value());
+    assert_eq!(totals, in_one_loop());
     Ok(())
+}
+
+// The operators' own logic, which knows nothing of tasks or channels.
+
+/// By the last millisecond of the window, and by key.
+type Totals = BTreeMap<(i64, u64), u64>;
+
+#[derive(Clone, Default)]
+struct Rows {
+    times: Vec<i64>,
+    keys: Vec<u64>,
+    amounts: Vec<u64>,
+}
+
+impl Rows {
+    fn push(&mut self, time: i64, key: u64, amount: u64) {
+        self.times.push(time);
+        self.keys.push(key);
+        self.amounts.push(amount);
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (i64, u64, u64)> {
+        (0..self.keys.len()).map(|row| (self.times[row], self.keys[row], self.amounts[row]))
+    }
+
+    /// The rows for each subtask that has any.
+    fn shuffle(&self, subtasks: usize) -> BTreeMap<usize, Self> {
+        let mut parts = BTreeMap::<_, Self>::new();
+        for (time, key, amount) in self.iter() {
+            parts.entry(key as usize % subtasks).or_default().push(time, key, amount);
+        }
+        parts
+    }
+}
+
+/// Sums by key in tumbling windows.
+struct Windows {
+    millis: i64,
+    open: Totals,
+}
+
+impl Windows {
+    fn new(millis: i64) -> Self {
+        Self { millis, open: Totals::new() }
+    }
+
+    fn add(&mut self, rows: &Rows) {
+        for (time, key, amount) in rows.iter() {
+            let last = time - time.rem_euclid(self.millis) + self.millis - 1;
+            *self.open.entry((last, key)).or_default() += amount;
+        }
+    }
+
+    /// The sums of the windows that `watermark` has passed, keyed by region.
+    fn close(&mut self, watermark: Timestamp) -> Rows {
+        let mut closed = Rows::default();
+        for ((last, key), sum) in self.open.extract_if(..(watermark.as_millis(), 0), |_, _| true) {
+            closed.push(last, key % REGIONS, sum);
+        }
+        closed
+    }
+
+    /// Each window under its own key, so that it follows the key to another subtask.
+    fn save(&self) -> Result<Vec<(u64, Vec<u8>)>> {
+        self.open.iter().map(|window| Ok((window.0.1, bincode::serialize(&window)?))).collect()
+    }
+
+    fn restore(&mut self, state: &[u8]) -> Result {
+        let (window, sum) = bincode::deserialize(state)?;
+        self.open.insert(window, sum);
+        Ok(())
+    }
+}
+
+// The input: each page has 100 ms of purchases, up to 200 ms out of order.
+
+const PAGES: u64 = 1000;
+const REGIONS: u64 = 7;
+
+fn pages(reader: &str) -> u64 {
+    if reader == "tv" { PAGES / 10 } else { PAGES }
+}
+
+/// Also gives the watermark after the page.
+fn page(reader: &str, number: u64) -> (Rows, Timestamp) {
+    let mut random = fastrand::Rng::with_seed(number * 256 + u64::from(reader.as_bytes()[0]));
+    let (start, mut rows) = (number as i64 * 100, Rows::default());
+    for _ in 0..32 {
+        rows.push(start + random.i64(-200..100), random.u64(..100), random.u64(1..50));
+    }
+    (rows, Timestamp::from_millis(start - 100))
+}
+
+fn in_one_loop() -> Totals {
+    let mut totals = Totals::new();
+    for reader in ["east", "west", "phone", "tv"] {
+        for number in 0..pages(reader) {
+            for (time, user, amount) in page(reader, number).0.iter() {
+                let last = time.div_euclid(10_000) * 10_000 + 9999;
+                *totals.entry((last, user % REGIONS)).or_default() += amount;
+            }
+        }
+    }
+    totals
 }
 
 #[test]

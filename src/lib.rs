@@ -50,7 +50,8 @@
 //!
 //! | To | See |
 //! | --- | --- |
-//! | track time in an executor of your own | [`Graph`], [`Engine`], [`Commit`], [`Committer`] |
+//! | give an executor of your own watermarks, timers and checkpoints | [`operator`] |
+//! | drive the engine directly | [`Graph`], [`Engine`], [`Commit`], [`Committer`] |
 //! | read watermarks, or wait for them in a thread or a task | [`Reader`], [`Snapshot`], [`Wait`] |
 //! | add and remove queries while running | [`GraphChange`] |
 //! | find out why one is stuck | [`Engine::explain`] |
@@ -76,12 +77,14 @@
 
 #![forbid(unsafe_code)]
 
+mod alignment;
 mod engine;
 #[cfg(not(waterline_loom))]
 pub mod executor;
 mod graph;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+pub mod operator;
 pub mod source;
 mod sync;
 mod time;
@@ -114,6 +117,8 @@ mod manual {
     mod executor {}
     #[doc = include_str!("../docs/embedding.md")]
     mod embedding {}
+    #[doc = include_str!("../docs/tokens.md")]
+    mod tokens {}
     #[doc = include_str!("../docs/changing-graphs.md")]
     mod changing_graphs {}
     #[doc = include_str!("../docs/sources.md")]

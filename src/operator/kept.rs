@@ -1,0 +1,34 @@
+use std::fmt;
+
+use super::error::TaskName;
+use super::member::Member;
+use crate::Bundle;
+use crate::sync::Arc;
+
+/// A batch that its subtask has [kept](super::Subtask::keep), to [finish](super::Subtask::finish)
+/// later. It can go to any thread meanwhile. Dropping it fails the query, since its work is lost.
+#[must_use = "dropping a kept batch fails its query; give it to `Subtask::finish`"]
+pub struct Kept {
+    /// Gone once it is finished.
+    pub(super) token: Option<Bundle>,
+    pub(super) member: Arc<Member>,
+    pub(super) subtask: usize,
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        if let Some(token) = self.token.take() {
+            let Member { shared, id, name, .. } = &*self.member;
+            shared.change(|registry| {
+                registry.fail(*id, TaskName::of_subtask(name, self.subtask));
+                registry.complete([token]);
+            });
+        }
+    }
+}
+
+impl fmt::Debug for Kept {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kept").field(&TaskName::of_subtask(&self.member.name, self.subtask)).finish()
+    }
+}
