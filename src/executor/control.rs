@@ -7,7 +7,7 @@ use super::checkpointing::Checkpointing;
 use super::schedule::{Scheduler, Signal};
 use super::{AnyKey, FeedError, JobError};
 use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock};
-use crate::{Commit, Delivery, Engine, Shutdown, Timestamp, TransformId};
+use crate::{Commit, Delivery, Engine, Graph, Shutdown, Timestamp, TransformId};
 
 /// One transform's counters, by name.
 pub(super) type Counters = BTreeMap<Cow<'static, str>, u64>;
@@ -37,6 +37,7 @@ pub(super) struct Control {
 
 pub(super) struct Started {
     pub(super) engine: Engine<AnyKey>,
+    pub(super) graph: Graph,
     pub(super) scheduler: Arc<Scheduler>,
     /// By the index of the transform.
     pub(super) steps: Vec<Step>,

@@ -2,7 +2,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::AnyKey;
 use crate::source::SourceError;
-use crate::{Error, Explanation, GraphError, Stopped};
+use crate::{Error, Explanation, GraphError, Stopped, Timestamp};
 
 /// Any error of yours. A job that it stops gives it back in [`JobError::Failed`].
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -171,6 +171,28 @@ pub enum FeedError {
     /// The partition's name is in use, or its generator has finished it.
     #[error(transparent)]
     Partition(#[from] SourceError),
+    /// Several timestamps in a row were after the year 9999. The job fails with this error too.
+    #[error(
+        "its timestamps are after the year 9999, and look like {}; a `Timestamp` counts \
+         milliseconds, so convert them, or use `SourceOptions::allow_any_time` if they are meant",
+        likely_unit(*at)
+    )]
+    #[non_exhaustive]
+    WrongUnit {
+        /// The last of them.
+        at: Timestamp,
+    },
+}
+
+/// Nanoseconds since April 1970 are out of range, and so were taken as the end of time.
+fn likely_unit(at: Timestamp) -> String {
+    if at == Timestamp::MAX {
+        "nanoseconds (see `Timestamp::from_nanos`)".into()
+    } else {
+        let number = at.as_millis();
+        let meant = Timestamp::from_micros(number);
+        format!("microseconds (`Timestamp::from_micros` makes {number} into {meant})")
+    }
 }
 
 /// Runs code that belongs to `transform`, and blames it for a panic.

@@ -58,6 +58,7 @@ mod schedule;
 mod shard;
 mod source;
 mod steps;
+mod warning;
 
 pub use error::{BoxError, FeedError, JobError};
 pub use event::Event;

@@ -149,6 +149,10 @@ impl<E: ?Sized> Generator<E> for Adaptive {
         }
     }
 
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.on_event(&(), at, now, output);
+    }
+
     /// aim = share / (1 + excess / patience); watermark = max(previous, highest − quantile(aim))
     fn on_tick(&mut self, _: Option<Timestamp>, output: &mut Output) {
         let aim = f64::from(self.share.0) / (WHOLE + self.excess as f64 / PATIENCE);

@@ -63,6 +63,10 @@ impl<E: ?Sized> Generator<E> for Lull {
         self.clock = now;
     }
 
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.on_event(&(), at, now, output);
+    }
+
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         if let (Some(silence), Some(then), Some(now)) = (self.silence, self.clock, now) {
             let allowed = self.max_lull.millis();
@@ -162,6 +166,10 @@ impl<E: ?Sized> Generator<E> for Delay {
         }
     }
 
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.on_event(&(), at, now, output);
+    }
+
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         self.follow(now);
         output.emit(self.watermark);
@@ -210,6 +218,10 @@ impl WallClock {
 impl<E: ?Sized> Generator<E> for WallClock {
     fn on_event(&mut self, _: &E, at: Timestamp, now: Option<Timestamp>, _: &mut Output) {
         self.floor.watermark = self.floor.follow(now).max(self.lag.before(at));
+    }
+
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.on_event(&(), at, now, output);
     }
 
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {

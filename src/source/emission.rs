@@ -149,6 +149,12 @@ impl<E: ?Sized, G: Generator<E>, P: EmissionPolicy> Generator<E> for Throttled<G
         self.forward(said, output);
     }
 
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        let mut said = Output::new();
+        self.generator.on_confirmed(at, now, &mut said);
+        self.forward(said, output);
+    }
+
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         let mut said = Output::new();
         self.generator.on_tick(now, &mut said);

@@ -37,6 +37,13 @@ pub trait Generator<E: ?Sized = ()> {
     /// Called for each event, with its timestamp.
     fn on_event(&mut self, event: &E, at: Timestamp, now: Option<Timestamp>, output: &mut Output);
 
+    /// Called in place of [`on_event`](Self::on_event) for a partition's first event, if a
+    /// [`Guard`](super::Guard) held that back and now trusts it. Only its timestamp is left.
+    /// By default it is ignored, and the watermark waits for the events after it.
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        let _ = (at, now, output);
+    }
+
     /// Called at the reader's interval. Unless the generator follows the clock, the call may be
     /// skipped when there has been no event since the last one.
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output);
@@ -57,6 +64,10 @@ pub trait Generator<E: ?Sized = ()> {
 impl<E: ?Sized, G: Generator<E> + ?Sized> Generator<E> for Box<G> {
     fn on_event(&mut self, event: &E, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
         (**self).on_event(event, at, now, output);
+    }
+
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        (**self).on_confirmed(at, now, output);
     }
 
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
@@ -143,6 +154,10 @@ impl BoundedOutOfOrderness {
 impl<E: ?Sized> Generator<E> for BoundedOutOfOrderness {
     fn on_event(&mut self, _: &E, at: Timestamp, _: Option<Timestamp>, _: &mut Output) {
         self.highest = self.highest.max(at);
+    }
+
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.on_event(&(), at, now, output);
     }
 
     fn on_tick(&mut self, _: Option<Timestamp>, output: &mut Output) {

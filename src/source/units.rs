@@ -12,6 +12,7 @@ use crate::Timestamp;
 pub(super) struct Span(i64);
 
 impl Span {
+    pub(super) const ZERO: Self = Self(0);
     const LONGEST: i64 = Timestamp::MAX.as_millis() - Timestamp::MIN.as_millis();
 
     pub(super) fn clamped(millis: i64) -> Self {

@@ -17,6 +17,7 @@ mod shards;
 mod sources;
 mod support;
 mod timers;
+mod timestamps;
 mod triggers;
 mod warnings;
 mod windows;

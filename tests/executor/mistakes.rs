@@ -56,28 +56,6 @@ fn wall_clock_steps() {
 }
 
 #[test]
-fn nanoseconds() {
-    let run = |timestamp: fn(i64) -> Timestamp| {
-        let mut job = Job::new();
-        let generator = BoundedOutOfOrderness::new(span(10));
-        let (mut feed, items) = job.source("sensor", generator, SourceOptions::new());
-        let (rows, mut result) = (totals(&mut job, &items, 10), None);
-        let heard = warnings::about("sensor", || {
-            let running = job.start().unwrap();
-            let nanos = (0..3).map(|second| (1_700_000_000 + second) * 1_000_000_000);
-            feed.push_all(nanos.map(|at| ((1, 0), timestamp(at)))).unwrap();
-            feed.close();
-            result = running.join(Shutdown::Wait).err().map(|error| error.to_string());
-        });
-        assert!(heard.iter().chain(&result).all(|it| it.contains("from_nanos")), "{result:?}");
-        (values(&rows).len(), heard.len(), result.is_some())
-    };
-    assert_eq!(run(Timestamp::from_nanos), (3, 0, false));
-    assert_eq!(run(Timestamp::from_millis), (0, 1, true));
-    assert_eq!(run(|nanos| ms(nanos / 1000)), (3, 1, false));
-}
-
-#[test]
 fn timers_by_time() {
     let fired = |identify: fn(Timer) -> Timer| {
         let script = Script::new(move |call, _, cx| {

@@ -92,26 +92,10 @@ fn stored() -> Value {
     serde_json::from_str(&data("sources/partitions-v1.json")).unwrap()
 }
 
-/// The source that the stored file was saved from.
-fn original() -> Source<Stored> {
-    let mut source = Source::new()
-        .with_idle_timeout(span(1000))
-        .with_max_drift(span(100))
-        .with_guard(Guard::max_jump(span(5000)));
-    let generator = Throttled::new(Adaptive::new(0.05).unwrap(), ByFrame::new(span(10)).unwrap());
-    let [a, b, c] = [0, 1, 2].map(|id| source.add(id, generator.clone(), ms(0)).unwrap());
-    for (partition, at) in [(a, 100), (a, 125), (a, 121), (a, 90_000), (b, 400), (b, 410)] {
-        send(&mut source, partition, at, 200);
-    }
-    source.set_idle(c, true, ms(500)).unwrap();
-    source.tick(ms(800));
-    source
-}
-
 #[test]
 fn version_1_still_loads() {
     let mut source = load::<Stored>(stored(), 70_000).unwrap();
-    assert_eq!(json!(source.save()), json!(original().save()));
+    assert_eq!(json!(source.save()), stored());
     assert_eq!((source.watermark(), source.outliers()), (ms(120), 1));
     assert_eq!(source.next_deadline(), Some(ms(70_701)));
     assert_eq!(source.poll_alignment(), source.get(&1).map(Alignment::Pause));

@@ -58,7 +58,7 @@ impl Handle {
 
     /// The job's graph, in which each source, step and sink has the name that you gave it.
     pub fn graph(&self) -> &Graph {
-        self.engine().graph()
+        &self.control.started().graph
     }
 
     /// As [`Engine::watermarks`].

@@ -146,7 +146,8 @@ impl Job {
                 sections,
             });
         }
-        let mut builder = configure(Engine::builder(graph.build()?)).map_err(JobError::setup)?;
+        let graph = graph.build()?;
+        let mut builder = configure(Engine::builder(graph.clone())).map_err(JobError::setup)?;
         let is_restored = self.recovering.as_ref().is_some_and(|it| it.is_restored);
         let (mut aligned, mut positions, mut tokens) =
             (Partitions::new(), Vec::new(), Batch::new());
@@ -169,7 +170,7 @@ impl Job {
         let count = tasks.last().map_or(0, |last| last.end);
         let scheduler = Scheduler::new(count, self.threads, control.supervisor.clone().into());
         let Started { scheduler, steps, .. } =
-            control.started.get_or_init(|| Started { engine, scheduler, steps });
+            control.started.get_or_init(|| Started { engine, graph, scheduler, steps });
         let wakers: Vec<_> = (0..count).map(|task| scheduler.waker(task)).collect();
 
         let restores = |node: &Node| is_restored && matches!(node.kind, Kind::Keyed);

@@ -42,7 +42,7 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
             Some(at) => {
                 let needs_clock = state.partitions.needs_clock();
                 let now = if needs_clock { intake.now(state) } else { Timestamp::MIN };
-                intake.take(state, self.partition, (value, at), now)?;
+                intake.take(state, self.partition, &mut self.units, (value, at), now)?;
             }
             None => {
                 let watermark = state.partitions.watermark();

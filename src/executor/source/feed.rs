@@ -2,6 +2,7 @@ use std::fmt;
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::intake::Intake;
+use super::units::UnitCheck;
 use super::{NoPosition, Source};
 use crate::Timestamp;
 use crate::executor::{BoxError, FeedError};
@@ -48,6 +49,7 @@ pub struct Feed<T, G: Generator<T>, P = NoPosition> {
     pub(super) partition: Partition,
     /// Where its position is among the source's, if that is saved.
     pub(super) place: usize,
+    pub(super) units: UnitCheck,
 }
 
 impl<T, G: Generator<T>> Feed<T, G> {
@@ -56,12 +58,13 @@ impl<T, G: Generator<T>> Feed<T, G> {
     ///
     /// # Errors
     ///
-    /// If the job has not started or has stopped, or the generator has finished the partition.
+    /// If the job has not started or has stopped, the generator has finished the partition, or the
+    /// timestamps are in the [wrong unit](FeedError::WrongUnit).
     #[inline]
     pub fn push(&mut self, value: T, at: Timestamp) -> Result<Arrival, FeedError> {
         let intake = &*self.source.intake;
         let (mut state, now) = intake.admit()?;
-        let arrival = intake.take(&mut state, self.partition, (value, at), now)?;
+        let arrival = intake.take(&mut state, self.partition, &mut self.units, (value, at), now)?;
         intake.taken(&mut state).map(|()| arrival)
     }
 
@@ -79,7 +82,7 @@ impl<T, G: Generator<T>> Feed<T, G> {
         let (intake, mut events) = (&*self.source.intake, events.into_iter().fuse());
         loop {
             let (mut state, now) = intake.admit()?;
-            let ended = intake.fill(&mut state, self.partition, &mut events, now);
+            let ended = intake.fill(&mut state, self.partition, &mut self.units, &mut events, now);
             intake.taken(&mut state)?;
             if ended? {
                 return Ok(());

@@ -9,13 +9,14 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::TryLockError;
 use std::time::Duration;
 
-use super::Interval;
 use super::positions::Positions;
 use super::units::UnitCheck;
+use super::{Interval, SourceOptions};
 use crate::executor::checkpointing::Section;
 use crate::executor::control::{Control, Step};
 use crate::executor::flow::{AnyOutlet, Outbox, Outlet, Position, Receipt, Stamp};
 use crate::executor::job::{Connection, Driven, Membership, Polled};
+use crate::executor::warning::RateLimit;
 use crate::executor::{BoxError, Event, FeedError, JobError};
 use crate::source::{Arrival, Generator, Partition, Partitions};
 use crate::sync::{Arc, Instant, Mutex, MutexGuard, lock};
@@ -30,6 +31,8 @@ pub(super) struct Intake<T, G, P> {
     pub(super) name: Arc<str>,
     pub(super) control: Arc<Control>,
     interval: Interval,
+    /// Any later timestamp is taken for a mistake.
+    latest: Timestamp,
     /// Whether explanations name the slowest partition.
     names_partitions: bool,
     relayed: bool,
@@ -47,7 +50,7 @@ pub(super) struct State<T, G, P> {
     pub(super) unticked: u64,
     ticked_at: Timestamp,
     pub(super) tally: Tally,
-    units: UnitCheck,
+    outlier_warnings: RateLimit,
     /// Since when there has been something to tell the engine.
     unsent_since: Option<Instant>,
     link: Option<Link<T>>,
@@ -102,10 +105,21 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     pub(super) fn new(
         name: Arc<str>,
         control: Arc<Control>,
-        mut partitions: Partitions<Arc<str>, G, T>,
-        interval: Interval,
-        (names_partitions, relayed): (bool, bool),
+        options: SourceOptions,
+        names_partitions: bool,
     ) -> Self {
+        let latest = options.latest_time();
+        let SourceOptions { interval, idle_timeout, max_drift, guard, relayed, .. } = options;
+        let mut partitions = Partitions::new();
+        if let Some(timeout) = idle_timeout {
+            partitions = partitions.with_idle_timeout(timeout);
+        }
+        if let Some(drift) = max_drift {
+            partitions = partitions.with_max_drift(drift);
+        }
+        if let Some(guard) = guard {
+            partitions = partitions.with_guard(guard);
+        }
         // Nothing can be read before the job starts, so silence is not timed.
         partitions.set_all_paused(true, Timestamp::MIN);
         let state = State {
@@ -116,14 +130,22 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
             unticked: 0,
             ticked_at: Timestamp::MIN,
             tally: Tally::default(),
-            units: UnitCheck::default(),
+            outlier_warnings: RateLimit::default(),
             unsent_since: None,
             link: None,
             positions: None,
             save: None,
             last_watermark: None,
         };
-        Self { name, control, interval, names_partitions, relayed, state: Mutex::new(state) }
+        Self {
+            name,
+            control,
+            interval,
+            latest,
+            names_partitions,
+            relayed,
+            state: Mutex::new(state),
+        }
     }
 
     pub(super) fn lock(&self) -> Locked<'_, T, G, P> {
@@ -211,9 +233,14 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         &self,
         state: &mut State<T, G, P>,
         partition: Partition,
+        units: &mut UnitCheck,
         (value, at): (T, Timestamp),
         now: Timestamp,
     ) -> Result<Arrival, FeedError> {
+        if at > self.latest {
+            return self.take_implausible(state, partition, units, (value, at));
+        }
+        units.see_plausible();
         let arrival = match self.interval {
             Interval::Events(events) if state.unticked + 1 >= events => {
                 state.unticked = 0;
@@ -232,24 +259,52 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         Ok(arrival)
     }
 
+    #[cold]
+    fn take_implausible(
+        &self,
+        state: &mut State<T, G, P>,
+        partition: Partition,
+        units: &mut UnitCheck,
+        (value, at): (T, Timestamp),
+    ) -> Result<Arrival, FeedError> {
+        let arrival = state.partitions.outlier(partition, at)?;
+        if units.see_implausible() {
+            let error = FeedError::WrongUnit { at };
+            self.control.fail_input(JobError::failed(&self.name, error.clone()));
+            return Err(error);
+        }
+        state.events.push(Event::new(value, at, arrival.watermark()));
+        self.report_outlier(state, partition, at);
+        Ok(arrival)
+    }
+
     /// Takes `events` until the bundle is full, and says whether they ended first.
     pub(super) fn fill(
         &self,
         state: &mut State<T, G, P>,
         partition: Partition,
+        units: &mut UnitCheck,
         events: &mut impl Iterator<Item = (T, Timestamp)>,
         now: Timestamp,
     ) -> Result<bool, FeedError> {
+        // An event is declined only while there is space for it, so none is left here at the end.
+        let mut declined = None;
         while Self::space(state) > 0 {
             // With a second call of `next`, the compiler stops inlining the one in the loop below.
-            let Some(event) = events.find(|_| true) else { return Ok(true) };
-            self.take(state, partition, event, now)?;
-            if matches!(self.interval, Interval::Events(..=1)) && !state.partitions.needs_clock() {
+            let Some(event) = declined.take().or_else(|| events.find(|_| true)) else {
+                return Ok(true);
+            };
+            let is_usual = self.take(state, partition, units, event, now)?.outlier().is_none();
+            if is_usual
+                && matches!(self.interval, Interval::Events(..=1))
+                && !state.partitions.needs_clock()
+            {
                 let (rest, mut late) = (events.take(Self::space(state)), 0);
-                state.partitions.events_and_ticks(partition, rest, |value, at, watermark| {
+                let take = |value, at, watermark| {
                     late += u64::from(at < watermark);
                     state.events.push(Event::new(value, at, watermark));
-                });
+                };
+                declined = state.partitions.events_and_ticks(partition, rest, self.latest, take);
                 state.tally.late += late;
             }
         }
@@ -259,11 +314,15 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     #[cold]
     fn report_outlier(&self, state: &mut State<T, G, P>, partition: Partition, at: Timestamp) {
         state.tally.outliers += 1;
-        tracing::warn!(
-            transform = &*self.name,
-            partition = state.partitions.id(partition).map(|name| &**name),
-            "an event at {at} is too far ahead to move the watermark"
-        );
+        if state.outlier_warnings.allows() {
+            tracing::warn!(
+                transform = &*self.name,
+                partition = state.partitions.id(partition).map(|name| &**name),
+                outliers = state.tally.outliers,
+                "`{}` has an event at {at}, which is too far ahead to move the watermark",
+                self.name
+            );
+        }
     }
 
     /// How many more events the present bundle has room for.
@@ -375,9 +434,6 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         self.tick(state, false);
         let State { partitions, events, link: Some(link), .. } = state else { return Ok(()) };
         state.unsent_since = None;
-        if !self.relayed {
-            state.units.check(&self.name, events, state.handles == 0)?;
-        }
         if link.position.is_some() && state.handles == 0 {
             let step = &self.control.started().steps[link.id.index()];
             step.last_watermark.get_or_init(|| partitions.watermark());

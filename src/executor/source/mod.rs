@@ -16,11 +16,13 @@ use std::time::Duration;
 pub use feed::Feed;
 pub use positions::NoPosition;
 pub use relay::Relay;
+pub(crate) use units::{LATEST_PLAUSIBLE, UnitCheck};
 
 use self::intake::{Intake, State};
 use super::job::Kind;
 use super::{BoxError, FeedError, Job, JobError, Stream};
-use crate::source::{Generator, Guard, Partition, Partitions};
+use crate::Timestamp;
+use crate::source::{Generator, Guard, Partition};
 use crate::sync::Arc;
 
 /// When a source's generators get their periodic call.
@@ -49,6 +51,8 @@ pub struct SourceOptions {
     idle_timeout: Option<Duration>,
     max_drift: Option<Duration>,
     guard: Option<Guard>,
+    /// Any later timestamp is taken for a mistake.
+    latest: Timestamp,
     /// The events carry watermarks from elsewhere.
     relayed: bool,
 }
@@ -59,14 +63,15 @@ impl Default for SourceOptions {
             interval: Interval::Events(1),
             idle_timeout: None,
             max_drift: None,
-            guard: None,
+            guard: Some(Guard::default()),
+            latest: LATEST_PLAUSIBLE,
             relayed: false,
         }
     }
 }
 
 impl SourceOptions {
-    /// A periodic call after every event, and no idleness, alignment or guard.
+    /// A periodic call after every event, the [default guard](Guard), and no idleness or alignment.
     pub fn new() -> Self {
         Self::default()
     }
@@ -95,11 +100,29 @@ impl SourceOptions {
         Self { max_drift: Some(drift), ..self }
     }
 
-    /// Keeps far-future timestamps from moving the watermark. Such events flow on like any other.
-    /// Each is counted in [`outliers`](crate::TransformStats::outliers), logged through `tracing`,
-    /// and named in what [`Feed::push`] returns.
+    /// Sets what keeps far-future timestamps from moving the watermark, in place of a
+    /// [`max_jump`](Guard::max_jump) of 30 days. Such events flow on like any other. They are counted
+    /// in [`outliers`](crate::TransformStats::outliers), named in what [`Feed::push`] returns, and
+    /// logged at most once a minute.
     pub fn guard(self, guard: Guard) -> Self {
         Self { guard: Some(guard), ..self }
+    }
+
+    /// Lets any jump move the watermark at once, as in Flink.
+    pub fn unguarded(self) -> Self {
+        Self { guard: None, ..self }
+    }
+
+    /// Says that timestamps after the year 9999 are meant. Otherwise each is an outlier, whatever
+    /// the guard, and the job fails with [`FeedError::WrongUnit`] if a partition starts with 2 of
+    /// them or later has 16 in a row.
+    pub fn allow_any_time(self) -> Self {
+        Self { latest: Timestamp::MAX, ..self }
+    }
+
+    /// The latest timestamp that is not taken for a mistake.
+    pub(crate) fn latest_time(&self) -> Timestamp {
+        self.latest
     }
 }
 
@@ -146,14 +169,8 @@ impl Job {
         T: Send + Sync + 'static,
         G: Generator<T> + Send + 'static,
     {
-        let SourceOptions { interval, idle_timeout, max_drift, guard, relayed } = options;
-        let partitions = Partitions::new();
-        let partitions = idle_timeout.into_iter().fold(partitions, Partitions::with_idle_timeout);
-        let partitions = max_drift.into_iter().fold(partitions, Partitions::with_max_drift);
-        let partitions = guard.into_iter().fold(partitions, Partitions::with_guard);
-
-        let (control, flags) = (self.control.clone(), (names_partitions, relayed));
-        let intake = Arc::new(Intake::new(name.into(), control, partitions, interval, flags));
+        let intake =
+            Arc::new(Intake::new(name.into(), self.control.clone(), options, names_partitions));
         let node = self.node(name, Kind::Source(intake.clone()));
         let stream = self.stream(node, 0);
         (Source { intake, open: true }, stream)
@@ -221,7 +238,9 @@ impl<T, G: Generator<T>, P> Source<T, G, P> {
     }
 
     fn feed(&self, partition: Partition, place: usize) -> Feed<T, G, P> {
-        Feed { source: Self { intake: self.intake.clone(), open: true }, partition, place }
+        let watermark = self.intake.lock().partitions.watermark_of(partition);
+        let units = UnitCheck::new(watermark > Some(Timestamp::MIN));
+        Feed { source: Self { intake: self.intake.clone(), open: true }, partition, place, units }
     }
 
     /// Says that no more partitions will be added.

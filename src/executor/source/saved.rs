@@ -135,6 +135,10 @@ where
     // Events may have gathered while the job was down, so silence is timed afresh.
     let timed = partitions.iter().filter(|_| times_out).map(|(partition, _)| partition);
     Vec::from_iter(timed).into_iter().try_for_each(|it| partitions.set_idle(it, false, now))?;
+    // A restored partition is owed a periodic call, and this one has had it.
+    if unticked == 0 {
+        partitions.tick(now);
+    }
     (state.partitions, state.positions) = (partitions, Some(Positions::restore(list)));
     (state.tally, state.unticked) = (Tally { late, outliers }, unticked);
     state.last_watermark = last_watermark;
@@ -182,7 +186,7 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
     pub fn push_at(&mut self, value: T, at: Timestamp, position: P) -> Result<Arrival, FeedError> {
         let intake = &*self.source.intake;
         let (mut state, now) = intake.admit()?;
-        let arrival = intake.take(&mut state, self.partition, (value, at), now)?;
+        let arrival = intake.take(&mut state, self.partition, &mut self.units, (value, at), now)?;
         intake.taken(&mut state)?;
         intake.move_to(&mut state, self.place, position).map(|()| arrival)
     }
@@ -203,7 +207,7 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
         let intake = &*self.source.intake;
         let (mut state, now) = intake.admit()?;
         while events.len() > 0 {
-            let filled = intake.fill(&mut state, self.partition, &mut events, now);
+            let filled = intake.fill(&mut state, self.partition, &mut self.units, &mut events, now);
             intake.taken(&mut state)?;
             filled?;
         }

@@ -19,13 +19,15 @@ pub(super) struct Rankings {
     running: Ranking,
     /// Partitions that alignment has paused, slowest first.
     ahead: Ranking,
+    /// Partitions whose guard has seen an event, by slot.
+    pub(super) witnesses: Ranking,
 }
 
 impl Rankings {
     /// Takes `slot` out of every ranking, and leaves room for only `slots` slots.
     pub(super) fn forget(&mut self, slot: usize, slots: usize) {
-        let Self { counted, idle, silent, running, ahead } = self;
-        for ranking in [counted, idle, silent, running, ahead] {
+        let Self { counted, idle, silent, running, ahead, witnesses } = self;
+        for ranking in [counted, idle, silent, running, ahead, witnesses] {
             ranking.set(slot, None);
             ranking.truncate(slots);
         }

@@ -8,7 +8,7 @@ use crate::Timestamp;
 use crate::source::{Generator, Output, SourceError};
 
 impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, E> {
-    /// The same as [`event`](Self::event) and then [`tick`](Self::tick). Where no clock, guard or
+    /// The same as [`event`](Self::event) and then [`tick`](Self::tick). Where no clock, jump or
     /// other partition has a part in that, it comes down to the generator's two calls.
     #[inline(always)]
     pub(crate) fn event_and_tick(
@@ -20,7 +20,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     ) -> Result<Arrival, SourceError> {
         let plain = self.is_plain();
         let member = Self::member_mut(&mut self.slots, partition)?;
-        if !plain || member.idle || now > self.now.steady {
+        if !plain || member.idle || now > self.now.steady || !member.passes_guard(at) {
             return self.event_then_tick(partition, event, at, now);
         }
         let arrival =
@@ -33,19 +33,25 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
 
     /// As [`event_and_tick`](Self::event_and_tick) for each of `events`, which `take` gets with the
     /// watermark from before it. The partition is ranked only once, so this stops after a call that
-    /// does more than raise its watermark, and takes nothing if a clock or a guard has a part.
+    /// does more than raise its watermark, and takes nothing if a clock has a part.
+    ///
+    /// It also stops at an event that is a jump, or is after `latest`, and gives that back.
     #[inline(always)]
     pub(crate) fn events_and_ticks(
         &mut self,
         partition: Partition,
         events: impl Iterator<Item = (E, Timestamp)>,
+        latest: Timestamp,
         mut take: impl FnMut(E, Timestamp, Timestamp),
-    ) where
+    ) -> Option<(E, Timestamp)>
+    where
         E: Sized,
     {
         let plain = self.is_plain();
         let member = Self::member_mut(&mut self.slots, partition);
-        let Some(member) = member.ok().filter(|member| plain && !member.idle) else { return };
+        let member = member.ok().filter(|member| plain && !member.idle)?;
+        let mut guard = member.settled_guard()?;
+        let mut declined = None;
         let (counted, mut own) = (&mut self.rankings.counted, member.watermark);
         counted.set(partition.slot, None);
         let others =
@@ -56,6 +62,10 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         let is_usual =
             |output: Output| output.idle.is_none() && output.watermark != Some(Timestamp::MAX);
         for (event, at) in events {
+            if at > latest || !guard.passes(at) {
+                declined = Some((event, at));
+                break;
+            }
             let (mut first, mut second) = (Output::new(), Output::new());
             member.generator.on_event(&event, at, None, &mut first);
             take(event, at, own.min(others).max(floor));
@@ -71,14 +81,16 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             }
             own = own.max(second.watermark.unwrap_or(own));
         }
+        member.update_guard(guard);
         self.heed(partition, Output { watermark: Some(own), idle: None });
         unusual[0].into_iter().for_each(|output| self.heed_and_tick(partition, output));
         unusual[1].into_iter().for_each(|output| self.heed(partition, output));
+        declined
     }
 
     /// A partition that follows the clock is always listed.
     fn is_plain(&self) -> bool {
-        self.listed.is_empty() && self.idle_timeout.is_none() && self.guard.is_none()
+        self.listed.is_empty() && self.idle_timeout.is_none()
     }
 
     fn heed_and_tick(&mut self, partition: Partition, output: Output) {
@@ -153,9 +165,12 @@ mod tests {
                             source.event_and_tick(one, &(), at, now).map(|it| it.watermark),
                         );
                         if stretched {
-                            source.events_and_ticks(one, events.by_ref(), |(), _, it| {
-                                carried.push(it)
-                            });
+                            source.events_and_ticks(
+                                one,
+                                events.by_ref(),
+                                Timestamp::MAX,
+                                |(), _, it| carried.push(it),
+                            );
                         }
                     }
                     states.push((

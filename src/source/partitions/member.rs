@@ -2,6 +2,7 @@
 
 use crate::Timestamp;
 use crate::source::Guard;
+use crate::source::guard::Settled;
 
 /// A cheap handle to one partition, valid only with the [`Partitions`](super::Partitions) that gave
 /// it out. Any other refuses it, a restored one included, as does that one once the partition is
@@ -95,6 +96,28 @@ pub(super) struct Member<P, G> {
 }
 
 impl<P, G> Member<P, G> {
+    /// Its guard, if that can judge the usual event with one comparison.
+    #[inline(always)]
+    pub(super) fn settled_guard(&self) -> Option<Settled> {
+        self.guard.as_ref().map_or(Some(Settled::OPEN), Guard::settled)
+    }
+
+    #[inline(always)]
+    pub(super) fn update_guard(&mut self, settled: Settled) {
+        if let Some(guard) = &mut self.guard {
+            guard.update(settled);
+        }
+    }
+
+    /// Whether the guard trusts `at` with no closer look. If not, nothing has changed.
+    #[inline(always)]
+    pub(super) fn passes_guard(&mut self, at: Timestamp) -> bool {
+        let Some(mut settled) = self.settled_guard() else { return false };
+        let passes = settled.passes(at);
+        self.update_guard(settled);
+        passes
+    }
+
     pub(super) fn restart_silence(&mut self, reading: i64) {
         self.silent_since = self.blocked_since.unwrap_or(reading);
     }

@@ -11,6 +11,7 @@ mod inspect;
 mod member;
 #[cfg(feature = "serde")]
 mod saved;
+mod screen;
 mod slots;
 
 use std::collections::{BTreeSet, HashMap};
@@ -24,7 +25,7 @@ pub use self::member::{Alignment, Arrival, Partition, PartitionState};
 use self::member::{Member, Now};
 #[cfg(feature = "serde")]
 pub use self::saved::SavedPartitions;
-use super::guard::Screening;
+use super::ranking::Ranking;
 use super::units::Span;
 use super::{Generator, Guard, Output, SourceError};
 use crate::sync::unique_serial;
@@ -158,6 +159,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     pub fn with_guard(mut self, guard: Guard) -> Self {
         self.slots.iter_mut().flatten().for_each(|member| member.guard = Some(guard.clone()));
         self.guard = Some(guard);
+        self.rankings.witnesses = Ranking::default();
         self
     }
 
@@ -235,16 +237,13 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         now: Timestamp,
     ) -> Result<Arrival, SourceError> {
         self.see_clock(now);
+        let screening = self.screen(partition, at)?;
         let member = Self::member_mut(&mut self.slots, partition)?;
         member.restart_silence(self.reading);
         if member.listed.is_none() {
             member.listed = Some(self.listed.len());
             self.listed.push(partition.slot);
         }
-        let screening = match &mut member.guard {
-            Some(guard) => guard.check(at, self.now.wall()),
-            None => Screening::pass(at),
-        };
         let mut output = Output { watermark: None, idle: member.idle.then_some(false) };
         if let Some(trusted) = screening.trusted {
             let clock = member.clock(self.now, self.all_paused);

@@ -150,6 +150,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             member.silent_since = -saved.silence.millis();
             member.guard = saved.guard;
             member.interrupted = true;
+            restored.list_witness(partition.slot);
         }
         (restored.idle_timeout, restored.max_drift) = (idle_timeout, max_drift);
         restored.rank_all();

@@ -61,8 +61,8 @@ pub struct Reading {
 
 impl Reading {
     pub fn source_options(&self) -> SourceOptions {
-        let options =
-            self.partitions.guard().into_iter().fold(SourceOptions::new(), SourceOptions::guard);
+        let options = SourceOptions::new().unguarded().allow_any_time();
+        let options = self.partitions.guard().into_iter().fold(options, SourceOptions::guard);
         self.idle_timeout.into_iter().fold(options, SourceOptions::idle_timeout)
     }
 }
@@ -80,6 +80,10 @@ impl<E> Generator<E> for Bound {
             Self::Fixed(generator) => generator.on_event(event, at, now, output),
             Self::Adaptive(generator) => generator.on_event(event, at, now, output),
         }
+    }
+
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.on_event(&(), at, now, output);
     }
 
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
