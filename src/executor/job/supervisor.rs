@@ -66,7 +66,7 @@ fn any_shard(step: &Step, test: impl Fn(&Status) -> bool) -> bool {
 impl Supervisor<'_> {
     /// Does what is due, and says how long to sleep at most.
     fn round(&mut self) -> Result<Option<Duration>, JobError> {
-        let (control, Started { engine, scheduler, steps }) = (self.control, self.job);
+        let (control, Started { engine, scheduler, steps, .. }) = (self.control, self.job);
         let (draining, checkpointing) = (control.is_refusing(), &control.checkpointing);
         // Each source sends the barrier as it is polled, so an idle job has passed it.
         checkpointing.barriers.begin(checkpointing.wanted.load(Ordering::Acquire));
@@ -128,7 +128,7 @@ impl Supervisor<'_> {
 
     /// Wakes the shards whose earliest timers the engine finds due, and says whether there were any.
     fn deliver_timers(&mut self, anyway: bool) -> Result<bool, JobError> {
-        let Started { engine, scheduler, steps } = self.job;
+        let Started { engine, scheduler, steps, .. } = self.job;
         let wait = self.timers.get_or_insert_with(|| engine.when_timers_due());
         if engine.is_done() || !(anyway || is_ready(wait, &self.waker)) {
             return Ok(false);
@@ -155,7 +155,7 @@ impl Supervisor<'_> {
 
     /// Applies a shutdown to the steps that nothing more can reach, and says whether any is new.
     fn end_steps(&self, how: Shutdown) -> Result<bool, JobError> {
-        let (Started { engine, scheduler, steps }, mut any) = (self.job, false);
+        let (Started { engine, scheduler, steps, .. }, mut any) = (self.job, false);
         let snapshot = engine.snapshot();
         let is_done = |id| snapshot.watermarks(id).is_ok_and(|marks| marks.is_done());
         for step in steps.iter().filter(|step| any_shard(step, |status| status.shutdown != how)) {
