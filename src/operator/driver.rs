@@ -22,8 +22,10 @@ const PACE: Duration = Duration::from_millis(1);
 /// The thread looks at the clock this often while there is an alarm, since the clock may be set.
 const LONGEST_NAP: Duration = Duration::from_secs(1);
 
-/// How much time must pass to pay for a step by a task, and for each subtask that it wakes.
+/// How much time must pass to pay for a step by a task, for each operator that it looks at, and for
+/// each subtask that it wakes.
 const PRICE_OF_STEP: Duration = Duration::from_micros(50);
+const PRICE_OF_LOOKING: Duration = Duration::from_nanos(200);
 const PRICE_OF_WAKING: Duration = Duration::from_micros(10);
 /// How far those steps may run into debt, which is enough for one watermark to reach the sinks.
 const CREDIT: Duration = Duration::from_millis(2);
@@ -108,7 +110,9 @@ impl Driver {
             return;
         }
         let later = self.step(&mut stepper);
-        let price = PRICE_OF_STEP + PRICE_OF_WAKING * later.wakers.len() as u32;
+        let price = PRICE_OF_STEP
+            + PRICE_OF_LOOKING * stepper.watched.len() as u32
+            + PRICE_OF_WAKING * later.wakers.len() as u32;
         stepper.paid_by = stepper.paid_by.max(now) + price;
         drop(stepper);
         later.run();
