@@ -20,21 +20,14 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + 
 // The executor.
 
 /// The reader `tv` runs dry early, and is idle from then on.
-async fn read(
-    mut reader: SourceReader<Rows>,
-    flow: Dataflow,
-    subtasks: usize,
-    stop: u64,
-) -> Result {
+async fn read(mut reader: SourceReader<Rows>, flow: Dataflow, stop: u64) -> Result {
+    let subtasks = reader.outputs()[0].subtasks();
     for offset in reader.offset()..pages(reader.name()) {
         if offset == stop {
             std::future::pending::<()>().await;
         }
         let (rows, watermark) = page(reader.name(), offset);
-        for (to, rows) in rows.shuffle(subtasks) {
-            reader.send(to, rows).await?;
-        }
-        reader.advance(watermark, offset + 1)?;
+        reader.send(rows.shuffle(subtasks), watermark, offset + 1).await?;
     }
     if reader.name() == "tv" {
         reader.idle()?;
@@ -43,7 +36,8 @@ async fn read(
     Ok(reader.finish()?)
 }
 
-async fn sum(mut task: Subtask<Rows, Rows>, mut windows: Windows, subtasks: usize) -> Result {
+async fn sum(mut task: Subtask<Rows, Rows>, mut windows: Windows) -> Result {
+    let subtasks = task.outputs()[0].subtasks();
     while let Some(item) = task.next().await? {
         match item {
             Item::Data { batch, .. } => windows.add(&batch),
@@ -95,13 +89,13 @@ fn start(checkpoint: Option<Checkpoint>, subtasks: usize, stop: u64) -> Result<R
 
     let mut tasks = JoinSet::new();
     for reader in read_web.take()?.into_iter().chain(read_app.take()?) {
-        tasks.spawn(read(reader, flow.clone(), subtasks, stop));
+        tasks.spawn(read(reader, flow.clone(), stop));
     }
     for task in by_user.take()? {
-        tasks.spawn(sum(task, Windows::new(1000), subtasks));
+        tasks.spawn(sum(task, Windows::new(1000)));
     }
     for task in by_region.take()? {
-        tasks.spawn(sum(task, Windows::new(10_000), 1));
+        tasks.spawn(sum(task, Windows::new(10_000)));
     }
     Ok(Run { flow, seconds, tasks, report: report.take()?.remove(0) })
 }

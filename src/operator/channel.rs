@@ -24,7 +24,11 @@ impl<T> Channel<T> {
     /// A channel into operators of so many `subtasks`. A query that uses it starts only if that is
     /// from 1 to 65,536.
     pub fn new(subtasks: usize) -> Self {
-        Self { id: ChannelId { serial: unique_serial(), subtasks }, batches: PhantomData }
+        Self::with_id(ChannelId { serial: unique_serial(), subtasks })
+    }
+
+    pub(super) fn with_id(id: ChannelId) -> Self {
+        Self { id, batches: PhantomData }
     }
 
     /// How many subtasks each operator that reads it has.
@@ -51,19 +55,30 @@ impl<T> fmt::Debug for Channel<T> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct To {
     pub(super) output: usize,
-    /// `None` for all of them.
-    pub(super) subtask: Option<usize>,
+    pub(super) target: Target,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    Subtask(usize),
+    Key(u64),
+    All,
 }
 
 impl To {
     /// One subtask, counted from 0.
     pub fn subtask(subtask: usize) -> Self {
-        Self { output: 0, subtask: Some(subtask) }
+        Self { output: 0, target: Target::Subtask(subtask) }
+    }
+
+    /// The subtask that `key` belongs to.
+    pub fn key(key: u64) -> Self {
+        Self { output: 0, target: Target::Key(key) }
     }
 
     /// Every subtask.
     pub fn all() -> Self {
-        Self { output: 0, subtask: None }
+        Self { output: 0, target: Target::All }
     }
 
     /// The same on another of the sender's outputs, counted from 0 as they were declared.

@@ -30,6 +30,11 @@ impl Checkpoint {
         self.id
     }
 
+    /// The names of the sources and operators that it has.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.sources.keys().chain(self.operators.keys()).map(String::as_str)
+    }
+
     /// Forgets the operator or source called `name`, and says whether there was one. It can then be
     /// left out of a restore, or start afresh.
     pub fn discard(&mut self, name: &str) -> bool {
@@ -72,10 +77,8 @@ pub(super) struct SavedSource {
 pub(super) struct SavedReader {
     pub(super) offset: u64,
     pub(super) watermark: Timestamp,
-}
-
-impl SavedReader {
-    pub(super) const NEW: Self = Self { offset: 0, watermark: Timestamp::MIN };
+    /// Whether the query names it. If not, another reader added it.
+    pub(super) is_declared: bool,
 }
 
 /// The state of one subtask, or of all an operator's.

@@ -41,7 +41,7 @@ impl DataflowBuilder {
     }
 
     /// Sets how many batches may wait for a subtask before its senders do. The default is 32. Each
-    /// sender can add one more, or two during a checkpoint.
+    /// sender can go over that by what one call sends.
     pub fn capacity(mut self, batches: usize) -> Self {
         self.capacity = batches;
         self
@@ -106,11 +106,12 @@ impl Dataflow {
     /// Sends a barrier from every source to every sink, and gives what they saved. If another
     /// checkpoint is being taken, this one begins after it.
     ///
-    /// A query that starts meanwhile is not in it, and neither is one that is cancelled.
+    /// A query that starts meanwhile is not in it.
     ///
     /// # Errors
     ///
-    /// If a query has failed and has not been cancelled, since its state would be missing.
+    /// If state would be missing: a query has failed and is still there, one is cancelled meanwhile,
+    /// a subtask's `save` was refused, or there is no query.
     ///
     /// # Cancel safety
     ///

@@ -8,12 +8,9 @@ use crate::Timer;
 #[expect(missing_docs, reason = "each field is shown in its variant's message")]
 pub enum Error {
     /// A task of this query, or of one that it reads, was dropped with work unfinished.
-    #[error(
-        "{task} was dropped before its end, or lost a kept batch, so query `{query}` has failed; \
-         cancel the query, or restore a checkpoint"
-    )]
+    #[error("{task} {problem}, so query `{query}` has failed; cancel it, or restore a checkpoint")]
     #[non_exhaustive]
-    Failed { query: String, task: TaskName },
+    Failed { query: String, task: TaskName, problem: &'static str },
     /// This query, or one that it reads, was cancelled.
     #[error("query `{query}` was cancelled")]
     #[non_exhaustive]
@@ -42,6 +39,16 @@ pub enum Error {
     )]
     #[non_exhaustive]
     Unclaimed { operator: String },
+    /// The checkpoint to restore has a reader that its source no longer names.
+    #[error(
+        "the checkpoint has {reader}, and the query does not; name it as before and let it finish, \
+         or give up the source's offsets with `Checkpoint::discard`"
+    )]
+    #[non_exhaustive]
+    UnclaimedReader { reader: TaskName },
+    /// A checkpoint was asked for, and would have been empty.
+    #[error("there is no query to take a checkpoint of; start one first")]
+    NoQuery,
     /// Channels were to hold nothing.
     #[error("a capacity of 0 would let no batch through; choose at least 1")]
     ZeroCapacity,
@@ -51,7 +58,7 @@ pub enum Error {
     #[non_exhaustive]
     NoOutput { task: TaskName, output: usize, outputs: usize },
     /// A batch was sent to a subtask that the channel does not have.
-    #[error("{task} sent to subtask {subtask} of {subtasks}; send to `key % {subtasks}`")]
+    #[error("{task} sent to subtask {subtask} of {subtasks}; they count from 0")]
     #[non_exhaustive]
     NoSubtask { task: TaskName, subtask: usize, subtasks: usize },
     /// A subtask set a timer or saved state for a key that belongs to another.

@@ -30,8 +30,6 @@ pub enum Reason {
     Behind,
     /// The reader is idle, as are the other readers of its source.
     Idle,
-    /// The reader has sent a batch and not advanced since, so a checkpoint waits for it.
-    Unsettled,
     /// The subtask has an item to deal with, and has not asked for the next.
     Busy,
     /// The subtask has [kept](super::Subtask::keep) a batch.
@@ -94,9 +92,8 @@ impl fmt::Display for Explanation {
             Reason::Idle => {
                 f.write_str(", which is idle, like every other input; advance it by the clock")
             }
-            Reason::Unsettled => f.write_str(", which must advance before a checkpoint can go on"),
             Reason::Busy => f.write_str(", which is busy or not being run"),
-            Reason::Kept => f.write_str(", which has kept a batch and not finished it"),
+            Reason::Kept => f.write_str(", which has kept a batch and not released it"),
             Reason::Timer { key, timer } => write!(
                 f,
                 ", whose timer for key {key} waits for {} time to pass {}",

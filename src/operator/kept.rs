@@ -5,11 +5,11 @@ use super::member::Member;
 use crate::Bundle;
 use crate::sync::Arc;
 
-/// A batch that its subtask has [kept](super::Subtask::keep), to [finish](super::Subtask::finish)
+/// A batch that its subtask has [kept](super::Subtask::keep), to [release](super::Subtask::release)
 /// later. It can go to any thread meanwhile. Dropping it fails the query, since its work is lost.
-#[must_use = "dropping a kept batch fails its query; give it to `Subtask::finish`"]
+#[must_use = "dropping a kept batch fails its query; give it to `Subtask::release`"]
 pub struct Kept {
-    /// Gone once it is finished.
+    /// Gone once it is released.
     pub(super) token: Option<Bundle>,
     pub(super) member: Arc<Member>,
     pub(super) subtask: usize,
@@ -20,7 +20,11 @@ impl Drop for Kept {
         if let Some(token) = self.token.take() {
             let Member { shared, id, name, .. } = &*self.member;
             shared.change(|registry| {
-                registry.fail(*id, TaskName::of_subtask(name, self.subtask));
+                registry.fail(
+                    *id,
+                    TaskName::of_subtask(name, self.subtask),
+                    "dropped a batch that it had kept",
+                );
                 registry.complete([token]);
             });
         }

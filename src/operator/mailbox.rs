@@ -79,6 +79,13 @@ pub(super) enum Received<T> {
     },
 }
 
+/// Where a subtask has a batch.
+pub(super) enum Whereabouts {
+    QueuedOrInHand,
+    BehindBarrier,
+    Kept,
+}
+
 /// What a subtask is doing, for explanations.
 pub(super) struct Activity {
     pub(super) is_asleep: bool,
@@ -154,12 +161,18 @@ impl<T> Mailbox<T> {
         }
     }
 
-    fn messages(&self) -> impl Iterator<Item = &Message<T>> {
-        let queued = self.queue.iter().filter_map(|entry| match entry {
-            Entry::Message(message) => Some(message),
-            Entry::Barrier(_) => None,
-        });
-        queued.chain(&self.behind_barrier)
+    fn find(&self, token: BundleId) -> Option<Whereabouts> {
+        let has_it = |message: &Message<T>| message.token.id() == token;
+        let is_queued = |entry: &Entry<T>| matches!(entry, Entry::Message(it) if has_it(it));
+        if self.kept.contains(&token) {
+            Some(Whereabouts::Kept)
+        } else if self.behind_barrier.iter().any(has_it) {
+            Some(Whereabouts::BehindBarrier)
+        } else if self.last_taken == Some(token) || self.queue.iter().any(is_queued) {
+            Some(Whereabouts::QueuedOrInHand)
+        } else {
+            None
+        }
     }
 }
 
@@ -279,7 +292,7 @@ impl<T> Mailboxes<T> {
         lock(&self.mailboxes[subtask]).kept.insert(token);
     }
 
-    pub(super) fn finish_kept(&self, subtask: usize, token: BundleId) {
+    pub(super) fn release(&self, subtask: usize, token: BundleId) {
         let mut mailbox = lock(&self.mailboxes[subtask]);
         mailbox.kept.remove(&token);
         // A barrier or the end may have been waiting for this.
@@ -331,8 +344,8 @@ pub(super) trait AnyMailboxes: Any + Send + Sync {
 
     /// How many batches were discarded or are unfinished, and how many timers are set.
     fn unfinished(&self) -> (usize, usize);
-    /// The subtask that has `token`, and whether it has kept it.
-    fn find(&self, token: BundleId) -> Option<(usize, bool)>;
+    /// The subtask that has `token`.
+    fn find(&self, token: BundleId) -> Option<(usize, Whereabouts)>;
     /// The subtask that `sender` waits for, and why.
     fn blocker_of(&self, sender: TaskId) -> Option<(usize, Backlog)>;
     fn activity(&self, subtask: usize) -> Activity;
@@ -393,14 +406,9 @@ impl<T: Send + 'static> AnyMailboxes for Mailboxes<T> {
         (discarded + in_hand as usize, timers as usize)
     }
 
-    fn find(&self, token: BundleId) -> Option<(usize, bool)> {
-        self.mailboxes.iter().enumerate().find_map(|(subtask, mailbox)| {
-            let mailbox = lock(mailbox);
-            let is_kept = mailbox.kept.contains(&token);
-            let is_queued = mailbox.messages().any(|message| message.token.id() == token);
-            (is_kept || is_queued || mailbox.last_taken == Some(token))
-                .then_some((subtask, is_kept))
-        })
+    fn find(&self, token: BundleId) -> Option<(usize, Whereabouts)> {
+        let mut mailboxes = self.mailboxes.iter().enumerate();
+        mailboxes.find_map(|(subtask, mailbox)| Some((subtask, lock(mailbox).find(token)?)))
     }
 
     fn blocker_of(&self, sender: TaskId) -> Option<(usize, Backlog)> {

@@ -17,10 +17,10 @@
 //! let (mut reader, mut sink) = (read.take()?.remove(0), print.take()?.remove(0));
 //!
 //! // In async code, write `.await` for `.wait()`.
-//! reader.send(0, "hello").wait()?;
-//! reader.advance(Timestamp::from_millis(20), 1)?;
+//! let (watermark, offset) = (Timestamp::from_millis(20), 1);
+//! reader.send([(0, "hello")], watermark, offset).wait()?;
 //! assert_eq!(sink.next().wait()?, Some(Item::Data { input: 0, batch: "hello" }));
-//! assert_eq!(sink.next().wait()?, Some(Item::Watermark(Timestamp::from_millis(20))));
+//! assert_eq!(sink.next().wait()?, Some(Item::Watermark(watermark)));
 //!
 //! reader.finish()?;
 //! assert_eq!(sink.next().wait()?, Some(Item::Watermark(Timestamp::MAX)));

@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::task::{Context, Poll, ready};
 
 use foldhash::fast::RandomState;
 
-use super::channel::To;
+use super::channel::{Channel, Target, To, owner};
 use super::error::{Error, TaskName};
 use super::holder::Holder;
 use super::mailbox::{Backlog, Mailboxes, Message, TaskId};
@@ -25,6 +26,9 @@ pub(super) struct Outbox<T> {
     pub(super) committer: Committer<Holder>,
     /// The last barrier that the task has passed.
     pub(super) passed: u64,
+    pub(super) channels: Vec<Channel<T>>,
+    /// Why a send was refused, until the task has been told. It may have dropped the future.
+    refusal: Option<Error>,
     /// By output and consumer. The engine's tokens say who the consumers are.
     routes: HashMap<(usize, TransformId), Route<T>, RandomState>,
     /// The subtasks that have too much to read.
@@ -43,6 +47,8 @@ impl<T> Outbox<T> {
             task: TaskId { operator: member.id, number },
             name,
             committer: member.shared.driver.engine.committer(),
+            channels: member.outputs.iter().map(|(id, _)| Channel::with_id(*id)).collect(),
+            refusal: None,
             member,
             passed,
             routes: HashMap::default(),
@@ -55,15 +61,42 @@ impl<T> Outbox<T> {
         Error::OutOfTurn { task: self.name.clone(), problem }
     }
 
+    /// Fails if the query has stopped, or a batch was refused and the task has not heard.
+    pub(super) fn check(&mut self) -> Result<(), Error> {
+        match self.refusal.take() {
+            Some(refusal) => Err(refusal),
+            None => self.member.check(),
+        }
+    }
+
     /// Gives the result of a send, once the task may send again.
     pub(super) fn when_room(
         &mut self,
         sent: Result<(), Error>,
     ) -> impl Future<Output = Result<(), Error>> {
-        poll_fn(move |context| {
-            sent.clone()?;
+        self.refusal = sent.err();
+        poll_fn(|context| {
+            self.check()?;
             self.poll_room(context).map(|()| self.member.check())
         })
+    }
+
+    /// The subtasks that `to` stands for.
+    pub(super) fn resolve(&self, to: To) -> Result<Range<usize>, Error> {
+        let Some(channel) = self.channels.get(to.output) else {
+            let (output, outputs) = (to.output, self.channels.len());
+            return Err(Error::NoOutput { task: self.name.clone(), output, outputs });
+        };
+        let subtasks = channel.subtasks();
+        let subtask = match to.target {
+            Target::All => return Ok(0..subtasks),
+            Target::Key(key) => owner(key, subtasks),
+            Target::Subtask(subtask) if subtask < subtasks => subtask,
+            Target::Subtask(subtask) => {
+                return Err(Error::NoSubtask { task: self.name.clone(), subtask, subtasks });
+            }
+        };
+        Ok(subtask..subtask + 1)
     }
 
     pub(super) fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<()> {
@@ -90,24 +123,11 @@ impl<T> Outbox<T> {
 impl<T: Clone + Send + 'static> Outbox<T> {
     /// Queues `batch` with a token at `watermark`, whether or not there is room.
     pub(super) fn send(&mut self, to: To, batch: T, watermark: Timestamp) -> Result<(), Error> {
-        self.member.check()?;
-        let (output, outputs) = (to.output, self.member.outputs.len());
-        let Some((channel, _)) = self.member.outputs.get(output) else {
-            return Err(Error::NoOutput { task: self.name.clone(), output, outputs });
-        };
-        let subtasks = channel.subtasks;
-        match to.subtask {
-            Some(subtask) if subtask >= subtasks => {
-                Err(Error::NoSubtask { task: self.name.clone(), subtask, subtasks })
-            }
-            Some(subtask) => self.send_to(output, subtask, batch, watermark),
-            None => {
-                for (subtask, batch) in std::iter::repeat_n(batch, subtasks).enumerate() {
-                    self.send_to(output, subtask, batch, watermark)?;
-                }
-                Ok(())
-            }
+        let subtasks = self.resolve(to)?;
+        for (batch, subtask) in std::iter::repeat_n(batch, subtasks.len()).zip(subtasks) {
+            self.send_to(to.output, subtask, batch, watermark)?;
         }
+        Ok(())
     }
 
     fn send_to(

@@ -42,7 +42,7 @@ impl Query {
     /// Declares a source, with a reader for each of the names in `readers`.
     ///
     /// After a restore, its tasks leave out the readers that had finished, and end with those that
-    /// had been [added](SourceReader::add_reader). So tell them apart by [name](SourceReader::name).
+    /// had been [added](SourceReader::add_readers). So tell them apart by [name](SourceReader::name).
     pub fn source<O: Send + 'static>(
         &mut self,
         name: impl Into<String>,

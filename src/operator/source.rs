@@ -1,10 +1,10 @@
 //! The readers of one source, combined into one position in the engine and one barrier.
 //!
-//! A reader is *settled* from when it advances until it next sends: its offset then covers exactly
-//! what it has sent. A checkpoint passes a settled reader through the barrier at once, so one that
-//! is waiting for input need do nothing. Any other passes at its next advance.
+//! A reader is *settled* except in the middle of a call that sends: its offset then covers exactly
+//! what it has sent. A checkpoint passes a settled reader through the barrier at once, and any other
+//! passes at the end of its call. No such call waits, so no checkpoint waits for a reader's task.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::checkpoint::{SavedReader, SavedSource};
 use super::error::Error;
@@ -16,6 +16,9 @@ use crate::{Bundle, Commit, Committer, Timestamp, TransformId};
 /// Readers say when they are idle, so the partitions need no clock.
 const NO_CLOCK: Timestamp = Timestamp::MIN;
 
+const NEW_READER: SavedReader =
+    SavedReader { offset: 0, watermark: Timestamp::MIN, is_declared: false };
+
 pub(super) struct Source {
     transform: TransformId,
     committer: Committer<Holder>,
@@ -25,8 +28,7 @@ pub(super) struct Source {
     partitions: Partitions<String, External>,
     /// By their numbers in `alignment`.
     readers: BTreeMap<usize, ReaderState>,
-    /// The readers that the query names, and those of them that have finished.
-    declared: BTreeSet<String>,
+    /// Those that the query names which have finished.
     finished: BTreeSet<String>,
 
     alignment: Alignment,
@@ -42,7 +44,7 @@ struct ReaderState {
     is_settled: bool,
 }
 
-/// What goes with a reader's batches until it next advances.
+/// What goes with a reader's batches.
 #[derive(Clone, Copy)]
 pub(super) struct Sending {
     pub(super) watermark: Timestamp,
@@ -67,7 +69,6 @@ impl Source {
             is_position_idle: false,
             partitions: Partitions::new(),
             readers: BTreeMap::new(),
-            declared: declared.iter().cloned().collect(),
             finished: saved.finished,
             alignment: Alignment::default(),
             barrier,
@@ -75,7 +76,8 @@ impl Source {
         };
         let mut readers = Vec::new();
         for name in declared.iter().filter(|name| !source.finished.contains(*name)) {
-            readers.push((name.clone(), saved.readers.remove(name).unwrap_or(SavedReader::NEW)));
+            let progress = saved.readers.remove(name).unwrap_or(NEW_READER);
+            readers.push((name.clone(), SavedReader { is_declared: true, ..progress }));
         }
         readers.extend(saved.readers);
         for (name, progress) in readers {
@@ -124,7 +126,7 @@ impl Source {
         self.readers.get(&reader).map(|reader| reader.name.as_str())
     }
 
-    /// Unsettles `reader`, and wakes it if it was idle.
+    /// Unsettles `reader` until it advances, and wakes it if it was idle.
     pub(super) fn begin_sending(&mut self, reader: usize) -> Result<Sending, Error> {
         let state = self.readers.get_mut(&reader).expect("a reader is there until it finishes");
         state.is_settled = false;
@@ -138,10 +140,15 @@ impl Source {
     }
 
     /// Says whether the source's position has changed.
-    pub(super) fn advance(&mut self, reader: usize, to: SavedReader) -> Result<bool, Error> {
+    pub(super) fn advance(
+        &mut self,
+        reader: usize,
+        watermark: Timestamp,
+        offset: u64,
+    ) -> Result<bool, Error> {
         let state = self.readers.get_mut(&reader).expect("a reader is there until it finishes");
-        let watermark = state.progress.watermark.max(to.watermark);
-        state.progress = SavedReader { watermark, offset: to.offset };
+        state.progress.watermark = state.progress.watermark.max(watermark);
+        state.progress.offset = offset;
         state.is_settled = true;
         _ = self.partitions.advance(state.partition, watermark, NO_CLOCK);
         self.pass_barrier(reader);
@@ -153,31 +160,36 @@ impl Source {
         self.publish()
     }
 
-    /// Adds a reader on the same side of the barrier as its `parent`, unless the name is taken.
-    pub(super) fn add(&mut self, parent: usize, name: &str) -> Option<usize> {
-        if self.finished.contains(name) {
-            return None;
+    /// Adds readers on the same side of the barrier as their `parent`, and moves that to `offset`.
+    pub(super) fn add(
+        &mut self,
+        parent: usize,
+        names: &[String],
+        offset: u64,
+    ) -> Result<Vec<usize>, Error> {
+        let mut seen = HashSet::new();
+        for name in names {
+            let is_known = self.partitions.get(name).is_some() || self.finished.contains(name);
+            if is_known || !seen.insert(name) {
+                return Err(Error::DuplicateName { name: name.clone() });
+            }
         }
-        let reader = self.insert(name.into(), SavedReader::NEW)?;
-        if self.alignment.has_arrived(parent) {
-            self.alignment.arrive(reader);
+        let readers =
+            Vec::from_iter(names.iter().filter_map(|name| self.insert(name.clone(), NEW_READER)));
+        // The parent is settled, so it has passed any barrier that has begun.
+        if self.saving.is_some() {
+            readers.iter().for_each(|&reader| self.alignment.arrive(reader));
         }
-        self.pass_barrier(reader);
-        Some(reader)
+        self.readers.entry(parent).and_modify(|state| state.progress.offset = offset);
+        self.publish()?;
+        Ok(readers)
     }
 
     pub(super) fn finish(&mut self, reader: usize) -> Result<(), Error> {
-        let is_awaited = self.is_awaited(reader);
         let state = self.readers.remove(&reader).expect("a reader finishes once");
         _ = self.partitions.finish(state.partition, NO_CLOCK);
-        if self.declared.contains(&state.name) {
-            if let Some(saving) = self.saving.as_mut().filter(|_| is_awaited) {
-                saving.finished.insert(state.name.clone());
-            }
+        if state.progress.is_declared {
             self.finished.insert(state.name);
-        }
-        if is_awaited {
-            self.alignment.arrive(reader);
         }
         self.alignment.leave(reader);
         self.publish().map(drop)

@@ -5,7 +5,7 @@ use std::{fmt, mem, vec};
 
 use futures_core::Stream;
 
-use super::channel::{To, owner};
+use super::channel::{Channel, To, owner};
 use super::checkpoint::{SavedOperator, SavedTimer};
 use super::error::{Error, TaskName};
 use super::holder::Holder;
@@ -16,6 +16,10 @@ use super::outbox::Outbox;
 use super::timers::Timers;
 use crate::sync::Arc;
 use crate::{Bundle, Commit, TimeDomain, Timer, Timestamp};
+
+/// After the end of the input every timer is due at once, so one that sets itself would never stop.
+/// This many may be set then, and a few more for each that was left.
+const MOST_TIMERS_AFTER_END: usize = 1 << 21;
 
 /// What a [`Subtask`] is to deal with next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +70,7 @@ pub struct Subtask<I, O = ()> {
     outbox: Outbox<O>,
     phase: Phase,
     restored: vec::IntoIter<(Option<u64>, Vec<u8>)>,
-    /// The item that is being dealt with, if finishing it takes anything.
+    /// The item that is being dealt with, where that matters.
     current: Option<Current>,
     kept: u64,
 
@@ -82,6 +86,8 @@ pub struct Subtask<I, O = ()> {
     alarm: Timestamp,
     /// Whether the clock may have passed a timer.
     must_read_clock: bool,
+    /// How many more it may set once the input has ended.
+    timers_allowed: usize,
     has_streamed_error: bool,
 }
 
@@ -95,7 +101,9 @@ enum Phase {
 
 enum Current {
     Batch(Bundle),
-    Barrier(u64),
+    /// With the reason, if its state was refused.
+    Barrier(u64, Option<Box<Error>>),
+    ProcessingTimer,
 }
 
 impl<I: Send + 'static, O> Subtask<I, O> {
@@ -123,6 +131,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
             timers: Timers::default(),
             alarm: Timestamp::MAX,
             must_read_clock: true,
+            timers_allowed: 0,
             has_streamed_error: false,
         };
         for saved in restored.timers {
@@ -140,6 +149,17 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     /// The last watermark that it has been given. An event that is earlier than this is late.
     pub fn watermark(&self) -> Timestamp {
         self.told
+    }
+
+    /// Whether the input has ended, so that only timers and the last watermark are left. A timer
+    /// that sets itself again should stop then.
+    pub fn input_has_ended(&self) -> bool {
+        self.phase != Phase::Running
+    }
+
+    /// The channels that it writes.
+    pub fn outputs(&self) -> &[Channel<O>] {
+        &self.outbox.channels
     }
 
     /// The clock that processing timers go by.
@@ -171,7 +191,8 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     /// # Cancel safety
     ///
     /// The call itself queues the batch, and only the wait is left to the future. If you drop that,
-    /// the batch arrives all the same, so do not send it again.
+    /// even unpolled, the batch arrives all the same, so do not send it again. Any error then comes
+    /// from the next call.
     pub fn send(&mut self, to: impl Into<To>, batch: O) -> impl Future<Output = Result<(), Error>>
     where
         O: Clone + Send + 'static,
@@ -180,15 +201,18 @@ impl<I: Send + 'static, O> Subtask<I, O> {
             Phase::Ended => {
                 Err(self.outbox.out_of_turn("sent after its end; send at the last watermark"))
             }
-            _ => self.outbox.send(to.into(), batch, self.output_watermark()),
+            _ => self
+                .outbox
+                .check()
+                .and_then(|()| self.outbox.send(to.into(), batch, self.output_watermark())),
         };
         self.outbox.when_room(sent)
     }
 
     /// Keeps the batch that was just given unfinished, while you go on to the next items.
     ///
-    /// Until it is [finished](Self::finish), no watermark passes it, and neither a barrier nor the
-    /// end comes. So finishing it must not wait for a later item.
+    /// Until it is [released](Self::release), no watermark passes it, and neither a barrier nor the
+    /// end comes. So releasing it must not wait for a later item.
     ///
     /// # Errors
     ///
@@ -210,12 +234,15 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     /// # Errors
     ///
     /// If the query has stopped, or another subtask kept it. That one's query then fails.
-    pub fn finish(&mut self, mut kept: Kept) -> Result<(), Error> {
+    pub fn release(&mut self, mut kept: Kept) -> Result<(), Error> {
+        self.outbox.check()?;
         let is_ours = Arc::ptr_eq(&kept.member, &self.outbox.member) && kept.subtask == self.index;
         let Some(token) = kept.token.take_if(|_| is_ours) else {
-            return Err(self.outbox.out_of_turn("cannot finish a batch that another subtask kept"));
+            return Err(self
+                .outbox
+                .out_of_turn("cannot release a batch that another subtask kept"));
         };
-        self.mailboxes.finish_kept(self.index, token.id());
+        self.mailboxes.release(self.index, token.id());
         self.kept -= 1;
         // Its timers may lower the hold. Only finishing an item may raise it.
         self.commit(Some(token), self.hold.min(self.timers.hold()))?;
@@ -224,7 +251,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     }
 
     /// Saves this subtask's state for the checkpoint whose [barrier](Item::Barrier) was just given,
-    /// and passes the barrier on. A subtask with no state need not call it. Timers are saved anyway.
+    /// and passes the barrier on, so first send whatever the state leaves out. A subtask with no state need not call it. Timers are saved anyway.
     ///
     /// After a restore, each piece is [given](Item::Restored) to the subtask that its key then
     /// belongs to. A piece with the key `None` is given to every subtask.
@@ -232,18 +259,22 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     /// # Errors
     ///
     /// If the last item was not a barrier, or was saved already, or a key is another subtask's.
+    /// Unless you then save again, the checkpoint fails too.
     pub fn save<K: Into<Option<u64>>>(
         &mut self,
         state: impl IntoIterator<Item = (K, Vec<u8>)>,
     ) -> Result<(), Error> {
-        let Some(Current::Barrier(barrier)) = self.current else {
+        let Some(Current::Barrier(barrier, _)) = self.current else {
             return Err(self
                 .outbox
                 .out_of_turn("has no barrier to save for; call `save` once, on `Item::Barrier`"));
         };
         let state = Vec::from_iter(state.into_iter().map(|(key, state)| (key.into(), state)));
         for key in state.iter().filter_map(|(key, _)| *key) {
-            self.check_key(key)?;
+            if let Err(refusal) = self.check_key(key) {
+                self.current = Some(Current::Barrier(barrier, Some(Box::new(refusal.clone()))));
+                return Err(refusal);
+            }
         }
         self.current = None;
         self.pass_barrier(barrier, state);
@@ -253,22 +284,33 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     /// Sets a timer in event or processing time, in place of the key's timer with the same identity.
     /// It holds the watermark at [its output](Timer::with_output) until its item is finished.
     ///
-    /// When the input ends, each processing timer fires at once, and none is set after that.
+    /// Once the [input has ended](Self::input_has_ended), every timer fires at once. So that a ticker
+    /// stops, a processing timer that has no output and is set by another is then ignored.
     ///
     /// # Errors
     ///
     /// If `key` is another subtask's, or the timer is in synchronized time or at the end of time.
+    /// Also if the subtask has ended, or timers have kept setting timers since its input did.
     pub fn set_timer(&mut self, key: u64, timer: Timer) -> Result<(), Error> {
         self.check_key(key)?;
         if timer.domain() == TimeDomain::Synchronized || timer.at() == Timestamp::MAX {
             return Err(Error::UnusableTimer { task: self.outbox.name.clone(), timer });
         }
         let is_processing = timer.domain() == TimeDomain::Processing;
-        if self.phase == Phase::Running || !is_processing {
-            self.timers.set(key, timer);
-            self.must_read_clock |= is_processing;
-            self.update_tally();
+        if self.input_has_ended() {
+            let is_tick = is_processing && matches!(self.current, Some(Current::ProcessingTimer));
+            if is_tick && timer.output().is_none() {
+                return Ok(());
+            }
+            self.timers_allowed = self.timers_allowed.checked_sub(1).ok_or_else(|| {
+                self.outbox.out_of_turn(
+                    "keeps setting timers after its input; stop once `input_has_ended`",
+                )
+            })?;
         }
+        self.timers.set(key, timer);
+        self.must_read_clock |= is_processing;
+        self.update_tally();
         Ok(())
     }
 
@@ -283,7 +325,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     /// Says that nothing here waits for a watermark but its timers. It is given no more
     /// [`Item::Watermark`], not even the last, and they pass it without waking it.
     ///
-    /// Call it in each subtask of a map or a filter. It also lets idleness through: otherwise a
+    /// Call it before the loop in each subtask of a map or a filter. It also lets idleness through: otherwise a
     /// subtask whose input is idle holds everything downstream, since it may have a window open.
     pub fn ignore_watermarks(&mut self) {
         self.wants_watermarks = false;
@@ -293,6 +335,8 @@ impl<I: Send + 'static, O> Subtask<I, O> {
         if self.phase == Phase::Ended {
             return Poll::Ready(Ok(None));
         }
+        // First, so that an item whose results were refused is not taken as finished.
+        self.outbox.check()?;
         self.finish_item()?;
         ready!(self.outbox.poll_room(context));
         loop {
@@ -317,7 +361,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
                     return Poll::Ready(Ok(Some(Item::Data { input, batch })));
                 }
                 Received::Barrier(barrier) => {
-                    self.current = Some(Current::Barrier(barrier));
+                    self.current = Some(Current::Barrier(barrier, None));
                     return Poll::Ready(Ok(Some(Item::Barrier(barrier))));
                 }
                 Received::Watermark => {}
@@ -328,6 +372,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
                 Received::End => {
                     self.phase = Phase::Ending;
                     self.input = Timestamp::MAX;
+                    self.timers_allowed = MOST_TIMERS_AFTER_END + 16 * self.timers.len();
                 }
                 Received::Stopped => {
                     self.outbox.member.check()?;
@@ -350,6 +395,9 @@ impl<I: Send + 'static, O> Subtask<I, O> {
             return Some(Item::Restored { key, state });
         }
         if let Some((key, timer)) = self.take_due_timer() {
+            if timer.domain() == TimeDomain::Processing {
+                self.current = Some(Current::ProcessingTimer);
+            }
             self.update_tally();
             return Some(Item::Timer { key, timer });
         }
@@ -390,11 +438,14 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     fn finish_item(&mut self) -> Result<(), Error> {
         let token = match self.current.take() {
             Some(Current::Batch(token)) => Some(token),
-            Some(Current::Barrier(barrier)) => {
+            Some(Current::Barrier(barrier, refusal)) => {
+                if let Some(refusal) = refusal {
+                    self.outbox.member.shared.change(|registry| registry.fail_checkpoint(&refusal));
+                }
                 self.pass_barrier(barrier, Vec::new());
                 None
             }
-            None => None,
+            Some(Current::ProcessingTimer) | None => None,
         };
         let hold = match (self.phase, self.wants_watermarks) {
             // The last watermark is finished only by the end, so that nothing is sent after it.
@@ -440,6 +491,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
         member.shared.change(|registry| registry.end_subtask(member.id, self.index));
         member.shared.driver.step_if_worthwhile();
         self.phase = Phase::Ended;
+        self.timers_allowed = 0;
         Ok(())
     }
 
@@ -496,7 +548,7 @@ impl<I, O> Drop for Subtask<I, O> {
         member.shared.driver.clear_alarm(*task, self.alarm);
         member.shared.change(|registry| {
             // First, so that completing the token lets no watermark pass.
-            registry.fail(member.id, name.clone());
+            registry.fail(member.id, name.clone(), "was dropped before `next` gave `None`");
             if let Some(Current::Batch(token)) = self.current.take() {
                 registry.complete([token]);
             }

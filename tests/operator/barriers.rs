@@ -30,18 +30,43 @@ fn no_watermark_or_timer_overtakes_a_barrier() {
 }
 
 #[test]
-fn a_reader_that_has_passed_holds_the_watermark_until_the_others_have() {
-    let Chain { flow, readers: [mut early, mut late], middle: [mut middle], sink: _sink, .. } =
+fn a_subtask_that_has_passed_holds_the_watermark_until_the_others_have() {
+    let Chain { flow, readers: [mut reader], middle: [mut early, mut late], mut sink, .. } =
         Chain::new();
-    early.advance(at(100), 0).unwrap();
-    late.advance(at(200), 0).unwrap();
-    send(&mut late, 0, 1);
+    late.ignore_watermarks();
+    drain(&flow, &mut late);
+    early.set_timer(0, Timer::event(at(900)).with_output(at(50))).unwrap();
+    reader.advance(at(100), 0).unwrap();
+    drain(&flow, &mut early);
     assert_eq!(now(flow.checkpoint()), None);
-    early.advance(at(500), 0).unwrap();
-    drain(&flow, &mut middle);
-    assert_eq!(middle.watermark(), at(100));
-    late.advance(at(200), 1).unwrap();
-    assert_eq!(drain(&flow, &mut middle), [Item::Barrier(1), watermark(200)]);
+    assert_eq!(drain(&flow, &mut early), [Item::Barrier(1)]);
+    early.delete_timer(0, Timer::event(at(900)));
+    drain(&flow, &mut early);
+    assert_eq!(drain(&flow, &mut sink), [watermark(50)]);
+    drain(&flow, &mut late);
+    assert_eq!(drain(&flow, &mut sink), [Item::Barrier(1), watermark(100)]);
+}
+
+#[test]
+fn one_task_can_drive_several_readers_through_a_checkpoint() {
+    let Chain { flow, readers: [mut first, mut second], middle: [mut middle], sink: _sink, .. } =
+        Chain::new();
+    send(&mut first, 0, 1);
+    assert_eq!(now(flow.checkpoint()), None);
+    send(&mut second, 0, 2);
+    assert_eq!(drain(&flow, &mut middle), [data(1), Item::Barrier(1), data(2)]);
+}
+
+#[test]
+fn state_that_was_refused_fails_the_checkpoint() {
+    let Chain::<1, 2> { flow, readers: _readers, middle: [mut even, _odd], sink: _sink, .. } =
+        Chain::new();
+    let mut checkpoint = pin!(flow.checkpoint());
+    assert_eq!(now(&mut checkpoint), None);
+    assert_eq!(next(&mut even), Item::Barrier(1));
+    let refusal = even.save([(3, vec![])]).unwrap_err();
+    drain(&flow, &mut even);
+    assert_eq!(checkpoint.wait(), Err(refusal));
 }
 
 #[test]
@@ -50,7 +75,7 @@ fn a_batch_from_past_the_barrier_waits_for_the_other_inputs() {
     send(&mut a, 0, 1);
     a.advance(at(0), 1).unwrap();
     assert_eq!(now(flow.checkpoint()), None);
-    let mut after = pin!(b.send(0, 2));
+    let mut after = pin!(offer(&mut b, 0, 2));
     assert_eq!(now(&mut after), None, "its sender waits too");
     assert_eq!(drain(&flow, &mut sink), []);
 
@@ -85,7 +110,7 @@ fn a_barrier_waits_for_kept_batches() {
     reader.advance(at(0), 1).unwrap();
     assert_eq!(now(flow.checkpoint()), None);
     assert_eq!(drain(&flow, &mut middle), []);
-    middle.finish(kept).unwrap();
+    middle.release(kept).unwrap();
     assert_eq!(next(&mut middle), Item::Barrier(1));
 }
 

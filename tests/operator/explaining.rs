@@ -38,7 +38,7 @@ fn it_names_the_reader_or_the_subtask() {
 
     let timer = Timer::event(at(5000)).with_output(at(50));
     second.set_timer(3, timer).unwrap();
-    second.finish(kept).unwrap();
+    second.release(kept).unwrap();
     drain(&flow, &mut first);
     drain(&flow, &mut second);
     drain(&flow, &mut sink);
@@ -59,7 +59,7 @@ fn a_blocked_source_is_not_taken_for_a_quiet_one() {
     drain(&flow, &mut middle);
     assert_eq!([now(middle.send(0, 1)), now(middle.send(0, 2))], [Some(Ok(())), None]);
     send(&mut reader, 0, 3);
-    let mut blocked = pin!(reader.send(0, 4));
+    let mut blocked = pin!(offer(&mut reader, 0, 4));
     drain(&flow, &mut healthy);
     assert_eq!(now(&mut blocked), None);
     clock.advance(Duration::from_secs(30));
@@ -89,14 +89,13 @@ fn a_window_behind_an_idle_source_names_that_source_and_the_cure() {
 }
 
 #[test]
-fn a_checkpoint_that_waits_for_a_reader_names_it() {
+fn a_batch_behind_a_barrier_is_blamed_on_whoever_keeps_the_barrier() {
     let Union { flow, mut a, mut b, mut middle, mut sink } = Union::new();
     a.advance(at(100), 0).unwrap();
     b.advance(at(50), 0).unwrap();
-    send(&mut a, 0, 100);
-    assert_eq!(now(flow.checkpoint()), None);
-    b.advance(at(900), 0).unwrap();
     drain(&flow, &mut middle);
+    assert_eq!(now(flow.checkpoint()), None);
+    drop(b.send([(0, 50)], at(900), 1));
     drain(&flow, &mut sink);
-    assert_eq!(cause(&flow, "write"), ("reader \"a0\" of `a`".into(), Reason::Unsettled));
+    assert_eq!(cause(&flow, "write"), ("subtask 0 of `middle`".into(), Reason::Busy));
 }

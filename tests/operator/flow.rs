@@ -55,8 +55,8 @@ fn a_batch_goes_to_one_subtask_or_all_on_any_output() {
     flow.start([query]).unwrap();
     let ([mut reader], mut both, mut one) = (take(read), take::<_, 2>(both), take::<_, 2>(one));
 
-    reader.send(To::all(), 1).wait().unwrap();
-    reader.send(To::subtask(1).on_output(1), 2).wait().unwrap();
+    offer(&mut reader, To::all(), 1).wait().unwrap();
+    offer(&mut reader, To::key(7).on_output(1), 2).wait().unwrap();
     let from_left = Item::Data { input: 1, batch: 1 };
     assert_eq!(drain(&flow, &mut both[0]), std::slice::from_ref(&from_left));
     assert_eq!(drain(&flow, &mut both[1]), [from_left, data(2)]);
@@ -70,8 +70,8 @@ fn a_sender_waits_for_room_and_a_cancelled_send_still_arrives() {
         Chain::on(flow);
     send(&mut reader, 0, 1);
     send(&mut reader, 0, 2);
-    assert_eq!(now(reader.send(0, 3)), None);
-    let mut fourth = pin!(reader.send(0, 4));
+    assert_eq!(now(offer(&mut reader, 0, 3)), None);
+    let mut fourth = pin!(offer(&mut reader, 0, 4));
     assert_eq!(now(&mut fourth), None);
     assert_eq!(drain(&flow, &mut middle), [1, 2, 3, 4].map(data));
     assert_eq!(now(&mut fourth), Some(Ok(())));
@@ -99,15 +99,15 @@ fn kept_batches_finish_in_any_order_and_hold_the_watermark_and_the_end() {
         middle.keep().unwrap()
     });
     reader.finish().unwrap();
-    middle.finish(second).unwrap();
+    middle.release(second).unwrap();
     drain(&flow, &mut middle);
     assert_eq!(flow.watermark("middle"), Ok(at(10)));
 
     middle.send(0, 11).wait().unwrap();
-    middle.finish(first).unwrap();
+    middle.release(first).unwrap();
     assert_eq!(drain(&flow, &mut middle), [watermark(30)]);
     assert_eq!(drain(&flow, &mut sink).last(), Some(&watermark(30)));
-    middle.finish(third).unwrap();
+    middle.release(third).unwrap();
     assert_eq!(drain(&flow, &mut middle), [LAST_WATERMARK]);
 }
 
@@ -164,7 +164,7 @@ async fn a_task_that_never_waits_still_lets_others_run() {
     let [mut reader] = take(read);
     let other = tokio::spawn(async {});
     for _ in 0..10_000 {
-        reader.send(0, 1).await.unwrap();
+        offer(&mut reader, 0, 1).await.unwrap();
     }
     assert!(other.is_finished());
 }

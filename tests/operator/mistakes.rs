@@ -39,16 +39,24 @@ fn queries_that_do_not_fit_together_are_refused_whole() {
 
 #[test]
 fn a_reader_s_mistakes_are_named() {
-    let Chain::<1, 2> { readers: [mut reader], middle: _middle, sink: _sink, .. } = Chain::new();
+    let Chain::<1, 2> { flow, readers: [mut reader], mut middle, sink: _sink, .. } = Chain::new();
     assert_eq!(
-        message(reader.send(2, 0).wait()),
-        "reader \"0\" of `read` sent to subtask 2 of 2; send to `key % 2`"
+        message(offer(&mut reader, 2, 0).wait()),
+        "reader \"0\" of `read` sent to subtask 2 of 2; they count from 0"
     );
-    assert!(matches!(reader.send(To::all().on_output(1), 0).wait(), Err(Error::NoOutput { .. })));
+    assert!(matches!(
+        offer(&mut reader, To::all().on_output(1), 0).wait(),
+        Err(Error::NoOutput { .. })
+    ));
     assert!(message(reader.advance(Timestamp::MAX, 0)).ends_with("call `finish` instead"));
-    assert!(matches!(reader.add_reader("0"), Err(Error::DuplicateName { .. })));
-    send(&mut reader, 0, 1);
-    assert!(message(reader.idle()).ends_with("`advance` first"));
+    assert!(matches!(reader.add_readers(["new", "0"], 0), Err(Error::DuplicateName { .. })));
+    drop(reader.send([(0, 1), (9, 2)], at(5), 1));
+    assert!(
+        matches!(reader.advance(at(5), 1), Err(Error::NoSubtask { .. })),
+        "it is not lost unseen"
+    );
+    assert_eq!(drain(&flow, &mut middle[0]), []);
+    assert_eq!(Dataflow::new().unwrap().checkpoint().wait(), Err(Error::NoQuery));
 }
 
 #[test]
@@ -78,6 +86,6 @@ fn a_kept_batch_is_finished_only_by_its_own_subtask() {
         Chain::new();
     send(&mut reader, 0, 1);
     next(&mut even);
-    assert!(message(odd.finish(even.keep().unwrap())).contains("another subtask kept"));
+    assert!(message(odd.release(even.keep().unwrap())).contains("another subtask kept"));
     assert!(matches!(even.next().wait(), Err(Error::Failed { .. })));
 }

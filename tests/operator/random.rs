@@ -105,11 +105,11 @@ fn naive(nodes: &[Node]) -> Vec<Sums> {
 }
 
 /// The output to a node's recorder is 0, and then there is one for each consumer.
-fn shuffle(rows: &[Row], outputs: &[usize]) -> Vec<(To, Rows)> {
+fn shuffle(rows: &[Row], outputs: &[Channel<Rows>]) -> Vec<(To, Rows)> {
     let mut parts = BTreeMap::<_, Rows>::new();
-    for (output, subtasks) in outputs.iter().enumerate() {
+    for (output, channel) in outputs.iter().enumerate() {
         for &row in rows {
-            parts.entry((output, row.1 as usize % subtasks)).or_default().push(row);
+            parts.entry((output, row.1 as usize % channel.subtasks())).or_default().push(row);
         }
     }
     let to = |(output, subtask)| To::subtask(subtask).on_output(output);
@@ -125,17 +125,10 @@ async fn pause() {
     .await;
 }
 
-async fn read(
-    mut reader: SourceReader<Rows>,
-    pages: Vec<Rows>,
-    outputs: Vec<usize>,
-) -> Result<(), Error> {
+async fn read(mut reader: SourceReader<Rows>, pages: Vec<Rows>) -> Result<(), Error> {
     for (number, page) in pages.iter().enumerate().skip(reader.offset() as usize) {
-        for (to, rows) in shuffle(page, &outputs) {
-            reader.send(to, rows).await?;
-            pause().await;
-        }
-        reader.advance(at(10 * (number as i64 + 1)), number as u64 + 1)?;
+        let watermark = at(10 * (number as i64 + 1));
+        reader.send(shuffle(page, reader.outputs()), watermark, number as u64 + 1).await?;
         pause().await;
     }
     reader.finish()
@@ -158,12 +151,7 @@ async fn next_or_not(task: &mut Subtask<Rows, Rows>) -> Option<Result<Option<Ite
     .await
 }
 
-async fn operate(
-    mut task: Subtask<Rows, Rows>,
-    kind: Kind,
-    outputs: Vec<usize>,
-    mut random: Rng,
-) -> Result<(), Error> {
+async fn operate(mut task: Subtask<Rows, Rows>, kind: Kind, mut random: Rng) -> Result<(), Error> {
     if matches!(kind, Kind::Map | Kind::Lookup | Kind::WindowsByTimer(_)) && random.bool() {
         task.ignore_watermarks();
     }
@@ -209,14 +197,14 @@ async fn operate(
             }
         }
         pause().await;
-        for (to, rows) in shuffle(&Vec::from_iter(results.into_iter().map(rekey)), &outputs) {
+        for (to, rows) in shuffle(&Vec::from_iter(results.into_iter().map(rekey)), task.outputs()) {
             let room = task.send(to, rows);
             if random.u8(..4) > 0 {
                 room.await?;
             }
         }
         if let Some(kept) = answered {
-            task.finish(kept)?;
+            task.release(kept)?;
         }
     }
     assert!(open.is_empty() && lookups.is_empty());
@@ -267,28 +255,27 @@ fn start(
     let (mut sources, mut operators, mut recorders) = (Vec::new(), Vec::new(), Vec::new());
     for (number, node) in nodes.iter().enumerate() {
         let (name, outputs) = (format!("node {number}"), &outputs[number]);
-        let widths = Vec::from_iter(outputs.iter().map(Channel::subtasks));
         recorders.push(query.operator(format!("record {number}"), &outputs[..1], &[]));
         match &node.kind {
             Kind::Source(pages) => {
-                sources.push((query.source(name, 0..pages.len(), outputs), pages, widths))
+                sources.push((query.source(name, 0..pages.len(), outputs), pages))
             }
-            kind => operators.push((query.operator(name, &inputs[number], outputs), kind, widths)),
+            kind => operators.push((query.operator(name, &inputs[number], outputs), kind)),
         }
     }
     let flow = Dataflow::builder().capacity(random.usize(1..5)).restore(from).build().unwrap();
     flow.start([query]).unwrap();
 
     let mut tasks = Vec::<Task>::new();
-    for (readers, pages, widths) in sources {
+    for (readers, pages) in sources {
         for reader in readers.take().unwrap() {
             let pages = pages[reader.name().parse::<usize>().unwrap()].clone();
-            tasks.push(Box::pin(read(reader, pages, widths.clone())));
+            tasks.push(Box::pin(read(reader, pages)));
         }
     }
-    for (subtasks, kind, widths) in operators {
+    for (subtasks, kind) in operators {
         for task in subtasks.take().unwrap() {
-            tasks.push(Box::pin(operate(task, kind.clone(), widths.clone(), random.fork())));
+            tasks.push(Box::pin(operate(task, kind.clone(), random.fork())));
         }
     }
     for (recorder, result) in recorders.into_iter().zip(results) {

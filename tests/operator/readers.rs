@@ -33,13 +33,12 @@ fn readers_that_are_all_idle_give_the_highest_watermark() {
 fn readers_come_and_go() {
     let Chain { flow, readers: [mut first], middle: [mut middle], sink: _sink, .. } = Chain::new();
     first.advance(at(10), 0).unwrap();
-    let mut second = first.add_reader("second").unwrap();
+    let mut second = first.add_readers(["second"], 1).unwrap().remove(0);
     first.advance(at(50), 1).unwrap();
     first.finish().unwrap();
     assert_eq!(drain(&flow, &mut middle), [watermark(10)]);
 
-    second.send(0, 12).wait().unwrap();
-    second.advance(at(30), 1).unwrap();
+    second.send([(0, 12)], at(30), 1).wait().unwrap();
     assert_eq!(drain(&flow, &mut middle), [data(12), watermark(30)]);
     second.finish().unwrap();
     assert_eq!(drain(&flow, &mut middle), [LAST_WATERMARK]);
@@ -72,4 +71,13 @@ fn an_idle_source_beside_a_finished_one_never_ends_time() {
     assert_eq!(drain(&flow, &mut sink), [watermark(10)]);
     assert_eq!(middle.next().wait(), Ok(None));
     assert_eq!(drain(&flow, &mut sink), []);
+}
+
+#[test]
+fn a_reader_that_only_adds_others_stays_idle() {
+    let Chain { flow, readers: [mut watcher], middle: [_middle], sink: _sink, .. } = Chain::new();
+    watcher.idle().unwrap();
+    let mut found = watcher.add_readers(["found"], 1).unwrap();
+    found[0].advance(at(30), 0).unwrap();
+    assert_eq!(flow.watermark("read"), Ok(at(30)));
 }

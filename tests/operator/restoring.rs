@@ -100,9 +100,8 @@ fn added_readers_come_back_and_finished_ones_do_not() {
     let Chain::<2, 1> { flow, readers: [done, mut parent], mut middle, mut sink, .. } =
         Chain::new();
     done.finish().unwrap();
-    let mut child = parent.add_reader("child").unwrap();
+    let mut child = parent.add_readers(["child"], 1).unwrap().remove(0);
     child.advance(at(5), 3).unwrap();
-    parent.advance(at(5), 1).unwrap();
     let saved = checkpoint(&flow, &mut middle, &mut sink);
 
     let restored = Chain::<2, 1>::on(restore(saved));
@@ -113,20 +112,18 @@ fn added_readers_come_back_and_finished_ones_do_not() {
 #[test]
 fn a_reader_that_is_added_after_the_barrier_is_not_saved() {
     let Chain::<2, 1> {
-        flow, readers: [mut slow, mut parent], middle: [mut middle], mut sink, ..
+        flow, readers: [_other, mut parent], middle: [mut middle], mut sink, ..
     } = Chain::new();
-    send(&mut slow, 0, 1);
     let mut checkpoint = pin!(flow.checkpoint());
     assert_eq!(now(&mut checkpoint), None);
-    let _child = parent.add_reader("child").unwrap();
+    let _child = parent.add_readers(["child"], 5).unwrap();
     parent.finish().unwrap();
-    slow.advance(at(0), 1).unwrap();
     drain(&flow, &mut middle);
     drain(&flow, &mut sink);
 
     let restored = Chain::<2, 1>::on(restore(checkpoint.wait().unwrap()));
     let readers = restored.readers.each_ref().map(|reader| (reader.name(), reader.offset()));
-    assert_eq!(readers, [("0", 1), ("1", 0)]);
+    assert_eq!(readers, [("0", 0), ("1", 0)]);
 }
 
 #[test]
@@ -152,15 +149,19 @@ fn a_dataflow_that_had_ended_does_nothing_again_and_takes_no_more_input() {
 
 #[test]
 fn saved_state_is_given_up_only_on_request() {
-    let only_the_source = |checkpoint| {
+    let only_the_source = |checkpoint, readers: [&str; 2]| {
         let mut query = Query::new("main");
-        let _read = query.source("read", 0..2, &[Channel::<u32>::new(1)]);
+        let _read = query.source("read", readers, &[Channel::<u32>::new(1)]);
         restore(checkpoint).start([query])
     };
     let mut checkpoint = saved();
     assert!(
-        message(only_the_source(checkpoint.clone())).starts_with("the checkpoint has `middle`")
+        message(only_the_source(checkpoint.clone(), ["0", "1"]))
+            .starts_with("the checkpoint has `middle`")
     );
     assert!(checkpoint.discard("middle") && checkpoint.discard("write"));
-    only_the_source(checkpoint).unwrap();
+    assert!(checkpoint.names().eq(["read"]));
+    let renamed = message(only_the_source(checkpoint.clone(), ["0", "one"]));
+    assert!(renamed.starts_with("the checkpoint has reader \"1\" of `read`"), "{renamed}");
+    only_the_source(checkpoint, ["0", "1"]).unwrap();
 }

@@ -97,14 +97,14 @@ fn cancelling_a_stuck_query_frees_its_sender_and_the_checkpoint() {
     reader.advance(at(0), 1).unwrap();
     let mut checkpoint = pin!(flow.checkpoint());
     assert_eq!(now(&mut checkpoint), None);
-    let mut blocked = pin!(reader.send(0, 2));
+    let mut blocked = pin!(offer(&mut reader, 0, 2));
     drain(&flow, &mut middle);
     assert!(drain(&flow, &mut sink).contains(&Item::Barrier(1)));
     assert_eq!((now(&mut blocked), now(&mut checkpoint)), (None, None));
 
     assert_eq!(flow.cancel("stuck").unwrap()[0].batches, 2);
     blocked.wait().unwrap();
-    assert!(!checkpoint.wait().unwrap().discard("stuck"));
+    assert!(matches!(checkpoint.wait(), Err(Error::Cancelled { .. })));
     assert_eq!(message(stuck.next().wait()), "query `stuck` was cancelled");
 }
 
@@ -136,7 +136,7 @@ fn cancelling_takes_the_queries_that_read_it_and_frees_their_batches() {
     flow.start([first, second]).unwrap();
     let ([mut reader], [mut sink]) = (take(read), take(write));
     let batch = Arc::new(());
-    reader.send(0, batch.clone()).wait().unwrap();
+    offer(&mut reader, 0, batch.clone()).wait().unwrap();
 
     let report = flow.cancel("first").unwrap();
     assert_eq!(
@@ -145,6 +145,6 @@ fn cancelling_takes_the_queries_that_read_it_and_frees_their_batches() {
     );
     assert_eq!(Arc::strong_count(&batch), 1);
     assert_eq!(message(sink.next().wait()), "query `first` was cancelled");
-    assert_eq!(message(reader.send(0, batch).wait()), "query `first` was cancelled");
+    assert_eq!(message(offer(&mut reader, 0, batch).wait()), "query `first` was cancelled");
     assert!(matches!(flow.cancel("second"), Err(Error::UnknownName { .. })));
 }

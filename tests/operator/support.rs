@@ -3,7 +3,7 @@ use std::task::{Context, Poll, Waker};
 
 use waterline::Timestamp;
 use waterline::operator::{
-    Blocking, Channel, Dataflow, Error, Item, Query, SourceReader, Subtask, Tasks,
+    Blocking, Channel, Dataflow, Error, Item, Query, SourceReader, Subtask, Tasks, To,
 };
 
 pub fn at(millis: i64) -> Timestamp {
@@ -33,9 +33,18 @@ pub fn now<F: Future>(future: F) -> Option<F::Output> {
     })
 }
 
-/// Sends with room to spare.
+/// Sends with room to spare, and moves neither the watermark nor the offset.
 pub fn send(reader: &mut SourceReader<u32>, to: usize, batch: u32) {
-    now(reader.send(to, batch)).expect("there is room").unwrap();
+    now(offer(reader, to, batch)).expect("there is room").unwrap();
+}
+
+/// The same, but there may be no room.
+pub fn offer<T: Clone + Send + 'static>(
+    reader: &mut SourceReader<T>,
+    to: impl Into<To>,
+    batch: T,
+) -> impl Future<Output = Result<(), Error>> {
+    reader.send([(to, batch)], Timestamp::MIN, reader.offset())
 }
 
 pub fn next<O>(task: &mut Subtask<u32, O>) -> Item<u32> {

@@ -90,3 +90,27 @@ fn a_ticker_fires_once_more_at_the_end_and_stops() {
     assert_eq!(next(&mut middle), LAST_WATERMARK);
     assert_eq!(middle.next().wait(), Ok(None));
 }
+
+#[test]
+fn a_processing_timer_that_promises_output_fires_even_if_set_at_the_end() {
+    let (_clock, Chain { readers: [reader], middle: [mut middle], sink: _sink, .. }) = on_clock();
+    let (event, later) = (Timer::event(at(9)), Timer::processing(at(5000)));
+    middle.set_timer(0, event).unwrap();
+    reader.finish().unwrap();
+    assert_eq!(next(&mut middle), fired(0, event));
+    assert!(middle.input_has_ended());
+    for timer in [later, later.with_output(at(9))] {
+        middle.set_timer(0, timer).unwrap();
+        assert_eq!(next(&mut middle), fired(0, timer));
+    }
+    assert_eq!(next(&mut middle), LAST_WATERMARK);
+}
+
+#[test]
+fn timers_cannot_be_set_for_ever_after_the_end() {
+    let Chain { readers: [reader], middle: [mut middle], sink: _sink, .. } = Chain::new();
+    reader.finish().unwrap();
+    next(&mut middle);
+    let refusal = (0..3_000_000).try_for_each(|_| middle.set_timer(0, Timer::event(at(0))));
+    assert!(message(refusal).ends_with("stop once `input_has_ended`"));
+}

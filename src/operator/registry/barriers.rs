@@ -63,6 +63,9 @@ impl Registry {
         if let Some(restored) = &self.restored {
             return Poll::Ready(Ok(Arc::new(Mutex::new(Some(Ok(restored.clone()))))));
         }
+        if self.operators.is_empty() {
+            return Poll::Ready(Err(Error::NoQuery));
+        }
         if self.checkpoint.is_some() {
             self.wake_after_checkpoint(waker);
             return Poll::Pending;
@@ -196,13 +199,12 @@ impl Registry {
         let tokens = mem::take(&mut operator.passage).tokens;
         if let Some(progress) = &mut self.checkpoint {
             progress.awaited.remove(&id);
-            progress.saved.discard(&operator.name);
         }
         self.complete(tokens);
     }
 
-    /// A checkpoint without the state of a query that has failed would lose that state unseen.
-    pub(super) fn fail_checkpoint(&mut self, failure: &Error) {
+    /// A checkpoint that lacks some state must not take the place of an earlier one that has it.
+    pub(in crate::operator) fn fail_checkpoint(&mut self, failure: &Error) {
         if let Some(outcome) = self.checkpoint.as_mut().and_then(|it| it.outcome.take()) {
             *lock(&outcome) = Some(Err(failure.clone()));
         }

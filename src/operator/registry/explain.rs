@@ -4,7 +4,7 @@ use super::{Body, Operator, Registry};
 use crate::operator::error::{Error, TaskName};
 use crate::operator::explanation::{Explanation, Reason};
 use crate::operator::holder::Holder;
-use crate::operator::mailbox::{Backlog, TaskId};
+use crate::operator::mailbox::{Backlog, TaskId, Whereabouts};
 use crate::sync::lock;
 use crate::{Restraint, TransformId};
 
@@ -41,7 +41,8 @@ impl Registry {
             // A batch that is not found has just been finished, and any subtask will do.
             (Body::Subtasks(mailboxes), _) => {
                 match cause.bundle().and_then(|it| mailboxes.find(it)) {
-                    Some((subtask, true)) => (task(subtask), Reason::Kept),
+                    Some((subtask, Whereabouts::Kept)) => (task(subtask), Reason::Kept),
+                    Some((_, Whereabouts::BehindBarrier)) => self.awaited_at(id),
                     found => (task(found.map_or(0, |(subtask, _)| subtask)), Reason::Busy),
                 }
             }
@@ -54,7 +55,7 @@ impl Registry {
             let operator = &self.operators[&id];
             let task = |number: Option<usize>| TaskId { operator: id, number: number.unwrap_or(0) };
             if let Body::Source(source) = &operator.body {
-                return (task(lock(source).awaited()), Reason::Unsettled);
+                return (task(lock(source).awaited()), Reason::Busy);
             }
             match operator.open_inputs.awaited().filter(|_| !operator.passage.is_admitted) {
                 Some(input) => id = operator.inputs[input].1,

@@ -6,7 +6,7 @@ use super::{Body, Operator, Passage, QueryStatus, Registry};
 use crate::alignment::Alignment;
 use crate::operator::channel::ChannelId;
 use crate::operator::checkpoint::{Checkpoint, SavedOperator};
-use crate::operator::error::Error;
+use crate::operator::error::{Error, TaskName};
 use crate::operator::holder::Holder;
 use crate::operator::mailbox::AnyMailboxes;
 use crate::operator::source::Source;
@@ -307,6 +307,16 @@ fn check_restore(declarations: &[&Declaration], checkpoint: &Checkpoint) -> Resu
     let operators = checkpoint.operators.keys().map(|name| (name, false));
     if let Some((name, _)) = sources.chain(operators).find(|saved| !declared.contains(saved)) {
         return Err(Error::Unclaimed { operator: name.clone() });
+    }
+
+    for Declaration { name, role, .. } in declarations {
+        if let (Role::Source { readers }, Some(saved)) = (role, checkpoint.sources.get(name)) {
+            let readers: HashSet<_> = readers.iter().collect();
+            let mut declared = saved.readers.iter().filter(|(_, reader)| reader.is_declared);
+            if let Some((reader, _)) = declared.find(|(reader, _)| !readers.contains(reader)) {
+                return Err(Error::UnclaimedReader { reader: TaskName::of_reader(name, reader) });
+            }
+        }
     }
 
     let (ended, live): (Vec<&Declaration>, Vec<_>) =

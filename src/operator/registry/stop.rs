@@ -25,12 +25,16 @@ pub struct GivenUp {
 impl Registry {
     /// Stops the query of `id`, whose `task` is gone. Its watermarks never move again, so from now
     /// on anyone may complete its tokens.
-    pub(in crate::operator) fn fail(&mut self, id: TransformId, task: TaskName) {
+    pub(in crate::operator) fn fail(
+        &mut self,
+        id: TransformId,
+        task: TaskName,
+        problem: &'static str,
+    ) {
         let Some(operator) = self.running(id) else { return };
         let query = operator.query.name.clone();
         let queries = self.with_dependents(&query);
-        let failure = Error::Failed { query, task };
-        self.fail_checkpoint(&failure);
+        let failure = Error::Failed { query, task, problem };
         self.stop(&self.operators_of(&queries), &failure);
     }
 
@@ -77,6 +81,7 @@ impl Registry {
     }
 
     fn stop(&mut self, operators: &[TransformId], reason: &Error) {
+        self.fail_checkpoint(reason);
         // Every hold comes first. A task that sees the status may let go of its tokens.
         for &id in operators {
             if !self.operators[&id].has_ended {
