@@ -1,5 +1,6 @@
 //! The flags that describe a cluster, and this process's place in it.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use itertools::Itertools;
@@ -13,7 +14,7 @@ use crate::text::counted;
 #[command(next_help_heading = "Several processes")]
 pub struct Cluster {
     /// Every process's address, in the same order for all. Each reads its own FILE and prints its
-    /// share of the keys. Traffic is not encrypted or authenticated: use a trusted network
+    /// share of the keys
     #[arg(id = "cluster", long, value_name = "HOST:PORT,...", value_delimiter = ',')]
     #[arg(value_parser = address, requires = "process", conflicts_with = "plot")]
     pub addresses: Vec<String>,
@@ -21,6 +22,11 @@ pub struct Cluster {
     /// Which of those addresses this process listens on, counted from 0
     #[arg(id = "process", long, value_name = "N", required = false, requires = "cluster")]
     pub own: usize,
+
+    /// Allow addresses other than loopback. Traffic is not encrypted or authenticated, so whoever
+    /// can reach them can read events and forge them
+    #[arg(long, requires = "cluster")]
+    trusted_network: bool,
 
     /// Fail if another process has not started, or has been silent, for this long
     #[arg(long = "peer-timeout", value_name = "DURATION", value_parser = timeout)]
@@ -38,6 +44,14 @@ impl Cluster {
         } else if own >= count {
             let (all, last) = (counted(count as u64, "place"), count - 1);
             format!("`--process {own}` is not in `--cluster`, which has {all}; use 0 to {last}")
+        } else if let Some(address) = addresses.iter().find(|address| !is_loopback(address))
+            && !self.trusted_network
+        {
+            format!(
+                "`--cluster` has {address}, and whoever can reach that can read events and forge \
+                 them; use loopback addresses, or add `--trusted-network` if only your own machines \
+                 can"
+            )
         } else {
             return Ok(());
         };
@@ -57,10 +71,39 @@ fn address(text: &str) -> Result<String, &'static str> {
     }
 }
 
+/// Any other name may lead to another machine, now or when it is next looked up.
+fn is_loopback(address: &str) -> bool {
+    match address.parse::<SocketAddr>() {
+        Ok(address) => address.ip().is_loopback(),
+        Err(_) => address.to_ascii_lowercase().starts_with("localhost:"),
+    }
+}
+
 fn timeout(text: &str) -> Result<Duration, String> {
     let timeout = flags::duration(text)?;
     if timeout < Duration::from_secs(1) {
         return Err("use 1s or more, or a busy process would be taken for a dead one".into());
     }
     Ok(timeout)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_trusted_network_may_reach_beyond_the_machine() {
+        let check = |address: &str, trusted_network| {
+            let addresses = vec!["127.0.0.1:2100".into(), address.into()];
+            Cluster { addresses, own: 0, trusted_network, timeout: Duration::ZERO }.check()
+        };
+        for address in ["127.0.0.2:2101", "[::1]:2101", "localhost:2101"] {
+            assert_eq!(check(address, false), Ok(()));
+        }
+        for address in ["192.0.2.1:2101", "0.0.0.0:2101", "localhost.example:2101"] {
+            let refusal = check(address, false).unwrap_err().to_string();
+            assert!(refusal.contains(address) && refusal.contains("--trusted-network"));
+            assert_eq!(check(address, true), Ok(()));
+        }
+    }
 }
