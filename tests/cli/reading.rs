@@ -327,6 +327,18 @@ fn lines_above_json_are_bad_rows() {
 }
 
 #[test]
+fn rows_above_the_header_are_not_taken_for_titles() {
+    for (time, flags, rows) in [("2013-01-01", "", 2), ("130101", "--time-format %y%m%d", 50)] {
+        let above = format!("{time},a,1\n").repeat(rows);
+        let text = format!("Report,{time},\nA title\n{above}t,k,n\n{time},b,1\n");
+        assert_stops(read(&text, flags), &["log:3", "above the header"]);
+        let (read, notes) = read_all(&text, &format!("{flags} --skip-bad-rows"));
+        assert_eq!(read.len(), 1);
+        assert!(notes.unwrap()[0].starts_with(&format!("Skipped {rows} bad rows")));
+    }
+}
+
+#[test]
 fn nothing_at_all_is_a_log_with_no_events() {
     for bytes in [b"".to_vec(), b"\r\n\n".into(), "\u{feff}".into(), b"sep=;\n".into(), gzip(b"")] {
         assert_eq!(read_all(bytes, ""), (vec![], Ok(vec!["log is empty.".into()])));

@@ -179,13 +179,14 @@ fn a_finished_run_changes_nothing_and_another_job_is_refused() {
     };
     let before = files();
     folder.write("copy", log);
-    for again in [format!("{job} --threads 3"), job.replace("log", "copy")] {
+    for again in [format!("{job} --threads 3 --max-jump 30d"), job.replace("log", "copy")] {
         assert_has(&folder.run(&again).succeeds().stderr, &["already finished", &first.stderr]);
     }
 
     folder
         .run(&job.replace("15m", "20m"))
         .refuses(&["`--out-of-orderness 15m`", "`--out-of-orderness 20m`"]);
+    folder.run(&format!("{job} --max-jump off")).refuses(&["`--max-jump 30d`"]);
     folder.run(&format!("{job} --changes")).refuses(&["no `--changes`"]);
     folder.run(&job.replace(" --late late", "")).refuses(&["`--late late`"]);
     folder.run(&job.replace("log", "log copy")).refuses(&["one file", "`log copy`"]);

@@ -96,10 +96,41 @@ fn a_key_stays_text() {
 #[test]
 fn a_guard_keeps_one_wild_time_from_dropping_the_rest() {
     let log = Folder::with_log("t\n0\n1\n9000000000000\n2\n");
-    assert_has(&log.run(RUN).succeeds().stderr, &["dropped 1 "]);
-    for guard in ["--max-jump 1h", "--max-skew 1h"] {
+    assert_has(&log.run(&format!("{RUN} --max-jump off")).succeeds().stderr, &["dropped 1 "]);
+    for guard in ["", "--max-jump 1h", "--max-skew 1h"] {
         let guarded = log.run(&format!("{RUN} {guard}")).succeeds();
         assert_has(&guarded.stderr, &["dropped 0 ", "1 outlier", "2255-03-14T16:00:00Z", "line 4"]);
+    }
+}
+
+#[test]
+fn a_mistyped_year_on_any_row_drops_nothing() {
+    for wild in [0, 1, 50] {
+        let row = |n: u32| {
+            let year = if n == wild { 2042 } else { 2024 };
+            format!("{year}-05-06T{:02}:{}0:00Z,{}\n", n / 6, n % 6, n % 2)
+        };
+        let log = Folder::with_log(format!("t,k\n{}", (0..102).map(row).collect::<String>()));
+        for flags in ["", "--partition-by k"] {
+            let job = "--time t --window tumbling:1h --out-of-orderness 0s --format csv";
+            let run = log.run(&format!("run log {job} {flags}")).succeeds();
+            let count = |row: &str| row.split(',').nth(3).unwrap().parse::<u32>().unwrap();
+            assert_eq!(run.stdout.lines().skip(1).map(count).sum::<u32>(), 102);
+            assert_has(&run.stderr, &["Found 0 ", "1 outlier", "2042-05-06"]);
+            assert!(!run.stderr.contains("held the watermark back"), "{}", run.stderr);
+
+            let lateness = log.run(&format!("lateness log --time t {flags}")).succeeds();
+            assert_has(&lateness.stdout, &["--out-of-orderness 0s leaves 0 "]);
+        }
+    }
+}
+
+#[test]
+fn the_guard_makes_no_event_less_late_in_a_log_with_no_jump() {
+    let log = Folder::with_log("t\n2024-05-06T12:00:00Z\n2024-05-06T10:00:00Z\n");
+    for bound in ["--out-of-orderness 0s", "--adaptive 1%"] {
+        let job = format!("run log --time t --window tumbling:1h {bound}");
+        assert_eq!(log.run(&job).succeeds(), log.run(&format!("{job} --max-jump off")));
     }
 }
 
@@ -148,6 +179,7 @@ fn bad_usage_names_the_cause() {
         (RUN.replace(" 0s", " 99999999999d"), "longer than the limit"),
         (RUN.replace(" --out-of-orderness 0s", ""), "--adaptive"),
         (format!("{RUN} --adaptive 1%"), "cannot be used with"),
+        (format!("{RUN} --max-jump none"), "`off` allows any jump"),
         (format!("{RUN} --threads 0"), "1..=1024"),
         (format!("{RUN} --threads 1025"), "1..=1024"),
         (format!("{RUN} --partitions a"), "--partition-by"),

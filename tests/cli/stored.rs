@@ -78,3 +78,12 @@ fn version_1_goes_on_with_sessions_and_partitions() {
     );
     assert!(folder.read("out") == whole.stdout && folder.read("late") == folder.read("whole-late"));
 }
+
+#[test]
+fn version_1_can_be_given_a_guard_and_then_keeps_it() {
+    let (folder, job) = (stopped("command-v1-utf-16"), format!("{HOURS} --key k {SAVED}"));
+    let outcome = folder.run(&format!("{job} --max-jump 30d")).succeeds();
+    assert_has(&outcome.stderr, &["Going on", "dropped 92 ", "1 outlier"]);
+    folder.run(&job).refuses(&["was made with `--max-jump 30d`"]);
+    stopped("command-v1-max-jump").run(&job).refuses(&["was made with `--max-jump 24h`"]);
+}

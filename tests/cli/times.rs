@@ -215,7 +215,7 @@ fn what_is_not_a_time_is_refused() {
         assert_stops(times(&[value], ""), &["log:2", value, "column `t`", "--skip-bad-rows"]);
     }
     assert_stops(times(&["2013-03-10 02:30"], "--timezone America/New_York"), &["never happens"]);
-    assert_stops(times(&["1357035300000000000"], "--epoch-unit s"), &["out of range"]);
+    assert_stops(times(&["99999999999999999999"], "--epoch-unit s"), &["out of range"]);
 }
 
 #[test]
@@ -226,10 +226,37 @@ fn a_placeholder_among_dates_is_one_bad_row() {
 }
 
 #[test]
-fn a_given_unit_or_order_that_looks_wrong_is_named() {
+fn an_inferred_unit_and_a_given_order_that_looks_wrong_are_named() {
     let notes = |flags| read_all("t,k,n\n1357035300,a,1\n", flags).1.unwrap().concat();
     assert_eq!(notes(""), "Times were read as epoch seconds.");
     assert_eq!(notes("--epoch-unit s"), "");
-    assert!(notes("--epoch-unit ms").contains("1357035300, looks like seconds"));
     assert_stops(times(&["13/01/2013"], "--date-order mdy"), &["check `--date-order`"]);
+}
+
+#[test]
+fn a_first_time_in_another_unit_than_the_given_one_is_refused() {
+    for (value, cause) in [
+        ("1357035300", "looks like epoch seconds, not milliseconds"),
+        ("1357035300000000", "looks like epoch microseconds, not milliseconds"),
+        ("1357035300000000000", "looks like epoch nanoseconds, not milliseconds"),
+        ("300000000000000", "after the year 9999"),
+    ] {
+        let outcome = times(&[value], "--epoch-unit ms --skip-bad-rows");
+        assert_stops(outcome, &["log:2", value, cause, "`--any-time`"]);
+    }
+    assert_eq!(times(&["1357035300"], "--epoch-unit ms --any-time"), Ok(vec![1_357_035_300]));
+    let from_zero = [&["0"][..], &["1357035300"; 20]].concat();
+    assert_eq!(times(&from_zero, "--epoch-unit ms").map(|times| times.len()), Ok(21));
+}
+
+#[test]
+fn a_change_of_unit_is_refused_and_a_few_strays_are_not() {
+    let sound = "1357035300000";
+    for (stray, unit) in [("1357035300", "seconds"), ("1357035300000000", "microseconds")] {
+        let few = [&[sound][..], &[stray; 15], &[sound], &[stray; 15]].concat();
+        assert_eq!(times(&few, "--epoch-unit ms").map(|times| times.len()), Ok(32));
+        let changed = [&[sound][..], &[stray; 16]].concat();
+        let outcome = times(&changed, "--epoch-unit ms --skip-bad-rows");
+        assert_stops(outcome, &["log:18", &format!("epoch {unit}"), "the 15 before it"]);
+    }
 }

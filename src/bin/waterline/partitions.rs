@@ -1,7 +1,8 @@
 //! The partitions of a log, and what is worth telling the user about them.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::hash::Hash;
+use std::str::FromStr;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -13,7 +14,7 @@ use crate::failure::{Failure, Result};
 use crate::flags;
 use crate::input::{Event, composed};
 use crate::limits::PARTITIONS;
-use crate::text::{Utc, counted, printable, shortened};
+use crate::text::{self, Utc, counted, printable, shortened};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Partitions and outliers")]
@@ -26,19 +27,58 @@ pub struct PartitionOptions {
     #[arg(long, value_name = "A,B,...", value_delimiter = ',', requires = "partition_by")]
     pub partitions: Vec<String>,
 
-    /// Don't let an event move the watermark if it is this far ahead of all before it
-    #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
-    pub max_jump: Option<Duration>,
+    /// Don't let an event move the watermark if it is this far ahead of all before it, or `off` to
+    /// let any [default: 30d]
+    #[arg(long, value_name = "DURATION")]
+    pub max_jump: Option<MaxJump>,
 
-    /// Don't let an event move the watermark if it is this far ahead of the clock
+    /// Don't let an event move the watermark if it is this far ahead of the clock. This takes the
+    /// place of --max-jump
     #[arg(long, value_name = "DURATION", value_parser = flags::duration)]
     #[arg(conflicts_with = "max_jump")]
     pub max_skew: Option<Duration>,
 }
 
+/// The value of `--max-jump`.
+#[derive(Clone, Copy, Debug)]
+pub enum MaxJump {
+    Off,
+    Of(Duration),
+}
+
+impl Default for MaxJump {
+    fn default() -> Self {
+        Self::Of(Duration::from_hours(30 * 24))
+    }
+}
+
+impl FromStr for MaxJump {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case("off") {
+            return Ok(Self::Off);
+        }
+        flags::duration(text).map(Self::Of).map_err(|why| why + "; `off` allows any jump")
+    }
+}
+
+impl fmt::Display for MaxJump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Off => f.write_str("off"),
+            Self::Of(jump) => f.write_str(&text::duration(*jump)),
+        }
+    }
+}
+
 impl PartitionOptions {
     pub fn guard(&self) -> Option<Guard> {
-        self.max_jump.map(Guard::max_jump).or(self.max_skew.map(Guard::max_skew))
+        match (self.max_skew, self.max_jump.unwrap_or_default()) {
+            (Some(skew), _) => Some(Guard::max_skew(skew)),
+            (None, MaxJump::Of(jump)) => Some(Guard::max_jump(jump)),
+            (None, MaxJump::Off) => None,
+        }
     }
 
     /// No partitions yet, under the guard.
@@ -123,13 +163,18 @@ impl<H> Roster<H> {
     #[inline]
     pub fn arrived(&mut self, event: &Event, arrival: Arrival) {
         let Tally { members, first_time, outliers, first_outlier } = &mut self.tally;
-        first_time.get_or_insert(event.time);
+        let member = &mut members[self.current];
         if let Some(time) = arrival.outlier() {
             *outliers += 1;
             first_outlier.get_or_insert_with(|| (time, event.location()));
-            return;
+            if time == event.time {
+                return;
+            }
+            // This event has shown up its partition's first.
+            member.highest = None;
+            first_time.take_if(|first| *first == time);
         }
-        let member = &mut members[self.current];
+        first_time.get_or_insert(event.time);
         if member.highest.is_none() {
             member.late_start = arrival.watermark().saturating_duration_since(event.time);
         }

@@ -30,8 +30,9 @@ fn a_log_that_is_newest_first_is_called_so() {
 #[test]
 fn one_absurd_time_is_named() {
     let log = Folder::with_input("far-future.csv");
-    assert_has(&advice(&log, ""), &["2099-01-01T00:00:00Z at line 6", "`--max-jump 1d`"]);
-    let guarded = advice(&log, "--max-jump 1d");
+    let unguarded = advice(&log, "--max-jump off");
+    assert_has(&unguarded, &["2099-01-01T00:00:00Z at line 6", "`--max-jump 1d`"]);
+    let guarded = advice(&log, "");
     assert!(
         guarded.contains("--out-of-orderness 0s") && !guarded.contains("Try again"),
         "{guarded}"
@@ -42,7 +43,7 @@ fn one_absurd_time_is_named() {
 
     let week = crate::support::flights("flights-week");
     let times = || week.lines().skip(1).map(|row| row.split(',').next().unwrap());
-    for (place, wild) in [(0, "2031-01-01T00:00:00Z"), (3000, "2013-02-04T00:00:00Z")] {
+    for (place, wild) in [(0, "2031-01-01T00:00:00Z"), (3000, "2013-01-24T00:00:00Z")] {
         let mut lines: Vec<_> = times().collect();
         lines.splice(place..place, [wild; 2]);
         let log = Folder::with_log(format!("ts\n{}", lines.join("\n")));
@@ -64,7 +65,10 @@ fn an_absurd_time_is_named_among_other_jumps() {
     for times in logs {
         let log =
             Folder::with_log(times.iter().fold("ts".into(), |all, it| format!("{all}\n{it}")));
-        assert_has(&advice(&log, ""), &["2025-05-06T10:00:00Z at line 101", "--max-jump"]);
+        assert_has(
+            &advice(&log, "--max-jump off"),
+            &["2025-05-06T10:00:00Z at line 101", "--max-jump"],
+        );
     }
 }
 

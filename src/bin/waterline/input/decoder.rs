@@ -237,7 +237,6 @@ impl Decoder {
     /// What the user should know of how the log was read, one line each.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let Learnt { guess, skipped, times, .. } = &self.learnt;
-        let epochs = times.epochs.note(self.syntax.times.epoch_unit);
-        [epochs, guess.note(), skipped.note()].into_iter().flatten()
+        [times.epochs.note(), guess.note(), skipped.note()].into_iter().flatten()
     }
 }

@@ -7,10 +7,18 @@ use serde::{Deserialize, Serialize};
 use waterline::Timestamp;
 
 use super::Flaw;
+use super::time::TimeOptions;
 use crate::decimal::Decimal;
 
 /// 1990 to 2100. The units are a thousand times apart, so at most one puts a number in here.
 const PLAUSIBLE_MILLIS: Range<i64> = 631_152_000_000..4_102_444_800_000;
+
+/// The start of the year 10000.
+const ABSURD_MILLIS: i64 = 253_402_300_800_000;
+
+/// How many times in a row show that the unit has changed. Fewer may be bad timestamps, which must
+/// not stop a run, and this many would confirm a jump and move the watermark.
+const STRAYS_THAT_ARE_A_CHANGE: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 pub enum EpochUnit {
@@ -33,9 +41,12 @@ impl EpochUnit {
         number.floor_scaled(3 - 3 * self as i32)
     }
 
+    fn is_plausible(self, number: &Decimal) -> bool {
+        self.millis(number).is_some_and(|millis| PLAUSIBLE_MILLIS.contains(&millis))
+    }
+
     pub fn plausible_for(number: &Decimal) -> Option<Self> {
-        let fits = |unit: &Self| unit.millis(number).is_some_and(|m| PLAUSIBLE_MILLIS.contains(&m));
-        Self::value_variants().iter().copied().find(fits)
+        Self::value_variants().iter().copied().find(|unit| unit.is_plausible(number))
     }
 }
 
@@ -44,37 +55,72 @@ impl EpochUnit {
 pub struct Epochs {
     pub inferred: Option<EpochUnit>,
     first: Option<Decimal>,
+    /// How many of the latest values looked to be in another unit.
+    #[serde(skip)]
+    strays: u32,
 }
 
 impl Epochs {
-    /// The unit that was inferred, or a doubt about the one that was given. A wrong one makes every
-    /// length of time a thousand times off, and `lateness` prints no date that would show it.
-    pub fn note(&self, given: Option<EpochUnit>) -> Option<String> {
-        let first = self.first.as_ref()?;
-        let likely = EpochUnit::plausible_for(first).filter(|&it| Some(it) != given)?.name();
-        Some(match given.map(EpochUnit::name) {
-            None => format!("Times were read as epoch {likely}."),
-            Some(given) => format!(
-                "Times were read as epoch {given}, but the first, {first}, looks like {likely}; \
-                 check `--epoch-unit`."
-            ),
-        })
+    /// The unit that was inferred. `lateness` prints no date that would show it.
+    pub fn note(&self) -> Option<String> {
+        Some(format!("Times were read as epoch {}.", self.inferred?.name()))
     }
 
     pub fn read(
         &mut self,
         number: &Decimal,
         text: &str,
-        given: Option<EpochUnit>,
+        options: &TimeOptions,
     ) -> Result<Timestamp, Flaw> {
-        let unit = given.map_or_else(|| self.infer(number, text), Ok)?;
-        self.first.get_or_insert_with(|| number.clone());
+        let unit = options.epoch_unit.map_or_else(|| self.infer(number, text), Ok)?;
+        let millis = unit.millis(number);
+        if options.any_time || millis.is_some_and(|millis| PLAUSIBLE_MILLIS.contains(&millis)) {
+            self.strays = 0;
+        } else {
+            self.check_unit(number, unit, millis)?;
+        }
         // The bounds of time mean "not begun" and "ended", so no event may be at or near them.
         let ordinary =
             |time: &Timestamp| Timestamp::MIN < *time && *time < Timestamp::END_OF_GLOBAL_WINDOW;
-        unit.millis(number).map(Timestamp::from_millis).filter(ordinary).ok_or_else(|| {
+        let time = millis.map(Timestamp::from_millis).filter(ordinary).ok_or_else(|| {
             Flaw::bad(format!("is out of range as epoch {}; check `--epoch-unit`", unit.name()))
-        })
+        })?;
+        self.first.get_or_insert_with(|| number.clone());
+        Ok(time)
+    }
+
+    /// Refuses a `unit` under which `number` gives `millis` that are not plausible, if it is the first
+    /// value or ends a run of such. A wrong one makes every length of time a thousand times off.
+    fn check_unit(
+        &mut self,
+        number: &Decimal,
+        unit: EpochUnit,
+        millis: Option<i64>,
+    ) -> Result<(), Flaw> {
+        // Times that count from zero pass through the dates of every coarser unit.
+        let are_dates = self.first.as_ref().is_none_or(|first| unit.is_plausible(first));
+        let is_absurd = millis.is_some_and(|millis| millis >= ABSURD_MILLIS);
+        let likely = if are_dates || is_absurd { EpochUnit::plausible_for(number) } else { None };
+        if likely.is_none() && !is_absurd {
+            self.strays = 0;
+            return Ok(());
+        }
+        self.strays += 1;
+        if self.first.is_some() && self.strays < STRAYS_THAT_ARE_A_CHANGE {
+            return Ok(());
+        }
+        let cause = match likely {
+            Some(likely) => format!("looks like epoch {}, not {}", likely.name(), unit.name()),
+            None => format!("is after the year 9999 as epoch {}", unit.name()),
+        };
+        let others = match self.strays - 1 {
+            0 => String::new(),
+            others => format!(", like the {others} before it"),
+        };
+        Err(Flaw::ambiguous(format!(
+            "{cause}{others}; name the right unit with `--epoch-unit`, or add `--any-time` if such \
+             times are meant"
+        )))
     }
 
     fn infer(&mut self, number: &Decimal, text: &str) -> Result<EpochUnit, Flaw> {

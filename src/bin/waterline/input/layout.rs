@@ -21,6 +21,9 @@ const ROWS_THAT_ARE_DATA: usize = 3;
 /// How far we follow an open quote while looking for the header.
 const HEADER_LINES: usize = 20;
 
+/// The longest line above the header that is kept, to see whether it was a row.
+const LONGEST_KEPT: usize = 64 << 10;
+
 pub enum Layout {
     /// The current record is the header or, if there is none, the first row.
     Table(Header),
@@ -41,6 +44,7 @@ pub fn find(
 ) -> Result<Layout> {
     let (mut delimiter, mut best) = (syntax.delimiter, None::<Candidate>);
     let (mut above, mut times) = (None, (None, 0));
+    let mut titles = Vec::new();
     while lines.advance()? {
         let delimiters = if delimiter.is_some() { delimiter.as_slice() } else { DELIMITERS };
         let likeliest = |lines: &mut _| Candidate::likeliest(lines, delimiters, columns, syntax);
@@ -86,8 +90,15 @@ pub fn find(
             continue;
         }
         if candidate.header.missing() == 0 {
+            // Version 1 passed over them all, and has already decided what its log holds.
+            if !syntax.began_in_version_1 {
+                refuse_rows(&titles, &candidate, syntax, skipped)?;
+            }
             (0..candidate.more_lines).try_for_each(|_| lines.extend().map(drop))?;
             return Ok(Layout::Table(candidate.header));
+        }
+        if lines.record().len() <= LONGEST_KEPT {
+            titles.push((lines.location(), lines.record().to_vec()));
         }
         let time = candidate.header.names.iter().position(|name| looks_like_time(name));
         times = (time, if time.is_some() && time == times.0 { times.1 + 1 } else { 1 });
@@ -100,6 +111,27 @@ pub fn find(
             .set(best.as_ref().map(|best| format!("{}. A header may still come", best.lacks())));
     }
     best.map_or(Ok(Layout::Empty), |best| Err(best.lacks()))
+}
+
+/// Takes for bad rows those `titles`, each with its location, that would be events below `header`.
+fn refuse_rows(
+    titles: &[(String, Vec<u8>)],
+    Candidate { header, location: header_location, .. }: &Candidate,
+    syntax: &Syntax,
+    skipped: &mut Skipped,
+) -> Result<()> {
+    for (location, line) in titles {
+        let (fields, timed) = header.as_row(line, &syntax.times);
+        // A spreadsheet pads a title with empty cells, and the title may be a date.
+        let is_row =
+            fields.spans.len() == header.names.len() && fields.used() >= header.names.len().min(2);
+        if timed && is_row {
+            let why =
+                format!("is above the header at {header_location}; move the header to the top");
+            skipped.add(syntax.skip_bad_rows, 1, || Flaw::bad(why).at(location, line))?;
+        }
+    }
+    Ok(())
 }
 
 /// One record split by one delimiter, as a possible header or first row.

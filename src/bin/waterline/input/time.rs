@@ -30,6 +30,10 @@ pub struct TimeOptions {
     #[arg(long, value_name = "UNIT")]
     pub epoch_unit: Option<EpochUnit>,
 
+    /// Take numbers as times even if they look to be in another unit, or fall after the year 9999
+    #[arg(long)]
+    pub any_time: bool,
+
     /// Whether the day or the month comes first in dates like 01/02/2024
     #[arg(long, value_name = "ORDER")]
     pub date_order: Option<DateOrder>,
@@ -104,7 +108,7 @@ impl Times {
         {
             return Err(Flaw::bad("is a number, where the rows above have dates"));
         }
-        self.epochs.read(&number, text, options.epoch_unit)
+        self.epochs.read(&number, text, options)
     }
 
     fn local(&mut self, written: &Written, given: Option<DateOrder>) -> Result<Local, Flaw> {

@@ -61,9 +61,16 @@ pub struct Reading {
 
 impl Reading {
     pub fn source_options(&self) -> SourceOptions {
-        let options = SourceOptions::new().unguarded().allow_any_time();
-        let options = self.partitions.guard().into_iter().fold(options, SourceOptions::guard);
-        self.idle_timeout.into_iter().fold(options, SourceOptions::idle_timeout)
+        // The reader has checked the unit, and its message names a line and a flag.
+        let mut options = SourceOptions::new().allow_any_time();
+        options = match self.partitions.guard() {
+            Some(guard) => options.guard(guard),
+            None => options.unguarded(),
+        };
+        if let Some(timeout) = self.idle_timeout {
+            options = options.idle_timeout(timeout);
+        }
+        options
     }
 }
 

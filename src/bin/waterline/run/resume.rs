@@ -12,6 +12,7 @@ use waterline::executor::recovery::{CheckpointError, Checkpoints};
 use super::Args;
 use crate::failure::{Failure, Result, note};
 use crate::input::file;
+use crate::partitions::MaxJump;
 
 /// Raised whenever what the command keeps in a checkpoint changes.
 const LAYOUT: u32 = 2;
@@ -26,8 +27,15 @@ const REFUSED: [(&str, &str); 5] = [
 ];
 
 /// Flags that may differ from run to run. Kafka's settings may be secret.
-const FREE: &[&str] =
-    &["threads", "checkpoint-dir", "checkpoint-every", "kafka", "after-loss", "peer-timeout"];
+const FREE: &[&str] = &[
+    "threads",
+    "checkpoint-dir",
+    "checkpoint-every",
+    "any-time",
+    "kafka",
+    "after-loss",
+    "peer-timeout",
+];
 
 /// What must be the same for a run to go on from a checkpoint. It is the checkpoint's note.
 #[derive(Serialize, Deserialize)]
@@ -82,6 +90,7 @@ pub fn open(
 
     let began_in = earlier.as_ref().map_or(LAYOUT, |earlier| earlier.began_in);
     let mut now = Identity { layout: LAYOUT, began_in, flags, inputs: Vec::new() };
+    settle_guards(args, earlier.as_mut(), &mut now);
     let files = match topic {
         Some(name) => {
             now.flags.insert("files".into(), name);
@@ -114,6 +123,21 @@ pub fn open(
         None => {}
     }
     Ok(Some(checkpoints.note(serde_json::to_string(&now).map_err(Failure::run)?)))
+}
+
+/// Version 1 had no guard unless it was given one, and took any time. A run that it began goes on
+/// in that way, but may be given a `--max-jump` when it is first resumed.
+fn settle_guards(args: &mut Args, earlier: Option<&mut Identity>, now: &mut Identity) {
+    let max_jump = &mut args.source.max_jump;
+    if now.began_in == 1 {
+        max_jump.get_or_insert(MaxJump::Off);
+        args.syntax.times.any_time = true;
+    }
+    let default = format!("--max-jump {}", max_jump.unwrap_or_default());
+    let typed = now.flags.entry("max-jump".into()).or_insert(default);
+    if let Some(earlier) = earlier {
+        earlier.flags.entry("max-jump".into()).or_insert_with(|| typed.clone());
+    }
 }
 
 /// Refuses flags with which a run cannot be resumed.
