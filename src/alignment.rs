@@ -38,6 +38,7 @@ impl Alignment {
         }
     }
 
+    #[inline]
     pub(crate) fn has_arrived(&self, party: usize) -> bool {
         self.parties.get(party) == Some(&true)
     }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use super::{Merged, Message, Position, Queued, Segment, Stamp};
+use crate::alignment::Alignment;
 use crate::executor::schedule::Receiver;
 use crate::{Bundle, Timestamp};
 
@@ -23,6 +24,8 @@ pub(crate) struct Inlet {
     /// Whether the step passes an order on, and so needs the stamp of each event.
     needs_stamps: bool,
     senders: Vec<Upstream>,
+    /// What follows a sender's barrier waits until all the others have sent theirs.
+    alignment: Alignment,
     /// How many events and runs to merge at a time.
     limit: usize,
     /// How many events the step has had.
@@ -33,10 +36,10 @@ pub(crate) struct Inlet {
 
 /// One shard of one input.
 struct Upstream {
+    /// Its place among the senders.
+    index: usize,
     input: usize,
     receiver: Receiver<Queued<Message>>,
-    /// It has sent a barrier, and what follows waits until all the others have.
-    at_barrier: bool,
     taken: VecDeque<Message>,
     /// The next run of the first message, and where its batch is in the `Merged` being made.
     run: usize,
@@ -50,11 +53,11 @@ struct Upstream {
 type Head = Reverse<(Stamp, usize, Position, bool, usize)>;
 
 impl Upstream {
-    fn receive(&mut self) -> Option<Message> {
-        if !self.at_barrier {
+    fn receive(&mut self, alignment: &mut Alignment) -> Option<Message> {
+        if !alignment.has_arrived(self.index) {
             match self.receiver.take()? {
                 Queued::Work(message) => return Some(message),
-                Queued::Barrier => self.at_barrier = true,
+                Queued::Barrier => alignment.arrive(self.index),
             }
         }
         None
@@ -62,26 +65,27 @@ impl Upstream {
 
     /// Runs of one stamp go input by input, except that nothing between events waits for a tie.
     #[inline]
-    fn head(&mut self, index: usize) -> Head {
+    fn head(&mut self, alignment: &mut Alignment) -> Head {
         if self.taken.is_empty()
-            && let Some(message) = self.receive()
+            && let Some(message) = self.receive(alignment)
         {
             self.taken.push_back(message);
         }
         let next = self.taken.front().map(|message| message.batch.runs[self.run].position);
-        let least = if self.at_barrier { Position::at(Stamp::END) } else { self.position };
+        let is_at_barrier = alignment.has_arrived(self.index);
+        let least = if is_at_barrier { Position::at(Stamp::END) } else { self.position };
         let position @ Position { stamp, .. } = next.unwrap_or(least);
         let (input, position) =
             if stamp.is_between() { (0, Position::at(stamp)) } else { (self.input, position) };
-        Reverse((stamp, input, position, next.is_none(), index))
+        Reverse((stamp, input, position, next.is_none(), self.index))
     }
 
     /// Empties the queue of all that has `stamp` or less. If it stayed full, it could stop a step
     /// that also feeds the input which is awaited, before that step had finished with `stamp`.
-    fn take_through(&mut self, stamp: Stamp) {
+    fn take_through(&mut self, stamp: Stamp, alignment: &mut Alignment) {
         let ends = |message: &Message| message.batch.runs.last().map(|run| run.position.stamp);
         while self.taken.back().is_none_or(|last| ends(last) <= Some(stamp))
-            && let Some(message) = self.receive()
+            && let Some(message) = self.receive(alignment)
         {
             self.taken.push_back(message);
         }
@@ -95,10 +99,10 @@ impl Inlet {
         queues: Vec<(usize, Receiver<Queued<Message>>)>,
         limit: usize,
     ) -> Self {
-        let upstream = |(input, receiver)| Upstream {
+        let upstream = |(index, (input, receiver))| Upstream {
+            index,
             input,
             receiver,
-            at_barrier: false,
             taken: VecDeque::new(),
             run: 0,
             batch: None,
@@ -108,7 +112,8 @@ impl Inlet {
         Self {
             order,
             needs_stamps,
-            senders: queues.into_iter().map(upstream).collect(),
+            alignment: Alignment::new(queues.len()),
+            senders: queues.into_iter().enumerate().map(upstream).collect(),
             limit,
             events: 0,
             turn: 0,
@@ -122,7 +127,7 @@ impl Inlet {
         }
         let Message { batch, tokens } = (0..self.senders.len()).find_map(|_| {
             self.turn = (self.turn + 1) % self.senders.len();
-            self.senders[self.turn].receive()
+            self.senders[self.turn].receive(&mut self.alignment)
         })?;
         let stamp = batch.runs.last().map_or(Position::START, |run| run.position).stamp;
         let (end, first) = (batch.len, self.events);
@@ -135,16 +140,14 @@ impl Inlet {
     /// Says whether every sender has come to a barrier, and if so lets them go on. Ask when there
     /// is nothing [next](Self::next).
     pub(crate) fn take_barrier(&mut self) -> bool {
-        let aligned = self.senders.iter().all(|it| it.at_barrier && it.taken.is_empty());
-        self.senders.iter_mut().for_each(|sender| sender.at_barrier &= !aligned);
-        aligned
+        self.senders.iter().all(|sender| sender.taken.is_empty()) && self.alignment.take_aligned()
     }
 
     fn merge(&mut self) -> Option<(Merged, Vec<Bundle>)> {
         let mut merged = Merged { first: self.events, ..Merged::default() };
         let (senders, mut tokens, mut size) = (&mut self.senders, Vec::new(), 0);
         senders.iter_mut().for_each(|sender| sender.batch = None);
-        let heads = senders.iter_mut().enumerate().map(|(index, sender)| sender.head(index));
+        let heads = senders.iter_mut().map(|sender| sender.head(&mut self.alignment));
         let mut heads: BinaryHeap<_> = heads.collect();
         let least_hold = |all: &[Upstream]| all.iter().fold(Timestamp::MAX, |h, s| h.min(s.hold));
         let (mut hold, mut joins) = (least_hold(senders), false);
@@ -154,7 +157,7 @@ impl Inlet {
             let Reverse((stamp, input, _, awaited, index)) = *head;
             if awaited {
                 let others = senders.iter_mut().filter(|sender| sender.input != input);
-                others.for_each(|sender| sender.take_through(stamp));
+                others.for_each(|sender| sender.take_through(stamp, &mut self.alignment));
                 break;
             }
             let sender = &mut senders[index];
@@ -170,7 +173,7 @@ impl Inlet {
                 tokens.extend(sender.taken.pop_front().into_iter().flat_map(|done| done.tokens));
                 (sender.run, sender.batch) = (0, None);
             }
-            *head = sender.head(index);
+            *head = sender.head(&mut self.alignment);
 
             let before = hold;
             if std::mem::replace(&mut sender.hold, run.hold) != run.hold {
