@@ -8,6 +8,7 @@ mod changes;
 mod commits;
 mod frozen;
 mod inline;
+mod operators;
 mod reads;
 mod scheduler;
 mod stopping;
