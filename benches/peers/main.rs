@@ -23,6 +23,7 @@ mod heap;
 #[path = "../support/storm.rs"]
 mod storm;
 
+mod channels;
 mod contenders;
 mod flights;
 mod jobs;
@@ -61,6 +62,7 @@ fn main() {
         #[cfg(feature = "recovery")]
         ("checkpoint_pause", |_| recovery::pauses()),
         (nexmark::NAMES, nexmark::against_timely),
+        (channels::NAMES, channels::against_in_band),
         ("bare_sliding_vs_tumbling", sliding::against_tumbling),
         (
             "bytes_per_timer bytes_per_hold allocations_per_commit allocations_per_keyed_commit",
