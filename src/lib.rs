@@ -63,10 +63,12 @@
 //!
 //! # Features
 //!
-//! None is on by default.
+//! Only `executor` is on by default.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
+//! | `executor` | The `executor` module. An embedder can turn it off. |
+//! | `recovery` | Checkpoints of jobs, and output that appears exactly once |
 //! | `serde` | `Engine::checkpoint` and `restore`, and saving sources and windows |
 //! | `trace` | The `trace` module, which records an engine and replays it |
 //! | `metrics` | `EngineBuilder::export_metrics` |
@@ -76,10 +78,12 @@
 //! | `cli` | The `waterline` command |
 
 #![forbid(unsafe_code)]
+// Some of the crate's own functions serve only the executor.
+#![cfg_attr(not(feature = "executor"), allow(dead_code, unused_imports))]
 
 mod alignment;
 mod engine;
-#[cfg(not(waterline_loom))]
+#[cfg(feature = "executor")]
 pub mod executor;
 mod graph;
 #[cfg(feature = "kafka")]
@@ -113,6 +117,7 @@ pub use tracker::{BundleId, Key, Shutdown, Watermarks};
 mod manual {
     #[doc = include_str!("../README.md")]
     mod readme {}
+    #[cfg(feature = "executor")]
     #[doc = include_str!("../docs/executor.md")]
     mod executor {}
     #[doc = include_str!("../docs/embedding.md")]

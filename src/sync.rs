@@ -9,10 +9,12 @@
 mod modelled;
 
 #[cfg(not(waterline_loom))]
+#[path = "sync/futex.rs"]
+mod futex;
+
+#[cfg(not(waterline_loom))]
 mod modelled {
-    pub(crate) use std::sync::atomic::{
-        AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, fence,
-    };
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, fence};
     pub(crate) use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
     pub(crate) use std::thread;
     pub(crate) use std::time::Instant;
@@ -20,7 +22,8 @@ mod modelled {
     pub(crate) use arc_swap::{ArcSwap, ArcSwapOption};
     pub(crate) use crossbeam_channel::{Receiver, Sender, bounded};
     use crossbeam_utils::atomic::AtomicCell;
-    pub(crate) use wait_on_address::AtomicWait;
+
+    pub(crate) use super::futex::Futex;
 
     /// One reader's copy of an `ArcSwap`, which costs a comparison while nothing has changed.
     pub(crate) type Cache<T> = arc_swap::Cache<super::Arc<ArcSwap<T>>, super::Arc<T>>;
@@ -50,10 +53,12 @@ pub(crate) use std::sync::{Arc, LazyLock, Weak};
 
 /// For a table that outlives any one engine, and so any one loom model.
 pub(crate) use arc_swap::ArcSwap as GlobalArcSwap;
-/// For spare buffers and slots, which carry nothing from one thread to another.
-pub(crate) use crossbeam_deque::{Steal, Stealer, Worker};
+use crossbeam_deque::Steal;
+/// For spare pages and slots, which carry nothing from one thread to another.
+pub(crate) use crossbeam_deque::{Stealer, Worker};
 pub(crate) use crossbeam_utils::CachePadded;
 /// For the executor's counters. Each of its shards has a lock.
+#[cfg(feature = "executor")]
 pub(crate) use dashmap::DashMap;
 #[cfg(waterline_loom)]
 pub use modelled::freeze;
@@ -79,6 +84,40 @@ impl Counter {
     /// Adds `amount`, and returns the value from before.
     pub(crate) fn add(&self, amount: u64) -> u64 {
         self.0.fetch_add(amount, Ordering::Relaxed)
+    }
+
+    pub(crate) fn subtract(&self, amount: u64) {
+        self.0.fetch_sub(amount, Ordering::Relaxed);
+    }
+}
+
+/// Takes from a deque of spares. It tries again only if another thread has succeeded meanwhile.
+pub(crate) fn steal<T>(from: &Stealer<T>) -> Option<T> {
+    loop {
+        match from.steal() {
+            Steal::Success(value) => return Some(value),
+            Steal::Empty => return None,
+            Steal::Retry => {}
+        }
+    }
+}
+
+/// The highest of the numbers that it has been given. It orders nothing else.
+#[derive(Debug)]
+pub(crate) struct Highest(std::sync::atomic::AtomicI64);
+
+impl Highest {
+    pub(crate) const fn new(value: i64) -> Self {
+        Self(std::sync::atomic::AtomicI64::new(value))
+    }
+
+    /// Returns the highest so far, and writes only if that is `value`.
+    pub(crate) fn raise(&self, value: i64) -> i64 {
+        let highest = self.0.load(Ordering::Relaxed);
+        if value > highest {
+            self.0.fetch_max(value, Ordering::Relaxed);
+        }
+        highest.max(value)
     }
 }
 

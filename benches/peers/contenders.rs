@@ -7,11 +7,11 @@ use std::time::Instant;
 use timely::progress::reachability;
 use timely::progress::{Source, Target};
 
-use waterline::Commit;
-
-use crate::flow::{Load, Setup, Step, Worker};
-use crate::time::Timestamp;
-use crate::tracker::{BundleId, Note, Op, Output, PendingBundle, Slot, Tracker};
+use crate::flow::{Keys, Load, Setup, Step, Worker};
+use crate::time::{Timer, Timestamp};
+use crate::tracker::{
+    BundleId, KeyChange, Note, Op, Output, PendingBundle, Slot, TimerChange, Tracker,
+};
 
 /// How a run went.
 pub struct Outcome {
@@ -47,20 +47,27 @@ pub fn race<S: Send, T: Send>(
 }
 
 pub fn engine(load: Load<'_>) -> Outcome {
-    engine_among_idle(load, 0)
+    engine_after(load, |_| ())
 }
 
-/// With so many more committers, which have each committed once and then stay `idle`.
-pub fn engine_among_idle(load: Load<'_>, idle: usize) -> Outcome {
+/// Lets `prepare` use the engine first. What that returns is kept until the end.
+pub fn engine_after<T>(load: Load<'_>, prepare: impl FnOnce(&Setup) -> T) -> Outcome {
     let mut setup = Setup::start(load);
-    let mut others = Vec::from_iter((0..idle).map(|_| setup.engine.committer()));
-    for committer in &mut others {
-        drop(committer.commit(Commit::on(setup.transforms[0])).unwrap());
-    }
+    let _kept = prepare(&setup);
+    let positions = std::mem::take(&mut setup.positions);
+    run_engine(&setup, load, positions, |start| setup.drive(load, start))
+}
+
+/// Runs `work` on a thread for each of `starts`, until all its commits are visible.
+pub fn run_engine<S: Send, T: Send>(
+    setup: &Setup,
+    load: Load<'_>,
+    starts: Vec<S>,
+    work: impl Fn(S) -> T + Sync,
+) -> Outcome {
     setup.engine.flush().unwrap();
-    let (before, positions) = (setup.engine.stats(), std::mem::take(&mut setup.positions));
-    let work = |start| setup.drive(load, start);
-    let (seconds, _in_flight) = race(positions, work, || setup.engine.flush().unwrap());
+    let before = setup.engine.stats();
+    let (seconds, _in_flight) = race(starts, work, || setup.engine.flush().unwrap());
     let (stats, snapshot) = (setup.engine.stats(), setup.engine.snapshot());
     assert_eq!((stats.commits - before.commits) as usize, load.total());
     let input = |index: usize| snapshot.watermarks(setup.transforms[index]).unwrap().input();
@@ -93,6 +100,19 @@ impl<T> Paced<T> {
     }
 }
 
+impl Paced<Tracker<u64>> {
+    pub fn walk(&mut self) {
+        self.tracker.finish_keys();
+        self.tracker.walk();
+    }
+
+    /// The input watermark of each transform that a bundle of `load` can reach.
+    pub fn watermarks(&self, load: Load<'_>) -> Vec<i64> {
+        let marks = |index| self.tracker.watermarks(self.tracker.graph().transform_at(index));
+        load.shape.downstream().map(|index| marks(index).input().as_millis()).collect()
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Token {
     transform: u32,
@@ -106,11 +126,13 @@ pub struct Locked<'a> {
     shared: &'a Mutex<Paced<Tracker<u64>>>,
     ops: Vec<Op>,
     free: Vec<u32>,
+    /// For a keyed load, which is committed singly.
+    keys: Option<Keys>,
 }
 
 impl<'a> Locked<'a> {
     pub fn new(shared: &'a Mutex<Paced<Tracker<u64>>>, free: Vec<u32>) -> Self {
-        Self { shared, ops: Vec::new(), free }
+        Self { shared, ops: Vec::new(), free, keys: None }
     }
 }
 
@@ -128,12 +150,15 @@ impl Worker for Locked<'_> {
         outputs: &mut Vec<Token>,
         remainders: &mut Vec<Token>,
     ) {
+        let (mut commits, mut last) = (0, (0, 0));
         for Step { token, output, remainder } in batch {
             let (slot, time) = (Slot(token.slot), token.time);
-            let mut output = output.map(|(collection, consumer)| {
+            commits += 1;
+            last = (token.transform, time);
+            let mut output = output.map(|(_, consumer)| {
                 move |slot: Slot, outputs: &mut Vec<Token>| {
                     outputs.push(Token { transform: consumer, slot: slot.0, time });
-                    Output { collection, consumer, slot, earliest: Timestamp::from_millis(time) }
+                    Output { consumer, slot, earliest: Timestamp::from_millis(time) }
                 }
             });
             match (remainder.map(Timestamp::from_millis), &mut output) {
@@ -154,10 +179,21 @@ impl Worker for Locked<'_> {
             }
         }
         let mut shared = self.shared.lock().unwrap();
-        let commits = shared.tracker.apply_ops(&self.ops, BundleId(0));
+        for &op in &self.ops {
+            shared.tracker.apply(op, BundleId(0));
+        }
+        if let Some(keys) = &mut self.keys {
+            let (transform, at) = (last.0, Timestamp::from_millis(last.1));
+            let (key, is_timer) = keys.take();
+            if is_timer {
+                shared.tracker.change_timer(TimerChange::Set(Timer::event(at)));
+            }
+            let hold = (!is_timer).then_some(at);
+            shared.tracker.change_key(KeyChange { transform, key: Some(key), hold, done: None });
+        }
         shared.tracker.freed_slots().clear();
         if shared.is_due_after(commits) {
-            shared.tracker.walk();
+            shared.walk();
         }
         self.ops.clear();
     }
@@ -205,15 +241,15 @@ pub fn locked_tracker(load: Load<'_>, every: usize) -> (Mutex<Paced<Tracker<u64>
 /// With `alone`, one thread does every thread's share in turn, so the lock is never contended.
 pub fn tracker(load: Load<'_>, every: usize, alone: bool) -> Outcome {
     let (shared, starts) = locked_tracker(load, every);
-    let work = |(tokens, free)| load.drive(&mut Locked::new(&shared, free), tokens);
-    let finish = || shared.lock().unwrap().tracker.walk();
+    let keys = (load.keys > 0).then(|| Keys::new(load.keys));
+    let work =
+        |(tokens, free)| load.drive(&mut Locked { keys, ..Locked::new(&shared, free) }, tokens);
+    let finish = || shared.lock().unwrap().walk();
     let seconds = match alone {
         true => race(vec![starts], |all| all.into_iter().map(work).for_each(drop), finish).0,
         false => race(starts, work, finish).0,
     };
-    let tracker = shared.into_inner().unwrap().tracker;
-    let input = |index| tracker.watermarks(tracker.graph().transform_at(index)).input().as_millis();
-    let watermarks = load.shape.downstream().map(input).collect();
+    let watermarks = shared.into_inner().unwrap().watermarks(load);
     Outcome { rate: load.total() as f64 / seconds, watermarks, every }
 }
 

@@ -26,6 +26,8 @@ mod storm;
 mod channels;
 mod contenders;
 mod flights;
+mod handoff;
+mod hop;
 mod jobs;
 mod latency;
 mod memory;
@@ -48,7 +50,7 @@ fn main() {
     throughput::against_rivals(&mut report);
     type Case = fn(&mut report::Report);
     let cases: [(&str, Case); _] = [
-        ("commit_tail_vs_mutex read_tail_vs_mutex", tails::against_mutex),
+        ("commit_tail_vs_mutex read_tail_vs_mutex paced_tail_vs_mutex", tails::against_mutex),
         ("read_vs_rwlock", latency::reads),
         ("wake_vs_park", latency::wake),
         ("timers_vs_btree", timers::against_btree),

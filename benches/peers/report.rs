@@ -2,6 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Mutex;
+
+use crate::hop;
+
+/// The time between the cores before each round of the latest [`medians`].
+static HOPS: Mutex<Vec<f64>> = Mutex::new(Vec::new());
+
+/// The least and the most of those.
+fn hops() -> String {
+    let hops = HOPS.lock().unwrap();
+    let least = hops.iter().copied().reduce(f64::min);
+    let most = hops.iter().copied().reduce(f64::max);
+    least.zip(most).map_or(String::new(), |(least, most)| format!("{least:.0}-{most:.0}"))
+}
 
 /// Each contender runs this many times, taking turns with its rivals.
 fn rounds() -> usize {
@@ -20,7 +34,10 @@ pub struct Report {
 
 impl Report {
     pub fn new(filters: Vec<String>) -> Self {
-        println!("{:<28}{:>12}{:>12}  {:<14}{:>8}  bar", "name", "ours", "rival", "unit", "figure");
+        println!(
+            "{:<28}{:>12}{:>12}  {:<14}{:>8}{:>10}  bar",
+            "name", "ours", "rival", "unit", "figure", "hop, ns"
+        );
         Self { filters, figures: BTreeMap::new() }
     }
 
@@ -41,11 +58,13 @@ impl Report {
 
     /// For two times in µs, which have no bar.
     pub fn times(&mut self, name: &str, [ours, rival]: [f64; 2]) {
-        println!("{name:<28}{ours:>12.2}{rival:>12.2}  {:<14}{:>8.2}", "µs", rival / ours);
-        self.figures.insert(name.into(), rival / ours);
+        let (ratio, hops) = (rival / ours, hops());
+        println!("{name:<28}{ours:>12.2}{rival:>12.2}  {:<14}{ratio:>8.2}{hops:>10}", "µs");
+        self.figures.insert(name.into(), ratio);
     }
 
     pub fn cost(&mut self, name: &str, cost: f64, unit: &str, bar: f64) {
+        HOPS.lock().unwrap().clear();
         print!("{name:<28}{:>24}  {unit:<14}", "");
         self.figure(name, cost, Bar::AtMost(bar));
     }
@@ -56,7 +75,11 @@ impl Report {
             Bar::AtMost(bar) => ("<=", bar, figure <= bar),
         };
         let digits = if figure < 0.1 { 4 } else { 2 };
-        println!("{figure:>8.digits$}  {sign} {bar}{}", if met { "" } else { "  MISSED" });
+        println!(
+            "{figure:>8.digits$}{:>10}  {sign} {bar}{}",
+            hops(),
+            if met { "" } else { "  MISSED" }
+        );
         self.figures.insert(name.into(), figure);
     }
 
@@ -77,6 +100,8 @@ pub fn quantile(samples: &mut [f64], share: f64) -> f64 {
 
 /// Calls `round` repeatedly, and returns the median of each figure that it gives.
 pub fn medians<const N: usize>(mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
-    let rounds: Vec<_> = (0..rounds().max(1)).map(|_| round()).collect();
+    let (hops, rounds): (_, Vec<_>) =
+        (0..rounds().max(1)).map(|_| (hop::measure(), round())).unzip();
+    *HOPS.lock().unwrap() = hops;
     std::array::from_fn(|i| quantile(&mut rounds.iter().map(|r| r[i]).collect::<Vec<_>>(), 0.5))
 }

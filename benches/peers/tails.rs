@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::contenders::{Locked, locked_tracker, race};
 use crate::flow::{Load, Setup, Shape, Step, Worker};
@@ -32,7 +32,15 @@ impl Histogram {
     }
 }
 
-struct Timed<W>(W, Histogram);
+/// What the eight committers offer together, in commits a second, where both sides are given the same.
+const OFFERED: u32 = 2_000_000;
+
+struct Timed<W> {
+    worker: W,
+    times: Histogram,
+    /// The time between its commits, and when the next is due.
+    pace: Option<(Duration, Instant)>,
+}
 
 impl<W: Worker> Worker for Timed<W> {
     type Token = W::Token;
@@ -47,13 +55,22 @@ impl<W: Worker> Worker for Timed<W> {
         outputs: &mut Vec<W::Token>,
         remainders: &mut Vec<W::Token>,
     ) {
-        self.1.time(|| self.0.commit(batch, outputs, remainders));
+        if let Some((gap, due)) = &mut self.pace {
+            *due += *gap;
+            // Sleeps are too coarse for each commit to have one.
+            let early = due.saturating_duration_since(Instant::now());
+            if early > Duration::from_micros(200) {
+                thread::sleep(early);
+            }
+        }
+        self.times.time(|| self.worker.commit(batch, outputs, remainders));
     }
 }
 
 /// The tails of a commit and of a read.
 fn measure<W: Worker<Token: Send> + Send>(
     load: Load<'_>,
+    gap: Option<Duration>,
     workers: Vec<(W, Vec<W::Token>)>,
     read: impl FnMut() + Clone + Send,
 ) -> [f64; 2] {
@@ -69,9 +86,13 @@ fn measure<W: Worker<Token: Send> + Send>(
             })
         });
         let work = |(worker, start)| {
-            let mut timed = Timed(worker, Histogram::new());
+            let mut timed = Timed {
+                worker,
+                times: Histogram::new(),
+                pace: gap.map(|gap| (gap, Instant::now())),
+            };
             let in_flight = load.drive(&mut timed, start);
-            (timed.1, in_flight)
+            (timed.times, in_flight)
         };
         let (_, done) = race(workers, work, || stop.store(true, Ordering::Relaxed));
         let commits = Vec::from_iter(done.into_iter().map(|(commits, _)| commits));
@@ -79,25 +100,39 @@ fn measure<W: Worker<Token: Send> + Send>(
     })
 }
 
-pub fn against_mutex(report: &mut Report) {
-    let shape = Shape::chain(10);
-    let load = Load::new(&shape, 8, 1, 2_000_000);
-    let [commit, read, locked_commit, locked_read] = medians(|| {
+/// The tails of our commit and read, and then of the mutex's.
+fn contest(load: Load<'_>, gap: Option<Duration>) -> [f64; 4] {
+    medians(|| {
         let mut setup = Setup::start(load);
         let (starts, sink) = (std::mem::take(&mut setup.positions), setup.transforms[9]);
         let mut reader = setup.engine.reader(sink).unwrap();
         let workers = starts.into_iter().map(|start| (setup.singly(), start)).collect();
-        let [commit, read] = measure(load, workers, move || _ = black_box(reader.get()));
+        let [commit, read] = measure(load, gap, workers, move || _ = black_box(reader.get()));
 
         let every = load.total() / setup.engine.stats().publications as usize;
         let (shared, starts) = locked_tracker(load, every);
         let workers = starts.into_iter().map(|(start, free)| (Locked::new(&shared, free), start));
-        let locked = measure(load, workers.collect(), || {
+        let locked = measure(load, gap, workers.collect(), || {
             let tracker = &shared.lock().unwrap().tracker;
             black_box(tracker.progress(9).at(tracker.now()));
         });
         [commit, read, locked[0], locked[1]]
-    });
-    report.times("commit_tail_vs_mutex", [commit, locked_commit]);
+    })
+}
+
+pub fn against_mutex(report: &mut Report) {
+    let shape = Shape::chain(10);
+    let load = Load::new(&shape, 8, 1, 2_000_000);
+    let [commit, read, locked_commit, locked_read] = contest(load, None);
+    report.ratio(
+        "commit_tail_vs_mutex",
+        [commit, locked_commit],
+        "µs",
+        locked_commit / commit,
+        1.0,
+    );
     report.times("read_tail_vs_mutex", [read, locked_read]);
+    let gap = Duration::from_secs(load.threads as u64) / OFFERED;
+    let [commit, _, locked_commit, _] = contest(load, Some(gap));
+    report.times("paced_tail_vs_mutex", [commit, locked_commit]);
 }

@@ -42,6 +42,6 @@ pub fn against_btree(report: &mut Report) {
     let mut times = Vec::from_iter(1..=KEYS);
     let [ours, rival] = contest(&times).map(|rate| rate / 1e6);
     fastrand::Rng::with_seed(1).shuffle(&mut times);
-    report.rates("timers_vs_btree", contest(&times), "timers", 1.0);
+    report.rates("timers_vs_btree", contest(&times), "timers", 1.2);
     println!("  (set in order of time: {ours:.2} against {rival:.2}, {:.2})", ours / rival);
 }

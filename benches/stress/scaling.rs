@@ -100,7 +100,7 @@ fn restore_fired_timers(count: i64) -> Duration {
     drop(engine.committer().commit(commit).unwrap());
     let _taken = engine.take_timers(1).unwrap();
     let (checkpoint, began) = (engine.checkpoint().wait().unwrap(), Instant::now());
-    let (restored, _) = Engine::<()>::restore(engine.graph().clone(), checkpoint).unwrap();
+    let (restored, _) = Engine::<()>::restore(engine.graph(), checkpoint).unwrap();
     let again = restored.inline().unwrap().0.take_timers(1).unwrap();
     assert_eq!(again[0].timers().len(), count as usize);
     began.elapsed()

@@ -5,7 +5,7 @@
 //! works through its own positions and bundles in turn, and about 1,000 are in flight in all.
 
 use waterline::{
-    Batch, Bundle, CollectionId, Commit, Committer, Engine, Graph, Timestamp, TransformId,
+    Batch, Bundle, CollectionId, Commit, Committer, Engine, Graph, Timer, Timestamp, TransformId,
 };
 
 const IN_FLIGHT: usize = 1000;
@@ -81,8 +81,29 @@ pub struct Load<'a> {
     pub threads: usize,
     pub batch: usize,
     pub commits: usize,
-    /// If not zero, each of the engine's commits also moves the hold of one of so many keys.
+    /// If not zero, each commit also changes one of so many keys. In a batch it moves the key's hold,
+    /// and singly its hold or its timer in turn.
     pub keys: u64,
+}
+
+/// Gives each commit of a keyed load its key, and says whether it moves a timer rather than a hold.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    count: u64,
+    next: u64,
+}
+
+impl Keys {
+    pub fn new(count: u64) -> Self {
+        Self { count, next: 0 }
+    }
+
+    #[inline]
+    pub fn take(&mut self) -> (u64, bool) {
+        let key = self.next;
+        self.next = if key + 1 == self.count { 0 } else { key + 1 };
+        (key, key % 2 == 1)
+    }
 }
 
 impl<'a> Load<'a> {
@@ -106,16 +127,21 @@ impl<'a> Load<'a> {
         all.map(|position| (position % self.shape.sources, position as i64))
     }
 
-    /// Does one thread's share of the commits, and returns what is still in flight.
-    pub fn drive<W: Worker>(&self, worker: &mut W, start: Vec<W::Token>) -> Vec<W::Token> {
+    /// Says what to commit for a token.
+    pub fn steps<W: Worker>(&self) -> impl Fn(W::Token) -> Step<W::Token> + Copy {
         let stride = (self.positions_each() * self.threads) as i64;
         let (routes, sources) = (&self.shape.routes[..], self.shape.sources);
-        let step = move |token| {
+        move |token| {
             let (transform, time) = W::place(&token);
             let coin = (time as u64 + transform as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 63;
             let output = routes[transform].as_ref().map(|ways| ways[coin as usize]);
             Step { token, output, remainder: (transform < sources).then_some(time + stride) }
-        };
+        }
+    }
+
+    /// Does one thread's share of the commits, and returns what is still in flight.
+    pub fn drive<W: Worker>(&self, worker: &mut W, start: Vec<W::Token>) -> Vec<W::Token> {
+        let step = self.steps::<W>();
         let (mut now, mut next, mut remainders) = (start, Vec::new(), Vec::new());
         let mut left = self.commits / self.threads;
         while left > 0 {
@@ -201,27 +227,43 @@ impl Setup {
 
     /// Does one thread's share of `load`, with a committer of its own.
     pub fn drive(&self, load: Load<'_>, start: Vec<Bundle>) -> Vec<Bundle> {
-        let (mut singly, batch) = (self.singly(), Batch::new());
+        let (batch, mut keys) = (Batch::new(), Keys::new(load.keys));
         match (load.batch, load.keys) {
-            (1, _) => load.drive(&mut singly, start),
-            (_, 0) => load.drive(&mut Batched { singly, batch, more: |commit, _| commit }, start),
-            (_, keys) => {
-                let mut keys = (0..keys).cycle();
-                let more = |commit: Commit<u64>, at| commit.key(keys.next().unwrap()).hold(at);
-                load.drive(&mut Batched { singly, batch, more }, start)
+            (1, 0) => load.drive(&mut self.singly(), start),
+            (1, _) => {
+                let more = |commit: Commit<u64>, at| match keys.take() {
+                    (key, true) => commit.key(key).set_timer(Timer::event(at)),
+                    (key, false) => commit.key(key).hold(at),
+                };
+                load.drive(&mut self.singly_with(more), start)
+            }
+            (_, 0) => load.drive(&mut Batched { singly: self.singly(), batch }, start),
+            (_, _) => {
+                let more = |commit: Commit<u64>, at| commit.key(keys.take().0).hold(at);
+                load.drive(&mut Batched { singly: self.singly_with(more), batch }, start)
             }
         }
     }
 
-    pub fn singly(&self) -> Singly<'_> {
-        Singly { committer: self.engine.committer(), collections: &self.collections }
+    pub fn singly(&self) -> Singly<'_, impl More + use<>> {
+        self.singly_with(|commit, _| commit)
+    }
+
+    fn singly_with<F: More>(&self, more: F) -> Singly<'_, F> {
+        Singly { committer: self.engine.committer(), collections: &self.collections, more }
     }
 }
 
+/// Adds to each commit, given its time.
+pub trait More: FnMut(Commit<u64>, Timestamp) -> Commit<u64> + Send {}
+
+impl<F: FnMut(Commit<u64>, Timestamp) -> Commit<u64> + Send> More for F {}
+
 /// Commits to the engine one at a time.
-pub struct Singly<'a> {
+pub struct Singly<'a, F> {
     committer: Committer<u64>,
     collections: &'a [CollectionId],
+    more: F,
 }
 
 #[inline(always)]
@@ -237,7 +279,7 @@ fn commit_for(step: Step<Bundle>, collections: &[CollectionId]) -> Commit<u64> {
     commit
 }
 
-impl Worker for Singly<'_> {
+impl<F: More> Worker for Singly<'_, F> {
     type Token = Bundle;
 
     fn place(token: &Bundle) -> (usize, i64) {
@@ -252,7 +294,9 @@ impl Worker for Singly<'_> {
         remainders: &mut Vec<Bundle>,
     ) {
         for step in batch {
-            let mut bundles = self.committer.commit(commit_for(step, self.collections)).unwrap();
+            let time = step.token.earliest();
+            let commit = (self.more)(commit_for(step, self.collections), time);
+            let mut bundles = self.committer.commit(commit).unwrap();
             if let Some(remainder) = bundles.take_remainder() {
                 remainders.push(remainder);
             }
@@ -265,17 +309,15 @@ impl Worker for Singly<'_> {
 
 /// Commits to the engine in batches.
 struct Batched<'a, F> {
-    singly: Singly<'a>,
+    singly: Singly<'a, F>,
     batch: Batch<u64>,
-    /// Adds to each commit, given its time.
-    more: F,
 }
 
-impl<F: FnMut(Commit<u64>, Timestamp) -> Commit<u64>> Worker for Batched<'_, F> {
+impl<F: More> Worker for Batched<'_, F> {
     type Token = Bundle;
 
     fn place(token: &Bundle) -> (usize, i64) {
-        Singly::place(token)
+        Singly::<F>::place(token)
     }
 
     #[inline]
@@ -288,7 +330,7 @@ impl<F: FnMut(Commit<u64>, Timestamp) -> Commit<u64>> Worker for Batched<'_, F> 
         let collections = self.singly.collections;
         self.batch.commits.extend(batch.map(|step| {
             let time = step.token.earliest();
-            (self.more)(commit_for(step, collections), time)
+            (self.singly.more)(commit_for(step, collections), time)
         }));
         // Lent for the call, so that the new tokens land where the rivals put theirs.
         std::mem::swap(&mut self.batch.outputs, outputs);

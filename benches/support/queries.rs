@@ -53,7 +53,7 @@ impl Worker<'_> {
         {
             assert_eq!(*delivery.key().unwrap() as usize % THREADS, self.shard);
             self.armed.fetch_sub(1, Relaxed);
-            let output = self.engine.snapshot().graph().outputs(delivery.transform())[0];
+            let output = self.engine.graph().outputs(delivery.transform())[0];
             let at = delivery.timers()[0].at();
             for result in
                 self.committer.commit(Commit::finishing(delivery).output(output, at)).unwrap()
@@ -109,5 +109,5 @@ pub fn run(engine: &Engine<u64>, positions: Vec<Bundle>, count: usize, rng: &mut
     });
     engine.flush().unwrap();
     assert_eq!(armed.load(Relaxed), 0, "a timer was lost or fired twice");
-    assert_eq!(engine.snapshot().graph().transforms().len(), 1, "a query never left");
+    assert_eq!(engine.graph().transforms().len(), 1, "a query never left");
 }

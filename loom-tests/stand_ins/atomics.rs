@@ -25,15 +25,16 @@ impl AtomicU64 {
         load(order: Ordering) -> u64;
         store(value: u64, order: Ordering) -> ();
         swap(value: u64, order: Ordering) -> u64;
+        fetch_max(value: u64, order: Ordering) -> u64;
         fetch_or(value: u64, order: Ordering) -> u64;
         compare_exchange(old: u64, new: u64, success: Ordering, failure: Ordering) -> Result<u64, u64>;
     }
 }
 
 /// A futex, with the one thread that may be waiting on it.
-pub(crate) struct AtomicU32(loom::sync::atomic::AtomicU32, Store<Option<loom::thread::Thread>>);
+pub(crate) struct Futex(loom::sync::atomic::AtomicU32, Store<Option<loom::thread::Thread>>);
 
-impl AtomicU32 {
+impl Futex {
     pub(crate) fn new(value: u32) -> Self {
         Self(loom::sync::atomic::AtomicU32::new(value), Store::new(None))
     }
@@ -46,29 +47,21 @@ impl AtomicU32 {
     }
 }
 
-pub(crate) trait AtomicWait {
-    fn wait(&self, value: u32);
-    fn wait_timeout(&self, value: u32, timeout: Duration);
-    fn notify_one(&self);
-}
-
 /// Each call is one step, as a system call is. Time stands still, so only a zero timeout passes.
-impl AtomicWait for AtomicU32 {
-    fn wait(&self, value: u32) {
+impl Futex {
+    pub(crate) fn check(&self) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn wait(&self, value: u32, timeout: Option<Duration>) {
         let us = loom::thread::current();
-        if self.fetch_add(0, Relaxed) == value {
+        if timeout != Some(Duration::ZERO) && self.fetch_add(0, Relaxed) == value {
             self.1.with(|waiter| *waiter = Some(us));
             loom::thread::park();
         }
     }
 
-    fn wait_timeout(&self, value: u32, timeout: Duration) {
-        if !timeout.is_zero() {
-            self.wait(value);
-        }
-    }
-
-    fn notify_one(&self) {
+    pub(crate) fn wake(&self) {
         self.fetch_add(0, Relaxed);
         if let Some(waiter) = self.1.with(Option::take) {
             waiter.unpark();

@@ -14,7 +14,7 @@ pub mod freeze;
 pub(crate) mod thread;
 mod time;
 
-pub(crate) use atomics::{AtomicU32, AtomicU64, AtomicWait};
+pub(crate) use atomics::{AtomicU64, Futex};
 pub(crate) use cells::{ArcSwap, ArcSwapOption, Cache, Handoff, OnceLock};
 pub(crate) use channel::{Receiver, Sender, bounded};
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicI64, fence};

@@ -2,24 +2,24 @@ use std::collections::HashSet;
 use std::fmt;
 use std::time::Duration;
 
-use super::commit::allocator::{Allocator, Recycler};
-use super::commit::tickets::Tickets;
+use super::allocator::{Allocator, Recycler};
+use super::client::Client;
+use super::error::{Error, check_source};
+use super::handle::Engine;
 use super::inspect::stalls::StallReport;
-use super::propagate::Inline;
-use super::propagate::mailbox::Mailbox;
-use super::propagate::observer::{Event, Observer};
-use super::propagate::rounds::Rounds;
-use super::propagate::state::State;
-use super::publish::Publisher;
-use super::shared::Shared;
-use super::stack::Stack;
-use super::{Bundle, Engine, Error, Propagator, check};
+use super::lane::Merge;
+#[cfg(feature = "serde")]
+use super::lineage::Lineage;
+use super::propagate::observer::Observer;
+use super::propagate::{Inline, Mailbox, Mode, Rounds, Shared, State};
+use super::propagator::Propagator;
+use super::token::Bundle;
 use crate::graph::{Graph, TransformId};
-use crate::sync::{Arc, Counter, OnceLock, Weak, thread};
-use crate::time::{Clock, Timestamp};
+use crate::sync::{Arc, Weak, thread};
+use crate::time::{Clock, ProcessingClock, Timestamp};
 use crate::tracker::{Key, PendingBundle, Router, Slot, Tracker};
 
-const DEFAULT_CAPACITY: usize = 1024;
+const DEFAULT_CAPACITY: usize = 32_768;
 const LARGEST_CAPACITY: usize = 1 << 24;
 const MOST_SHARDS: usize = 4096;
 
@@ -42,53 +42,60 @@ const MOST_SHARDS: usize = 4096;
 #[must_use]
 pub struct EngineBuilder<K: Key> {
     pub(super) tracker: Tracker<K>,
-    pub(super) mailbox: Arc<Mailbox<K>>,
-    pub(super) allocator: Allocator<K>,
-    recycler: Recycler<K>,
+    mailbox: Arc<Mailbox<K>>,
+    pub(super) allocator: Arc<Allocator>,
+    recycler: Recycler,
     #[cfg(feature = "serde")]
-    pub(super) lineage: super::checkpoint::Lineage,
+    pub(super) lineage: Lineage,
     /// Held back until the clock is settled, which gives them their age.
     initial: Vec<(TransformId, Slot, PendingBundle)>,
     shards: Option<(usize, Router<K>)>,
     clock: Clock,
     capacity: usize,
-    pub(crate) observers: Vec<Box<dyn Observer<K>>>,
-    pub(crate) recorded: bool,
-    pub(crate) walk_only_on_tick: bool,
+    pub(super) observers: Vec<Box<dyn Observer<K>>>,
+    pub(super) is_recorded: bool,
+    pub(super) mode: Mode,
     /// The transforms that go on from a checkpoint.
-    pub(crate) restored: HashSet<TransformId>,
+    pub(super) restored: HashSet<TransformId>,
 }
 
-impl<K: Key> EngineBuilder<K> {
-    pub(super) fn new(graph: Graph) -> Self {
+/// Setting up.
+impl<K: Key> Engine<K> {
+    /// Begins to set up an engine for `graph`.
+    pub fn builder(graph: Graph) -> EngineBuilder<K> {
         let (allocator, recycler) = Allocator::new(&graph);
-        Self {
-            shards: None,
+        EngineBuilder {
             tracker: Tracker::new(graph),
             mailbox: Mailbox::open(),
-            allocator,
+            allocator: Arc::new(allocator),
             recycler,
             #[cfg(feature = "serde")]
-            lineage: super::checkpoint::Lineage::new(),
+            lineage: Lineage::new(Vec::new(), Vec::new()),
             initial: Vec::new(),
+            shards: None,
             clock: Clock::system(),
             capacity: DEFAULT_CAPACITY,
             observers: Vec::new(),
-            recorded: false,
-            walk_only_on_tick: false,
+            is_recorded: false,
+            mode: Mode::Live,
             restored: HashSet::new(),
         }
     }
+}
 
+impl<K: Key> EngineBuilder<K> {
     /// Sets where processing time comes from. The default is the system's clock.
     pub fn clock(mut self, clock: impl Into<Clock>) -> Self {
         self.clock = clock.into();
         self
     }
 
-    /// Sets how many commits or batches may wait for the propagator, from all committers together.
-    /// The default is 1,024, and
-    /// starting fails unless it is from 1 to 16,777,216.
+    /// Sets how many commits each committer may have waiting for the propagator. A batch is taken
+    /// whole, as long as there is room for one commit. The default is 32,768, and starting fails
+    /// unless it is from 1 to 16,777,216.
+    ///
+    /// Memory follows what is waiting, at 16 bytes or more a commit. A smaller queue bounds how far
+    /// watermarks can trail committers that outrun the propagator, and makes them wait more often.
     pub fn queue_capacity(mut self, capacity: usize) -> Self {
         self.capacity = capacity;
         self
@@ -124,10 +131,16 @@ impl<K: Key> EngineBuilder<K> {
         self
     }
 
-    /// Whether `record` has been called. An executor that keeps most timers to itself can then commit
+    /// Whether `record` has been called. The executor keeps most timers to itself, and then commits
     /// them all, so that the recording is complete.
-    pub fn is_recorded(&self) -> bool {
-        self.recorded
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.is_recorded
+    }
+
+    /// Has processing time go on from `at`, if the clock is behind that.
+    pub(crate) fn resume_processing_time(mut self, at: Timestamp) -> Self {
+        self.tracker.set_clock(at, at);
+        self
     }
 
     /// Exports the engine's statistics through the `metrics` facade, `every` so often by its clock.
@@ -171,31 +184,28 @@ impl<K: Key> EngineBuilder<K> {
     }
 
     /// As [`initial_bundle`](Self::initial_bundle), but synchronized time stays at `stamp` until
-    /// this bundle and its remainders are complete. Use it to set timers that you have saved before
-    /// synchronized time can pass them.
-    ///
-    /// # Errors
-    ///
-    /// As `initial_bundle`.
-    pub fn stamped_initial_bundle(
+    /// this bundle and its remainders are complete. Timers that were saved can then be set before
+    /// synchronized time passes them.
+    pub(crate) fn stamped_initial_bundle(
         &mut self,
         source: TransformId,
         earliest: Timestamp,
         stamp: Timestamp,
     ) -> Result<Bundle, Error> {
         let graph = self.tracker.graph();
-        check(graph, source)?;
-        if !graph.inputs(source).is_empty() {
-            return Err(Error::NotSource { transform: graph.label(source).into() });
-        }
+        check_source(graph, source)?;
         if self.restored.contains(&source) {
             return Err(Error::Restored { transform: graph.label(source).into() });
         }
         let (slot, bundle) =
             (self.allocator.fresh_slot(), self.allocator.position(earliest, stamp));
-        let token = Bundle::new(self.mailbox.engine, slot, source, &bundle);
+        let token = self.token(slot, source, &bundle);
         self.initial.push((source, slot, bundle));
         Ok(token)
+    }
+
+    pub(super) fn token(&self, slot: Slot, at: TransformId, bundle: &PendingBundle) -> Bundle {
+        Bundle::pending(self.mailbox.engine, slot, at, bundle)
     }
 
     /// Starts the engine, with a thread for its propagator.
@@ -205,13 +215,11 @@ impl<K: Key> EngineBuilder<K> {
     /// If the queue's capacity or the number of shards is not possible, or the thread cannot be started.
     pub fn start(self) -> Result<Engine<K>, Error> {
         let (shared, rounds) = self.assemble()?;
-        let shared = Arc::new(shared);
-        let theirs = shared.clone();
         let thread = thread::Builder::new()
             .name("waterline".into())
-            .spawn(move || drop(rounds.run(&theirs)))
-            .map_err(|error| Error::Spawn { reason: error.to_string() })?;
-        Ok(Engine { shared, thread: Some(thread) })
+            .spawn(move || drop(rounds.run()))
+            .map_err(cannot_start)?;
+        Ok(Engine::new(Client::new(shared, None), Some(thread)))
     }
 
     /// Builds the engine with no thread: you [step](Propagator::step) or [run](Propagator::run) the
@@ -221,13 +229,12 @@ impl<K: Key> EngineBuilder<K> {
     ///
     /// If the queue's capacity or the number of shards is not possible.
     pub fn inline(self) -> Result<(Engine<K>, Propagator<K>), Error> {
-        let (mut shared, rounds) = self.assemble()?;
-        shared.inline = Some(Inline::new(rounds));
-        let shared = Arc::new(shared);
-        Ok((Engine { shared: shared.clone(), thread: None }, Propagator(shared)))
+        let (shared, rounds) = self.assemble()?;
+        let client = Client::new(shared, Some(Inline::new(rounds)));
+        Ok((Engine::new(client.clone(), None), Propagator(client)))
     }
 
-    fn assemble(self) -> Result<(Shared<K>, Rounds<K>), Error> {
+    fn assemble(self) -> Result<(Arc<Shared<K>>, Rounds<K>), Error> {
         let Self { mut tracker, mailbox, clock, capacity, .. } = self;
         if !(1..=LARGEST_CAPACITY).contains(&capacity) {
             return Err(Error::Capacity { capacity, most: LARGEST_CAPACITY });
@@ -238,47 +245,43 @@ impl<K: Key> EngineBuilder<K> {
             }
             tracker.shard_timers(shards, router);
         }
+        mailbox.notifier.check().map_err(cannot_start)?;
         let watcher: Weak<Mailbox<K>> = Arc::downgrade(&mailbox);
         clock.watch(watcher);
 
-        let (reading, steady) = clock.read();
-        if reading < tracker.clock() {
-            tracing::warn!(
-                "the checkpoint is {:?} ahead of the clock, so processing time stands still for that \
-                 long; `Migration::processing_time` moves it and its timers to the clock",
-                tracker.clock().saturating_duration_since(reading)
-            );
-        }
-        let now = reading.max(tracker.clock());
+        let (clock, now) = ProcessingClock::start(clock, tracker.clock());
         for (source, slot, bundle) in self.initial {
-            tracker.restore_bundle(source, slot, PendingBundle { since: now, ..bundle });
+            tracker.restore_bundle(source, slot, PendingBundle { since: now.steady, ..bundle });
         }
-        tracker.set_clock(now, now);
+        tracker.set_clock(now.processing, now.steady);
         tracker.walk();
-        let (publisher, published) = Publisher::new(&tracker);
-        let engine = mailbox.engine;
 
-        let shared = Shared {
-            graph: tracker.graph().clone(),
+        let (timer_shards, merge) = (tracker.shards(), Merge::new(capacity));
+        let state = State::new(
+            tracker,
+            mailbox.engine,
+            self.allocator.clone(),
+            self.recycler,
+            self.observers,
+        );
+        let shared = Arc::new(Shared {
             clock,
-            steady_offset: now.as_millis() - steady.as_millis(),
-            shards: tracker.shards(),
-            tickets: Tickets::new(capacity),
-            announced: Stack::new(),
+            timer_shards,
+            is_recorded: self.is_recorded,
+            entrance: merge.entrance().clone(),
             allocator: self.allocator,
             mailbox,
-            published,
-            abandoned: OnceLock::new(),
-            inline: None,
-            reason: OnceLock::new(),
-            cancelled: Counter::new(0),
+            published: state.published().clone(),
+            ending: Default::default(),
             #[cfg(feature = "serde")]
             lineage: self.lineage,
-        };
-        let mut state = State::new(tracker, engine, self.recycler, publisher, self.observers);
-        state.notify(Event::Started(&shared));
-        Ok((shared, Rounds::new(state, self.walk_only_on_tick)))
+        });
+        Ok((shared.clone(), Rounds::new(shared, merge, state, self.mode)))
     }
+}
+
+fn cannot_start(error: std::io::Error) -> Error {
+    Error::Spawn { reason: error.to_string() }
 }
 
 impl<K: Key> fmt::Debug for EngineBuilder<K> {

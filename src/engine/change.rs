@@ -1,26 +1,14 @@
 //! Changing the graph of a running engine.
-//!
-//! The propagator changes the tracker, publishes the new graph, and **then** reads the ticket
-//! counter. A committer takes its ticket and **then** looks whether the graph has changed, and if so
-//! starts again. So only the commits below that ticket can have gone by the old graph. Once they have
-//! all been applied the change is *settled*, and what it retires is disconnected. No call waits
-//! for that.
-//!
-//! Committers look at the graph's version, which is stored before the graph. So one that has been
-//! given an id or a token of the new graph goes by that graph.
 
-use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZeroU32;
 use std::{fmt, mem};
 
-use super::commit::allocator::Reserve;
-use super::commit::tickets::Ticket;
-use super::propagate::mailbox::Request;
-use super::propagate::observer::Event;
-use super::propagate::state::State;
-use super::shared::Shared;
-use super::{Bundle, Engine, Error, Restraint, Wait};
-use crate::graph::{CollectionId, Edit, TransformId};
+use super::client::Client;
+use super::handle::Engine;
+use super::propagate::{Change, Request};
+use super::token::Bundle;
+use super::wait::Wait;
+use crate::graph::{CollectionId, TransformId};
 use crate::sync::{Arc, unique_id};
 use crate::time::Timestamp;
 use crate::tracker::Key;
@@ -28,8 +16,7 @@ use crate::tracker::Key;
 /// Transforms and collections to add to a running engine, and transforms to retire. Nothing happens
 /// until you [`apply`](Self::apply) it, and then all of it happens or none.
 ///
-/// Existing ids, readers and tokens stay valid. [`Engine::graph`] stays the graph that the engine
-/// started with, and [`Snapshot::graph`](crate::Snapshot::graph) is the present one.
+/// Existing ids, readers and tokens stay valid.
 ///
 /// ```
 /// use waterline::{Engine, Graph, Timestamp};
@@ -49,39 +36,29 @@ use crate::tracker::Key;
 /// let mut change = engine.change_graph();
 /// change.retire(count);
 /// change.apply().wait()?;
-/// assert_eq!(engine.snapshot().graph().transforms(), [read]);
+/// assert_eq!(engine.graph().transforms(), [read]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "a change does nothing until it is applied"]
 pub struct GraphChange<K: Key> {
-    shared: Arc<Shared<K>>,
+    client: Arc<Client<K>>,
     /// Tells its ids from those of earlier transforms that had the same indexes.
     id: NonZeroU32,
     change: Change,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Change {
-    pub(crate) edit: Edit,
-    /// Those of the retired that must have no work.
-    without_work: Vec<TransformId>,
-    positions: Vec<(TransformId, Timestamp)>,
-}
-
-/// The changes that are not settled, each with the ticket below which commits may not know of it.
-pub(crate) type Unsettled = VecDeque<(Ticket, BTreeSet<TransformId>)>;
-
 impl<K: Key> Engine<K> {
     /// Begins a change to the graph. [`GraphChange`] has an example.
     pub fn change_graph(&self) -> GraphChange<K> {
-        GraphChange { shared: self.shared.clone(), id: unique_id(), change: Change::default() }
+        GraphChange { client: self.client().clone(), id: unique_id(), change: Change::default() }
     }
 }
 
 impl<K: Key> GraphChange<K> {
     /// Declares a new collection.
     pub fn collection(&mut self, name: impl Into<String>) -> CollectionId {
-        self.change.edit.collection(self.id, self.shared.allocator.collections.take(), name.into())
+        let index = self.client.shared().allocator.collection_index();
+        self.change.edit.collection(self.id, index, name.into())
     }
 
     /// Declares a new transform. Its `inputs` may be new or not, and its `outputs` must be new.
@@ -97,7 +74,7 @@ impl<K: Key> GraphChange<K> {
         inputs: &[CollectionId],
         outputs: &[CollectionId],
     ) -> TransformId {
-        let index = self.shared.allocator.transforms.take();
+        let index = self.client.shared().allocator.transform_index();
         self.change.edit.transform(self.id, index, name.into(), inputs, outputs)
     }
 
@@ -137,9 +114,7 @@ impl<K: Key> GraphChange<K> {
     /// be valid, if a transform to [`retire`](Self::retire) has work, or if the engine has stopped.
     pub fn apply(mut self) -> Wait<Vec<Bundle>> {
         let change = Box::new(mem::take(&mut self.change));
-        let wait = self.shared.ask(mem::take, |to| Request::Change(change, to));
-        self.shared.mailbox.notifier.wake_all();
-        wait
+        self.client.order(mem::take, |to| Request::Change(change, to))
     }
 }
 
@@ -147,7 +122,7 @@ impl<K: Key> Drop for GraphChange<K> {
     fn drop(&mut self) {
         let edit = mem::take(&mut self.change.edit);
         if edit.transforms().next().is_some() || edit.collections().next().is_some() {
-            self.shared.mailbox.tell(Request::Unapplied(Box::new(edit)));
+            self.client.shared().mailbox.tell(Request::Unapplied(Box::new(edit)));
         }
     }
 }
@@ -155,59 +130,5 @@ impl<K: Key> Drop for GraphChange<K> {
 impl<K: Key> fmt::Debug for GraphChange<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("GraphChange").field(&self.change).finish()
-    }
-}
-
-impl<K: Key> State<K> {
-    /// Changes the tracker, or nothing. Call it after a walk.
-    pub(crate) fn change(
-        &mut self,
-        change: &Change,
-        shared: &Shared<K>,
-    ) -> Result<Vec<Bundle>, Error> {
-        let Change { edit, without_work, positions } = change;
-        let graph = self.tracker.graph().edited(edit)?;
-        for &id in without_work {
-            if let Some(item) = self.tracker.items(id).next() {
-                let work = Restraint::new(&self.tracker, id, item).to_string();
-                return Err(Error::Unfinished { work });
-            }
-        }
-        for &(source, _) in positions {
-            super::check(&graph, source)?;
-            let transform = graph.label(source).into();
-            if !graph.inputs(source).is_empty() {
-                return Err(Error::NotSource { transform });
-            } else if self.tracker.graph().contains(source) {
-                return Err(Error::NotNew { transform });
-            }
-        }
-
-        self.tracker.extend(graph, edit.transforms());
-        // Old slots if there are any, or adding sources for ever would use them up.
-        let mut reserve = Reserve::default();
-        let tokens = Vec::from_iter(positions.iter().map(|&(source, earliest)| {
-            let slot = reserve.slot(&shared.allocator);
-            let mut bundle = shared.allocator.position(earliest, Timestamp::MAX);
-            bundle.since = self.tracker.steady();
-            let token = Bundle::new(shared.mailbox.engine, slot, source, &bundle);
-            self.tracker.restore_bundle(source, slot, bundle);
-            token
-        }));
-        self.free_slots(reserve.slots);
-        self.notify(Event::Changed(edit, &tokens));
-        Ok(tokens)
-    }
-
-    /// Settles the oldest change that is not.
-    pub(crate) fn settle(&mut self) {
-        if let Some((_, retiring)) = self.unsettled.pop_front() {
-            self.tracker.disconnect(&retiring);
-            self.notify(Event::Settled);
-        }
-    }
-
-    pub(crate) fn can_settle(&self) -> bool {
-        self.unsettled.front().is_some_and(|(ticket, _)| self.received.has_all_below(*ticket))
     }
 }

@@ -1,9 +1,5 @@
-use std::fmt;
-
-use super::Commit;
-use crate::graph::GraphError;
+use crate::graph::{Graph, GraphError, TransformId};
 use crate::time::Timer;
-use crate::tracker::Key;
 
 /// Why the engine did not do what was asked. In every case nothing has changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,7 +8,7 @@ pub enum Error {
     /// The engine has stopped for good. Its last watermarks can still be read.
     #[error(transparent)]
     Stopped(#[from] Stopped),
-    /// The queue has no room.
+    /// The committer's queue has no room.
     #[error("the commit queue is full; try again after `when_room`, or use the call that waits")]
     Full,
     /// A wait ran out of time.
@@ -156,13 +152,24 @@ pub enum Error {
         /// The limit.
         most: usize,
     },
-    /// The operating system would not start a thread.
-    #[error("could not start the propagator's thread ({reason}); `inline` needs none")]
+    /// The operating system would not start a thread, or give it a way to sleep.
+    #[error("could not start the propagator ({reason}); `inline` needs no thread")]
     #[non_exhaustive]
     Spawn {
         /// What the system said.
         reason: String,
     },
+}
+
+/// Refuses a transform that cannot be given an initial bundle.
+pub(super) fn check_source(graph: &Graph, transform: TransformId) -> Result<(), Error> {
+    if !graph.contains(transform) {
+        Err(Error::ForeignId)
+    } else if !graph.inputs(transform).is_empty() {
+        Err(Error::NotSource { transform: graph.label(transform).into() })
+    } else {
+        Ok(())
+    }
 }
 
 /// Why an engine has stopped.
@@ -179,84 +186,3 @@ pub enum Stopped {
     #[error("the propagator panicked: {0}")]
     Panicked(String),
 }
-
-/// A commit that was not accepted, with its token.
-///
-/// Dropping this drops the token, which then holds its watermark until it is reclaimed.
-pub struct Refused<K: Key>(Box<(Error, Commit<K>)>);
-
-impl<K: Key> Refused<K> {
-    #[cold]
-    pub(crate) fn new(error: Error, commit: Commit<K>) -> Self {
-        Self(Box::new((error, commit)))
-    }
-
-    /// Why it was refused.
-    pub fn error(&self) -> &Error {
-        &self.0.0
-    }
-
-    /// The commit, as it was, to send again or to take the token out of.
-    pub fn into_commit(self) -> Commit<K> {
-        self.0.1
-    }
-}
-
-impl<K: Key> fmt::Debug for Refused<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Refused").field(self.error()).finish()
-    }
-}
-
-impl<K: Key> fmt::Display for Refused<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error().fmt(f)
-    }
-}
-
-impl<K: Key> std::error::Error for Refused<K> {}
-
-/// Drops the commit, and with it the token.
-impl<K: Key> From<Refused<K>> for Error {
-    fn from(refused: Refused<K>) -> Self {
-        refused.0.0
-    }
-}
-
-/// Why a batch was not accepted. Its commits are still in it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RefusedBatch(Box<(Error, Option<usize>)>);
-
-impl RefusedBatch {
-    #[cold]
-    pub(crate) fn new(error: Error, index: Option<usize>) -> Self {
-        Self(Box::new((error, index)))
-    }
-
-    /// Why it was refused.
-    pub fn error(&self) -> &Error {
-        &self.0.0
-    }
-
-    /// Which commit is at fault, unless the queue was full or the engine had stopped.
-    pub fn index(&self) -> Option<usize> {
-        self.0.1
-    }
-}
-
-impl From<RefusedBatch> for Error {
-    fn from(refused: RefusedBatch) -> Self {
-        refused.0.0
-    }
-}
-
-impl fmt::Display for RefusedBatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.index() {
-            Some(index) => write!(f, "commit {index} of the batch: {}", self.error()),
-            None => self.error().fmt(f),
-        }
-    }
-}
-
-impl std::error::Error for RefusedBatch {}

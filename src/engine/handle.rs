@@ -1,12 +1,13 @@
 use std::{fmt, mem};
 
-use super::propagate::mailbox::Request;
-use super::propagate::state::State;
-use super::shared::Shared;
-use super::wait::waiters::{Goal, Side};
-use super::{
-    Abandoned, Bundle, Committer, Delivery, EngineBuilder, Error, Reader, Snapshot, Stopped, Wait,
-};
+use super::client::Client;
+use super::commit::Committer;
+use super::error::{Error, Stopped};
+use super::explain::Abandoned;
+use super::propagate::{Goal, Request, Shared, Side, State};
+use super::publish::{Reader, Snapshot};
+use super::token::{Bundle, Delivery};
+use super::wait::Wait;
 use crate::graph::{CollectionId, Graph, TransformId};
 use crate::sync::{Arc, thread};
 use crate::time::Timestamp;
@@ -43,26 +44,34 @@ use crate::tracker::{Key, Shutdown, Watermarks};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Engine<K: Key> {
-    pub(super) shared: Arc<Shared<K>>,
-    pub(super) thread: Option<thread::JoinHandle<()>>,
+    client: Arc<Client<K>>,
+    /// The propagator's, unless it is inline.
+    thread: Option<thread::JoinHandle<()>>,
 }
 
-/// Setting up and committing.
+/// Committing, and taking timers.
 impl<K: Key> Engine<K> {
-    /// Begins to set up an engine for `graph`.
-    pub fn builder(graph: Graph) -> EngineBuilder<K> {
-        EngineBuilder::new(graph)
+    pub(super) fn new(client: Arc<Client<K>>, thread: Option<thread::JoinHandle<()>>) -> Self {
+        Self { client, thread }
     }
 
-    /// The graph that it started with. After a [change](Self::change_graph), ask a
-    /// [snapshot](Snapshot::graph).
-    pub fn graph(&self) -> &Graph {
-        &self.shared.graph
+    pub(super) fn client(&self) -> &Arc<Client<K>> {
+        &self.client
+    }
+
+    #[inline]
+    pub(super) fn shared(&self) -> &Shared<K> {
+        self.client.shared()
+    }
+
+    /// The graph as it is now, with every [change](Self::change_graph) so far.
+    pub fn graph(&self) -> Graph {
+        self.shared().published.graph()
     }
 
     /// A committer, for one thread.
     pub fn committer(&self) -> Committer<K> {
-        Committer::new(self.shared.clone())
+        Committer::new(self.client.clone())
     }
 
     /// Blocks until every commit that has returned so far, on any thread, is visible to readers, as
@@ -88,9 +97,9 @@ impl<K: Key> Engine<K> {
     /// If the engine has stopped, unless that was by a shutdown that saw the graph done. A loop
     /// that takes timers until then must not fail because it lost a race with the end.
     pub fn take_timers(&self, limit: usize) -> Result<Vec<Delivery<K>>, Error> {
-        match self.shared.call(Delivery::claim, move |state| state.take_timers(None, limit)).wait()
+        match self.client.call(Delivery::claim, move |state| state.take_timers(None, limit)).wait()
         {
-            Err(_) if self.shared.is_finished() => Ok(Vec::new()),
+            Err(_) if self.shared().is_finished() => Ok(Vec::new()),
             taken => taken,
         }
     }
@@ -99,7 +108,7 @@ impl<K: Key> Engine<K> {
     /// does. Block on it or `.await` it; it is safe to cancel. It gives nothing once the graph is
     /// done, so a loop can end on that.
     ///
-    /// There is one shard, 0, unless you [divide the timers](EngineBuilder::shard_timers). Several
+    /// There is one shard, 0, unless you [divide the timers](crate::EngineBuilder::shard_timers). Several
     /// who wait on one are served in turn. Waiting fails if there is no such shard, if `limit` is 0,
     /// or if the engine stops before the graph is done.
     ///
@@ -118,13 +127,13 @@ impl<K: Key> Engine<K> {
     /// }
     /// ```
     pub fn next_timers(&self, shard: usize, limit: usize) -> Wait<Vec<Delivery<K>>> {
-        if shard >= self.shared.shards {
-            return Wait::failed(Error::NoShard { shard, shards: self.shared.shards });
+        if shard >= self.shared().timer_shards {
+            return Wait::failed(Error::NoShard { shard, shards: self.shared().timer_shards });
         } else if limit == 0 {
             return Wait::failed(Error::ZeroLimit);
         }
         let take = move |state: &mut State<K>| Some(state.take_timers(Some(shard), limit));
-        self.shared.when(Goal::Timers(shard), Delivery::claim, take)
+        self.client.when(Goal::Timers(shard), Delivery::claim, take)
     }
 
     /// Recovers from tokens that were dropped without a commit, such as by a worker that panicked.
@@ -152,14 +161,14 @@ impl<K: Key> Engine<K> {
     ///
     /// If the engine has stopped.
     pub fn reclaim(&self) -> Result<Vec<Bundle>, Error> {
-        self.shared.call(mem::take, |state| state.reclaim()).wait()
+        self.client.call(mem::take, |state| state.reclaim()).wait()
     }
 
     /// [Reclaims](Self::reclaim) each token as it is dropped, until there is a bundle to give. Block
     /// on it or `.await` it; it is safe to cancel. It gives nothing once the graph is done, and
     /// waiting fails if the engine stops before that.
     pub fn next_reclaimed(&self) -> Wait<Vec<Bundle>> {
-        self.shared.when(Goal::Dropped, mem::take, |state| {
+        self.client.when(Goal::Dropped, mem::take, |state| {
             Some(state.reclaim()).filter(|bundles| !bundles.is_empty() || state.tracker.is_done())
         })
     }
@@ -185,27 +194,12 @@ impl<K: Key> Engine<K> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn shutdown(&self, how: Shutdown) -> Wait<Abandoned<K>> {
-        let wait = self
-            .shared
-            .ask(|it: &mut Abandoned<K>| it.clone(), |responder| Request::Shutdown(how, responder));
-        self.shared.mailbox.notifier.wake_all();
-        wait
+        self.client.order(|it: &mut Abandoned<K>| it.clone(), |to| Request::Shutdown(how, to))
     }
 
     /// What a [shutdown](Self::shutdown) gave up, once it has finished.
     pub fn abandoned(&self) -> Option<Abandoned<K>> {
-        self.shared.abandoned.get().cloned()
-    }
-}
-
-#[cfg(feature = "trace")]
-impl<K: Key> Engine<K> {
-    /// Runs `change` on the propagator, behind every commit sent so far.
-    pub(crate) fn change_state(
-        &self,
-        change: impl FnMut(&mut State<K>) + Send + 'static,
-    ) -> Result<(), Error> {
-        self.shared.call(|()| (), change).wait()
+        self.shared().abandoned()
     }
 }
 
@@ -217,7 +211,7 @@ impl<K: Key> Engine<K> {
     ///
     /// If `transform` is of another graph, or has left this one.
     pub fn watermarks(&self, transform: TransformId) -> Result<Watermarks, Error> {
-        self.shared.published.watermarks(transform).ok_or(Error::ForeignId)
+        self.shared().published.watermarks(transform).ok_or(Error::ForeignId)
     }
 
     /// The latest watermark of `collection`, which is its producer's output watermark.
@@ -237,28 +231,31 @@ impl<K: Key> Engine<K> {
     ///
     /// If `transform` is of another graph, or has left this one.
     pub fn reader(&self, transform: TransformId) -> Result<Reader, Error> {
-        Reader::new(self.shared.published.clone(), transform).ok_or(Error::ForeignId)
+        Reader::new(self.shared().published.clone(), transform).ok_or(Error::ForeignId)
     }
 
     /// Every transform's watermarks at one instant.
     pub fn snapshot(&self) -> Snapshot {
-        self.shared.published.snapshot()
+        self.shared().published.snapshot()
     }
 
     /// Whether every transform [is done](Watermarks::is_done).
     pub fn is_done(&self) -> bool {
-        self.shared.published.is_done()
+        self.shared().published.is_done()
     }
 
     /// The clock that it was built with.
     pub fn clock(&self) -> &crate::Clock {
-        &self.shared.clock
+        self.shared().clock.clock()
     }
 
-    /// What the clock reads, but no less than it did at any published walk or earlier call. It is
-    /// therefore past every processing timer that has been handed out in the ordinary way.
+    /// What the clock reads, unless that would be going back. It is past every processing timer that
+    /// has been handed out in the ordinary way.
+    ///
+    /// While the clock is behind it, having been set back or being behind a checkpoint, processing
+    /// time goes on at a quarter of the [steady](crate::Clock::steady) clock's speed until they meet.
     pub fn processing_time(&self) -> Timestamp {
-        self.shared.published.processing_time(self.shared.clock.now())
+        self.shared().clock.read().processing
     }
 }
 
@@ -284,7 +281,7 @@ impl<K: Key> Engine<K> {
     fn when(&self, goal: Goal) -> Wait {
         match goal {
             Goal::Passed(id, ..) if self.watermarks(id).is_err() => Wait::failed(Error::ForeignId),
-            _ => self.shared.when(goal, |()| (), |_| Some(())),
+            _ => self.client.when(goal, |()| (), |_| Some(())),
         }
     }
 
@@ -296,7 +293,7 @@ impl<K: Key> Engine<K> {
 
     /// Ready once every commit that has returned so far is visible to readers.
     pub fn when_flushed(&self) -> Wait {
-        self.shared.call(|()| (), |_| ())
+        self.client.when_flushed()
     }
 
     /// Ready once every transform is done.
@@ -307,12 +304,12 @@ impl<K: Key> Engine<K> {
 
 impl<K: Key> Drop for Engine<K> {
     fn drop(&mut self) {
-        self.shared.close(Stopped::Dropped);
+        self.shared().close(Stopped::Dropped);
         match self.thread.take() {
             // A waker that the propagator drops may own the last `Arc` of this engine.
             Some(thread) if thread.thread().id() == thread::current().id() => {}
             Some(thread) => drop(thread.join()),
-            None => drop(self.shared.step()),
+            None => drop(self.client.step()),
         }
     }
 }
@@ -320,9 +317,9 @@ impl<K: Key> Drop for Engine<K> {
 impl<K: Key> fmt::Debug for Engine<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Engine")
-            .field("graph", self.graph())
-            .field("stats", &self.stats())
-            .field("stopped", &self.shared.stopped())
+            .field("graph", &self.graph())
+            .field("stats", &self.shared().published.stats())
+            .field("stopped", &self.shared().stopped())
             .finish()
     }
 }

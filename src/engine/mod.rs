@@ -1,47 +1,72 @@
-//! All the concurrency, in folders that follow a commit's way.
+//! All the concurrency.
 //!
 //! ```text
-//! commit ──channels──▶ propagate ──▶ publish ──▶ readers
-//!                       ▲     └────▶ wait, inspect, checkpoint
-//!            requests ──┘
+//! commit ──▶ lane ──▶ propagate ──▶ publish ──▶ readers
+//!                      ▲     └────▶ wait, inspect, checkpoint
+//!           requests ──┘
 //! ```
 //!
-//! Each part of the protocol opens its own file: `commit::tickets` (order, room and stopping),
-//! `commit::channel` (sending), `propagate::merge` (receiving), `propagate::notifier` (sleeping),
-//! `propagate::rounds` (requests), `publish` (reading), `wait::reply` (answering) and `change`
-//! (changing the graph).
+//! Each part of the protocol opens its own file: `lane` (sending, order and stopping),
+//! `propagate::notifier` (sleeping), `propagate::rounds` (requests and changes), `publish` (reading)
+//! and `reply` (answering).
+//!
+//! A module imports only from the groups above its own.
+
+// What the protocol is built from.
+mod allocator;
+mod error;
+mod explain;
+#[cfg(feature = "serde")]
+mod lineage;
+mod reply;
+mod stack;
+
+// A commit's way, and the tokens that it carries.
+mod lane;
+
+mod publish;
+mod token;
+
+// The propagator, and what watches it.
+mod propagate;
+
+mod inspect;
+mod wait;
+
+// What callers hold.
+mod client;
+
+mod commit;
+mod propagator;
+
+mod handle;
 
 mod builder;
 mod change;
+mod observing;
+
 #[cfg(feature = "serde")]
 mod checkpoint;
-mod commit;
-mod error;
-mod handle;
-mod inspect;
-mod propagate;
-mod publish;
-mod shared;
-mod stack;
-mod wait;
+#[cfg(feature = "trace")]
+mod replay;
 
 pub use builder::EngineBuilder;
 pub use change::GraphChange;
 #[cfg(feature = "serde")]
-pub use checkpoint::{Checkpoint, CommitId, Migrated, Migration, RestoreError};
-pub use commit::{Batch, Bundle, Bundles, Commit, Committer, Delivery};
-pub use error::{Error, Refused, RefusedBatch, Stopped};
+pub use checkpoint::{Checkpoint, Migrated, Migration, RestoreError};
+pub use commit::{Batch, Bundles, Commit, Committer, Refused, RefusedBatch};
+pub use error::{Error, Stopped};
+pub use explain::{Abandoned, Explanation, Restraint, RestraintKind};
 pub use handle::Engine;
-pub use inspect::explain::{Abandoned, Explanation, Restraint, RestraintKind};
-pub use inspect::stats::{Stats, TransformStats};
-pub use propagate::Propagator;
+#[cfg(feature = "trace")]
+pub(crate) use lane::Step;
+#[cfg(feature = "serde")]
+pub use lineage::CommitId;
 #[cfg(feature = "trace")]
 pub(crate) use propagate::observer;
-pub use publish::{Reader, Snapshot};
+pub use propagator::Propagator;
+pub use publish::{Reader, Snapshot, Stats, TransformStats};
+#[cfg(feature = "trace")]
+pub(crate) use replay::Hooks;
+pub use token::{Bundle, Delivery};
 pub use wait::Wait;
-
-use crate::graph::{Graph, TransformId};
-
-fn check(graph: &Graph, transform: TransformId) -> Result<(), Error> {
-    if graph.contains(transform) { Ok(()) } else { Err(Error::ForeignId) }
-}

@@ -8,7 +8,7 @@ use std::ops::Deref;
 use crate::sync::{Arc, ArcSwapOption, Handoff};
 
 /// A value that can be on one [`Stack`] at a time, again and again, with no allocation.
-pub(super) struct Node<T> {
+pub(crate) struct Node<T> {
     value: T,
     next: Handoff<Arc<Node<T>>>,
     closes: bool,
@@ -55,6 +55,12 @@ impl<T> Stack<T> {
     pub(super) fn take(&self) -> impl Iterator<Item = Arc<Node<T>>> + use<T> {
         unlink(if self.is_empty() { None } else { self.0.swap(None) })
     }
+
+    /// Takes everything, and refuses all that comes later. `filler` stays on it, and is never taken.
+    pub(super) fn close(&self, filler: T) -> impl Iterator<Item = Arc<Node<T>>> + use<T> {
+        let end = Node { value: filler, next: Handoff::new(None), closes: true };
+        unlink(self.0.swap(Some(Arc::new(end))).filter(|top| !top.closes))
+    }
 }
 
 fn unlink<T>(top: Option<Arc<Node<T>>>) -> impl Iterator<Item = Arc<Node<T>>> {
@@ -98,8 +104,7 @@ impl<T> Queue<T> {
 
     /// Takes what is there, and refuses all that comes later.
     pub(super) fn close(&self) -> Vec<T> {
-        let end = Node { value: Handoff::new(None), next: Handoff::new(None), closes: true };
-        values(unlink(self.0.0.swap(Some(Arc::new(end)))))
+        values(self.0.close(Handoff::new(None)))
     }
 }
 

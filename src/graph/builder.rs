@@ -41,11 +41,6 @@ impl GraphBuilder {
     pub fn build(self) -> Result<Graph, GraphError> {
         let mut shape = Shape::default();
         let order = shape.add(&self.edit)?;
-        let pipes = shape.collections.iter().map(|collection| match collection.consumers[..] {
-            [consumer] => [collection.producer.index, consumer.index],
-            _ => [u32::MAX; 2],
-        });
-        let pipes = pipes.collect();
-        Ok(Graph(Arc::new(Shape { id: self.id.get(), pipes, order: order.into(), ..shape })))
+        Ok(Graph(Arc::new(Shape { order: order.into(), ..shape })))
     }
 }

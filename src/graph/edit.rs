@@ -78,7 +78,7 @@ impl Shape {
     /// A copy to edit, without what only describes this one.
     fn copy(&self) -> Self {
         let (transforms, collections) = (self.transforms.clone(), self.collections.clone());
-        Self { transforms, collections, pipes: Vec::new(), order: Default::default(), ..*self }
+        Self { transforms, collections, order: Default::default(), ..*self }
     }
 
     fn name(&self, id: TransformId) -> String {
@@ -167,7 +167,7 @@ impl Shape {
                 unproduced.get_or_insert((name, id));
                 TransformId { graph: id.graph, index: u32::MAX }
             });
-            let collection = Collection { id: *id, producer, consumers: Vec::new() };
+            let collection = Collection { id: *id, producer, consumers: Default::default() };
             (self.collections.insert(id.index(), name.clone(), collection))
                 .map_err(|name| GraphError::DuplicateCollection { name })?;
         }

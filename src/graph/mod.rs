@@ -16,6 +16,8 @@ pub(crate) use edit::Edit;
 pub use error::GraphError;
 pub(crate) use tree::Tree;
 
+use smallvec::SmallVec;
+
 use self::table::Table;
 use crate::sync::{Arc, Memo};
 
@@ -39,6 +41,14 @@ impl TransformId {
     #[inline]
     pub fn index(self) -> usize {
         self.index as usize
+    }
+}
+
+#[cfg(feature = "serde")]
+impl TransformId {
+    /// An id that no graph has, for a transform of which only a report is left.
+    pub(crate) fn of_no_graph() -> Self {
+        Self { graph: crate::sync::unique_id(), index: 0 }
     }
 }
 
@@ -84,8 +94,6 @@ pub struct Graph(Arc<Shape>);
 
 #[derive(Default)]
 struct Shape {
-    /// What the ids from the builder carry.
-    id: u32,
     /// How many edits it has had.
     version: u64,
     transforms: Table<Transform>,
@@ -93,9 +101,6 @@ struct Shape {
     /// How many transforms have ever been added, and how many are retiring.
     ranks: u64,
     retiring: usize,
-    /// By collection, the indexes of its producer and its consumer, if it has just one. It is empty
-    /// after an edit, which could not afford to copy it.
-    pipes: Vec<[u32; 2]>,
     /// By rank. After an edit it is made when it is first asked for.
     order: Memo<Vec<TransformId>>,
 }
@@ -114,7 +119,8 @@ struct Transform {
 struct Collection {
     id: CollectionId,
     producer: TransformId,
-    consumers: Vec<TransformId>,
+    /// Inline, since every commit reads them.
+    consumers: SmallVec<[TransformId; 2]>,
 }
 
 impl Shape {
@@ -206,10 +212,13 @@ impl Graph {
         (collection.producer == from).then_some(&collection.consumers)
     }
 
-    /// The collections that have exactly one consumer.
-    #[inline]
-    pub(crate) fn pipes(&self) -> Pipes<'_> {
-        Pipes { graph: self.0.id, ends: &self.0.pipes }
+    /// The consumer of `to`, if it has just one and `from` produces it.
+    #[inline(always)]
+    pub(crate) fn only_consumer(&self, from: TransformId, to: CollectionId) -> Option<TransformId> {
+        match self.route(from, to)? {
+            &[consumer] => Some(consumer),
+            _ => None,
+        }
     }
 
     #[inline]
@@ -256,23 +265,6 @@ impl Graph {
     #[cfg(feature = "trace")]
     pub(crate) fn collection_at(&self, index: usize) -> CollectionId {
         self.0.collections.get(index).expect("a commit has only the graph's indexes").1.id
-    }
-}
-
-/// A table flat enough to be looked up for every commit.
-#[derive(Clone, Copy)]
-pub(crate) struct Pipes<'a> {
-    graph: u32,
-    ends: &'a [[u32; 2]],
-}
-
-impl Pipes<'_> {
-    /// The only consumer of `collection`, if `producer`, which is of this graph, produces it.
-    #[inline]
-    pub(crate) fn consumer(self, producer: TransformId, to: CollectionId) -> Option<TransformId> {
-        let [from, index] = *self.ends.get(to.index())?;
-        (to.graph.get() == self.graph && from == producer.index)
-            .then_some(TransformId { index, ..producer })
     }
 }
 

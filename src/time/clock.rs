@@ -6,8 +6,9 @@ use crate::sync::{Arc, AtomicI64, Counter, LazyLock, Mutex, Ordering, Weak, lock
 
 /// Where processing time comes from: the system's clock, or a [`ManualClock`].
 ///
-/// A clock may step either way. The engine's processing time never goes back, and lengths of time
-/// are measured on the [steady](Self::steady) clock, which does not step.
+/// A clock may step either way. The engine's [processing time](crate::Engine::processing_time)
+/// neither goes back nor stops, and lengths of time are measured on the [steady](Self::steady) clock,
+/// which does not step.
 #[derive(Clone, Debug, Default)]
 pub struct Clock {
     manual: Option<ManualClock>,
@@ -45,10 +46,9 @@ impl Clock {
         self.manual.as_ref().map_or_else(|| (self.now(), self.steady()), ManualClock::read)
     }
 
-    /// How long to sleep for the clock to be past `deadline`; `None` if sleeping will not move it.
-    pub(crate) fn sleep_to_pass(&self, deadline: Timestamp) -> Option<Duration> {
-        let past = deadline + Duration::from_millis(1);
-        self.manual.is_none().then(|| past.saturating_duration_since(self.now()))
+    /// Whether it moves by itself, so that sleeping brings a deadline nearer.
+    pub(super) fn is_real(&self) -> bool {
+        self.manual.is_none()
     }
 
     /// Tells `watcher` each time a manual clock is set, for as long as the watcher lives.

@@ -2,12 +2,14 @@
 
 mod clock;
 mod format;
+mod processing;
 mod timer;
 mod timer_set;
 mod timestamp;
 
 pub(crate) use clock::ClockWatcher;
 pub use clock::{Clock, ManualClock};
+pub(crate) use processing::{ProcessingClock, Reading};
 pub(crate) use timer::TimerName;
 pub use timer::{TimeDomain, Timer};
 pub(crate) use timer_set::TimerSet;

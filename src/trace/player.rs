@@ -4,7 +4,7 @@
 //! walks to run where they did and nowhere else, so its engine walks only when the manual clock is
 //! set, and readings between walks go straight to the tracker.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use super::format::{
 };
 use super::names::TimerNames;
 use super::work::Work;
-use crate::engine::{Batch, Commit, Committer, Delivery, Engine, Error};
+use crate::engine::{Batch, Commit, Committer, Delivery, Engine, Hooks};
 use crate::graph::{CollectionId, Graph, TransformId};
 use crate::time::{ManualClock, Timestamp};
 
@@ -28,12 +28,19 @@ pub(super) struct Player {
     recorded: bool,
     /// Whether anything has changed since the last walk.
     stale: bool,
-    /// The graph from before each change that is not settled, newest first.
-    earlier: VecDeque<Graph>,
+    /// Newest first.
+    unsettled: VecDeque<Unsettled>,
     pub(super) work: Work,
     pub(super) timers: TimerNames,
     /// How many values have been compared.
     pub(super) compared: u64,
+}
+
+/// A change to the graph that commits may not yet know of.
+#[derive(Debug)]
+struct Unsettled {
+    graph_before: Graph,
+    retired: BTreeSet<TransformId>,
 }
 
 pub(super) fn build_graph(transforms: &[Transform], recorded: bool) -> Result<Graph, Fault> {
@@ -75,7 +82,9 @@ impl Player {
     ) -> Result<Self, Fault> {
         let clock = ManualClock::new(now);
         let mut builder = Engine::builder(graph.clone()).clock(clock.clone());
-        builder.walk_only_on_tick = recorded;
+        if recorded {
+            builder = builder.for_replay();
+        }
         let mut work = Work::new(graph.clone(), recorded);
         for Initial { id, transform, min, sync, key } in bundles {
             let token = builder.stamped_initial_bundle(find(&graph, &transform)?, min.0, sync.0)?;
@@ -89,7 +98,7 @@ impl Player {
             now,
             recorded,
             stale: false,
-            earlier: VecDeque::new(),
+            unsettled: VecDeque::new(),
             work,
             timers: TimerNames::new(),
             compared: 0,
@@ -116,27 +125,22 @@ impl Player {
             }
             Line::Unclaimed { transform, key, redelivery } => {
                 let at = find(&self.work.graph, &transform)?;
-                let id = self.work.take_delivery(at, &key)?.into_id();
-                self.engine.change_state(move |state| match redelivery {
-                    true => state.tracker.redeliver(at, id),
-                    false => _ = state.tracker.rearm(at, id),
-                })?;
+                Hooks(&self.engine).unclaim(self.work.take_delivery(at, &key)?, redelivery)?;
                 self.stale = true;
             }
             Line::Change { retire, add, bundles } => self.change(&retire, &add, bundles)?,
             Line::Settle {} => {
-                self.earlier
-                    .pop_back()
-                    .ok_or_else(|| Fault::illegal("there is no change to settle"))?;
-                self.engine.change_state(|state| state.settle())?;
+                let oldest = self.unsettled.pop_back();
+                let oldest =
+                    oldest.ok_or_else(|| Fault::illegal("there is no change to settle"))?;
+                Hooks(&self.engine).settle(oldest.retired)?;
                 self.stale = true;
             }
             Line::Reclaim {} => {
                 self.engine.reclaim()?.into_iter().for_each(|token| self.work.reclaimed(token));
             }
             Line::Shutdown { how } => {
-                // The engine itself runs on, so that what a shutdown left can still be explained.
-                self.engine.change_state(move |state| state.tracker.shut_down(how))?;
+                Hooks(&self.engine).shut_down(how)?;
                 self.stale = true;
             }
         }
@@ -149,7 +153,7 @@ impl Player {
                 self.clock.set(self.now);
             }
             self.engine.flush()?;
-            self.work.graph = self.engine.snapshot().graph().clone();
+            self.work.graph = self.engine.graph();
         }
         Ok(())
     }
@@ -161,8 +165,10 @@ impl Player {
         bundles: Vec<Initial>,
     ) -> Result<(), Fault> {
         let (graph, mut change) = (self.work.graph.clone(), self.engine.change_graph());
-        for name in retire {
-            change.drain(find(&graph, name)?);
+        let retired = retire.iter().map(|name| find(&graph, name));
+        let retired = retired.collect::<Result<BTreeSet<_>, _>>()?;
+        for &transform in &retired {
+            change.drain(transform);
         }
         let outputs = add.iter().flat_map(|transform| &transform.outputs);
         let new: HashMap<_, _> = outputs.map(|name| (name, change.collection(name))).collect();
@@ -185,9 +191,9 @@ impl Player {
         for (token, Initial { id, key, .. }) in change.apply().wait()?.into_iter().zip(bundles) {
             self.work.add_bundle(id, key, [token])?;
         }
-        self.work.graph = self.engine.snapshot().graph().clone();
+        self.work.graph = self.engine.graph();
         if self.recorded {
-            self.earlier.push_front(graph);
+            self.unsettled.push_front(Unsettled { graph_before: graph, retired });
         }
         Ok(())
     }
@@ -199,7 +205,7 @@ impl Player {
         }
         (self.now, self.stale) = (now, true);
         if self.recorded {
-            self.engine.change_state(move |state| state.tracker.set_clock(now, now))?;
+            Hooks(&self.engine).set_clock(now)?;
         }
         Ok(())
     }
@@ -212,7 +218,7 @@ impl Player {
         }
         let went_by = match line.behind.and_then(|behind| behind.checked_sub(1)) {
             None => graph.clone(),
-            Some(nth) => (self.earlier.get(nth).cloned())
+            Some(nth) => (self.unsettled.get(nth).map(|change| change.graph_before.clone()))
                 .ok_or_else(|| Fault::illegal("`behind` counts more changes than are unsettled"))?,
         };
         let stamp = Time(self.engine.watermarks(at)?.synchronized_output());
@@ -242,8 +248,7 @@ impl Player {
         // The engine takes a bundle and a delivery as two commits, which a batch makes one.
         let mut batch: Batch<_> =
             [self.describe(commit, &line)?].into_iter().chain(delivery).collect();
-        self.committer.pin_to(went_by);
-        self.committer.commit_batch(&mut batch).map_err(Error::from)?;
+        Hooks::commit_by(&mut self.committer, went_by, &mut batch)?;
         self.stale = true;
 
         let mut tokens = batch.outputs.into_iter();
@@ -350,13 +355,9 @@ impl Player {
         let limit = limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
         let limit = if sharded { keys.len() } else { limit };
         if sharded {
-            self.engine.change_state(move |state| {
-                keys.iter().for_each(|(at, key)| state.tracker.put_first(*at, key));
-            })?;
+            Hooks(&self.engine).put_first(keys)?;
         } else if !keys.is_empty() && keys.len() == limit {
-            self.engine.change_state(move |state| {
-                keys.iter().for_each(|(at, key)| state.tracker.win_tie(*at, key, limit));
-            })?;
+            Hooks(&self.engine).win_ties(keys)?;
         }
         let mut actual = Vec::new();
         for delivery in self.engine.take_timers(limit)? {

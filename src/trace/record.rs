@@ -1,6 +1,6 @@
 //! Writing down what the propagator does, on its thread and in its order.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 
 use super::format::{
@@ -9,11 +9,11 @@ use super::format::{
 };
 use super::keys::KeyNames;
 use crate::engine::observer::{Event, Observer};
-use crate::engine::{Bundle, Delivery, EngineBuilder};
+use crate::engine::{Bundle, Delivery, EngineBuilder, Step};
 use crate::graph::{CollectionId, Edit, Graph, TransformId};
 use crate::sync::{Arc, OnceLock};
 use crate::time::{Timer, Timestamp};
-use crate::tracker::{self, BundleId, Changes, Item, Key, KeyChange, Op, TimerChange, Tracker};
+use crate::tracker::{self, BundleId, Item, Key, Op, TimerChange, Tracker};
 
 /// A larger take is written as several, to keep lines short.
 const GROUPS_PER_LINE: usize = 4096;
@@ -47,8 +47,8 @@ impl<K: Key> EngineBuilder<K> {
     /// Writes all that the engine applies and answers to `writer`, as a trace that
     /// [`Replay`](super::Replay) can run.
     ///
-    /// The propagator does the writing, through a buffer that it flushes whenever its queue is
-    /// empty, so a slow writer slows the engine. If a write fails, the recording ends and the engine
+    /// The propagator does the writing, through a buffer that it flushes whenever it
+    /// publishes, so a slow writer slows the engine. If a write fails, the recording ends and the engine
     /// goes on. Keys are written as `Debug` shows them, with a suffix where two look alike.
     ///
     /// ```
@@ -76,7 +76,7 @@ impl<K: Key> EngineBuilder<K> {
     ///
     /// If the engine was [restored](crate::Engine::restore): a trace starts from the beginning.
     pub fn record(&mut self, writer: impl Write + Send + 'static) -> io::Result<Recording> {
-        if !self.restored.is_empty() {
+        if self.is_restored() {
             return Err(io::Error::new(
                 io::ErrorKind::Unsupported,
                 "an engine that was restored from a checkpoint cannot be recorded, because a trace \
@@ -84,18 +84,18 @@ impl<K: Key> EngineBuilder<K> {
             ));
         }
         let recording = Recording(Arc::default());
-        self.recorded = true;
-        self.observers.push(Box::new(Recorder {
+        self.add_recorder(Recorder {
             writer: Some(BufWriter::with_capacity(1 << 16, Box::new(writer))),
             recording: recording.clone(),
             interrupted: false,
             clock: Timestamp::MIN,
             stale: false,
             keys: KeyNames::new(),
-            graphs: VecDeque::new(),
+            graph: None,
+            commit: None,
             copies: HashMap::new(),
             open: HashMap::new(),
-        }));
+        });
         Ok(recording)
     }
 }
@@ -111,12 +111,21 @@ struct Recorder<K> {
     /// Whether a walk would change anything.
     stale: bool,
     keys: KeyNames<K>,
-    /// The versions that commits may still go by, newest first.
-    graphs: VecDeque<Graph>,
+    /// The graph as of the last change, which has the names that the next one retires.
+    graph: Option<Graph>,
+    commit: Option<OpenCommit>,
     /// An output is a bundle for each consumer, and goes by the first one's id. These are the rest.
     copies: HashMap<BundleId, u64>,
     /// The timers of each open delivery, for the `done` that repeats them.
     open: HashMap<(TransformId, Option<String>), Vec<NamedTimer>>,
+}
+
+/// The commit whose steps are being applied. It is written when anything else happens.
+struct OpenCommit {
+    transform: TransformId,
+    line: CommitLine,
+    /// The collection of the next output, unless that is a copy of the last.
+    route: Option<CollectionId>,
 }
 
 impl<K: Key> Observer<K> for Recorder<K> {
@@ -167,20 +176,14 @@ impl<K> Drop for Recorder<K> {
 impl<K: Key> Recorder<K> {
     fn record(&mut self, event: &Event<'_, K>, tracker: &Tracker<K>) -> io::Result<()> {
         let name = |id| tracker.graph().label(id).to_owned();
+        if let Event::Applying(step) = event {
+            return self.step(step, tracker);
+        }
+        self.finish_commit()?;
         match *event {
             Event::Started(_) => self.start(tracker)?,
-            Event::Applying { ops, buffer, first_id, graph } => {
-                self.read_clock(tracker)?;
-                self.stale = true;
-                let nothing = Changes::default();
-                return self.commits(ops, buffer.unwrap_or(&nothing), first_id, graph, tracker);
-            }
-            Event::Walked(shared) => {
-                self.walked(tracker)?;
-                if shared.tickets.depth() > 0 {
-                    return Ok(());
-                }
-            }
+            Event::Applying(_) => {}
+            Event::Walked(_) => self.walked(tracker)?,
             Event::Took { limit, deliveries } => self.took(limit, deliveries, tracker)?,
             Event::BundleDropped(at, id) => {
                 let bundle = Some(self.copies.get(&id).copied().unwrap_or(id.0));
@@ -198,7 +201,6 @@ impl<K: Key> Recorder<K> {
             Event::Changed(edit, positions) => self.changed(edit, positions, tracker.graph())?,
             Event::Settled => {
                 self.stale = true;
-                self.graphs.pop_back();
                 self.write(&Line::Settle {})?;
             }
             Event::Reclaimed => self.write(&Line::Reclaim {})?,
@@ -217,7 +219,7 @@ impl<K: Key> Recorder<K> {
         ids.sort_unstable_by_key(|id| id.index());
         let ids = || ids.iter().copied();
         let transforms = ids().map(|id| declaration(graph, id));
-        self.graphs.push_front(graph.clone());
+        self.graph = Some(graph.clone());
         self.clock = tracker.now();
         let (version, clock) = (Some(VERSION), Time(self.clock));
         self.write(&Line::Graph { version, transforms: transforms.collect(), clock })?;
@@ -237,7 +239,8 @@ impl<K: Key> Recorder<K> {
     }
 
     fn changed(&mut self, edit: &Edit, positions: &[Bundle], graph: &Graph) -> io::Result<()> {
-        let retire = edit.retired.iter().map(|&id| self.graphs[0].label(id).into()).collect();
+        let before = self.graph.replace(graph.clone()).unwrap_or_else(|| graph.clone());
+        let retire = edit.retired.iter().map(|&id| before.label(id).into()).collect();
         let add = edit.transforms().map(|id| declaration(graph, id)).collect();
         let bundles = positions.iter().map(|bundle| Initial {
             id: bundle.id().0,
@@ -247,7 +250,6 @@ impl<K: Key> Recorder<K> {
             key: None,
         });
         self.stale = true;
-        self.graphs.push_front(graph.clone());
         self.write(&Line::Change { retire, add, bundles: bundles.collect() })
     }
 
@@ -318,92 +320,93 @@ impl<K: Key> Recorder<K> {
         }
     }
 
-    /// Writes a line for each commit. None has been applied yet, and none can complete a bundle that
-    /// another of them makes.
-    fn commits(
-        &mut self,
-        ops: &[Op],
-        changes: &Changes<K>,
-        first_id: BundleId,
-        version: u64,
-        tracker: &Tracker<K>,
-    ) -> io::Result<()> {
+    /// Adds a `step` that is about to be applied to its commit's line.
+    fn step(&mut self, step: &Step<K>, tracker: &Tracker<K>) -> io::Result<()> {
+        if let Step::Op(op, _) = *step
+            && op.begins_commit()
+        {
+            self.finish_commit()?;
+            self.read_clock(tracker)?;
+            self.begin_commit(op, tracker);
+        }
+        let Some(OpenCommit { transform, line, route }) = &mut self.commit else { return Ok(()) };
         let graph = tracker.graph();
-        let behind = (graph.version() - version) as usize;
-        let went_by = self.graphs.get(behind).unwrap_or(graph).clone();
-        let mut keys = changes.keys.iter().peekable();
-        let mut notes = changes.notes.iter().peekable();
-        let (mut next_id, mut index) = (first_id.0, 0);
-        for ops in ops.chunk_by(|_, next| matches!(next, Op::Output(_))) {
-            let (at, completed) = match ops[0] {
-                Op::Bare { transform } => (transform as usize, None),
-                Op::Complete { slot }
-                | Op::Continue { slot, .. }
-                | Op::Pass(tracker::Output { slot, .. })
-                | Op::Output(tracker::Output { slot, .. }) => {
-                    (tracker.owner(slot), Some(tracker.bundle_id(slot)))
-                }
-            };
-            let at = graph.transform_at(at);
-            let mut line = CommitLine { transform: graph.label(at).into(), ..Default::default() };
-            line.behind = (behind > 0).then_some(behind);
-            line.completed = completed.map(|id| self.copies.remove(&id).unwrap_or(id.0));
-            if let Op::Continue { slot, earliest } = ops[0] {
-                let note = notes.next_if(|(noted, _)| *noted == slot).map(|(_, note)| note);
-                line.unprocessed = Some(Unprocessed {
-                    id: next_id,
-                    min: Time(earliest),
-                    idle: note.is_some_and(|note| note.idle),
-                    partition: note.and_then(|note| note.partition.as_deref()).map(String::from),
-                });
-                next_id += 1;
+        match step {
+            Step::Op(Op::Bare { .. } | Op::Complete { .. }, _) => {}
+            Step::Op(Op::Continue { earliest, .. }, id) => {
+                let min = Time(*earliest);
+                line.unprocessed =
+                    Some(Unprocessed { id: id.0, min, idle: false, partition: None });
             }
-            let mut outputs = &ops[usize::from(!matches!(ops[0], Op::Pass { .. }))..];
-            while let [Op::Output(output) | Op::Pass(output), ..] = *outputs {
-                let tracker::Output { collection, earliest, .. } = output;
-                let collection = graph.collection_at(collection as usize);
-                let (id, copies) = (next_id, went_by.consumers(collection).len());
-                (next_id, outputs) = (id + copies as u64, &outputs[copies..]);
-                self.copies.extend((id + 1..next_id).map(|copy| (BundleId(copy), id)));
-                line.outputs.push(Output {
-                    id,
+            Step::Route { collection, graph_version } => {
+                *route = Some(graph.collection_at(*collection as usize));
+                let behind = (graph.version() - graph_version) as usize;
+                line.behind = (behind > 0).then_some(behind);
+            }
+            Step::Op(Op::Pass(output) | Op::Output(output), id) => match route.take() {
+                Some(collection) => line.outputs.push(Output {
+                    id: id.0,
                     collection: graph.collection_name(collection).unwrap_or_default().into(),
-                    min: Time(earliest),
-                    sync: Some(Time(tracker.watermarks(at).synchronized_output())),
+                    min: Time(output.earliest),
+                    sync: Some(Time(tracker.watermarks(*transform).synchronized_output())),
                     key: None,
-                });
+                }),
+                None => self.copies.extend(line.outputs.last().map(|first| (*id, first.id))),
+            },
+            Step::Note(_, note) => {
+                if let Some(rest) = &mut line.unprocessed {
+                    rest.idle = note.idle;
+                    rest.partition = note.partition.as_deref().map(String::from);
+                }
             }
-            if let Some(change) = keys.next_if(|change| change.commit == index) {
-                let timers = change.timers.start as usize..change.timers.end as usize;
-                self.add_key(at, change, &changes.timers[timers], &mut line);
+            Step::Timer(change) => add_timer(line, *change),
+            Step::Key(change) => {
+                line.key = self.keys.name(change.key.as_ref());
+                line.hold = change.hold.map(Time);
+                if change.done.is_some() {
+                    line.done =
+                        self.open.remove(&(*transform, line.key.clone())).unwrap_or_default();
+                }
             }
-            index += 1;
-            self.write(&Line::Commit(Box::new(line)))?;
         }
         Ok(())
     }
 
-    fn add_key(
-        &mut self,
-        at: TransformId,
-        change: &KeyChange<K>,
-        timers: &[TimerChange],
-        line: &mut CommitLine,
-    ) {
-        line.key = self.keys.name(change.key.as_ref());
-        line.hold = change.hold.map(Time);
-        for &timer in timers {
-            let in_order = line.then.is_empty();
-            match timer {
-                TimerChange::Set(timer) if line.delete.is_empty() => line.set.push(named(timer)),
-                TimerChange::Set(timer) => line.then.push(Change::Set(named(timer))),
-                TimerChange::Delete(timer) if in_order => line.delete.push(named(timer)),
-                TimerChange::Delete(timer) => line.then.push(Change::Delete(named(timer))),
+    fn begin_commit(&mut self, op: Op, tracker: &Tracker<K>) {
+        let (index, completed) = match op {
+            Op::Bare { transform } => (transform as usize, None),
+            Op::Complete { slot }
+            | Op::Continue { slot, .. }
+            | Op::Pass(tracker::Output { slot, .. })
+            | Op::Output(tracker::Output { slot, .. }) => {
+                (tracker.owner(slot), Some(tracker.bundle_id(slot)))
             }
+        };
+        let transform = tracker.graph().transform_at(index);
+        let line = CommitLine {
+            transform: tracker.graph().label(transform).into(),
+            completed: completed.map(|id| self.copies.remove(&id).unwrap_or(id.0)),
+            ..CommitLine::default()
+        };
+        self.commit = Some(OpenCommit { transform, line, route: None });
+        self.stale = true;
+    }
+
+    fn finish_commit(&mut self) -> io::Result<()> {
+        match self.commit.take() {
+            Some(commit) => self.write(&Line::Commit(Box::new(commit.line))),
+            None => Ok(()),
         }
-        if change.done.is_some() {
-            line.done = self.open.remove(&(at, line.key.clone())).unwrap_or_default();
-        }
+    }
+}
+
+/// A line has its sets, then its deletes, and then whatever does not fit that order.
+fn add_timer(line: &mut CommitLine, change: TimerChange) {
+    match change {
+        TimerChange::Set(timer) if line.delete.is_empty() => line.set.push(named(timer)),
+        TimerChange::Set(timer) => line.then.push(Change::Set(named(timer))),
+        TimerChange::Delete(timer) if line.then.is_empty() => line.delete.push(named(timer)),
+        TimerChange::Delete(timer) => line.then.push(Change::Delete(named(timer))),
     }
 }
 

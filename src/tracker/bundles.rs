@@ -74,49 +74,45 @@ impl Directory {
 }
 
 impl<K: Key> Tracker<K> {
-    /// Applies what commits do to bundles, and returns how many commits there were. The bundles that
-    /// they make count from `first_id`.
-    pub(crate) fn apply_ops(&mut self, ops: &[Op], first_id: BundleId) -> usize {
-        let (mut next_id, mut committer, mut outputs) = (first_id.0, 0, 0);
-        for op in ops {
-            let output = match *op {
-                Op::Pass(output) => {
-                    committer = self.complete(output.slot);
-                    output
-                }
-                Op::Output(output) => {
-                    outputs += 1;
-                    output
-                }
-                Op::Complete { slot } => {
-                    committer = self.complete(slot);
-                    self.directory.places[slot.index()].transform = COMPLETED;
-                    self.directory.freed.push(slot);
-                    continue;
-                }
-                Op::Continue { slot, earliest } => {
-                    let (now, (pending, position)) = (self.steady, self.filed(slot));
-                    pending.replace(position, BundleId(next_id), earliest, now);
-                    committer = self.owner(slot);
-                    next_id += 1;
-                    continue;
-                }
-                Op::Bare { transform } => {
-                    committer = transform as usize;
-                    continue;
-                }
-            };
-            let Output { consumer, slot, earliest, .. } = output;
-            // An output is stamped with its producer's synchronized time at the last walk.
-            let stamp = self.nodes[committer].progress.synchronized_output.at(self.walked_at);
-            if earliest < self.nodes[consumer as usize].progress.input {
-                self.touch(consumer as usize).late_bundles += 1;
+    /// Applies one op of a commit. If it makes a bundle, that has the `id`.
+    #[inline(always)]
+    pub(crate) fn apply(&mut self, op: Op, id: BundleId) {
+        match op {
+            Op::Pass(output) => {
+                self.committing = self.complete(output.slot);
+                self.add_output(output, id);
             }
-            let (id, since) = (BundleId(next_id), self.steady);
-            self.directory.arrive(consumer, Arrival { slot, id, earliest, stamp, since });
-            next_id += 1;
+            Op::Output(output) => self.add_output(output, id),
+            Op::Complete { slot } => {
+                self.committing = self.complete(slot);
+                self.directory.places[slot.index()].transform = COMPLETED;
+                self.directory.freed.push(slot);
+            }
+            Op::Continue { slot, earliest } => {
+                let now = self.steady;
+                let (pending, position) = self.filed(slot);
+                pending.replace(position, id, earliest, now);
+                self.committing = self.owner(slot);
+            }
+            Op::Bare { transform } => self.committing = transform as usize,
         }
-        ops.len() - outputs
+    }
+
+    /// An output is stamped with its producer's synchronized time at the last walk.
+    #[inline(always)]
+    fn add_output(&mut self, output: Output, id: BundleId) {
+        let Output { consumer, slot, earliest } = output;
+        let stamp = self.nodes[self.committing].progress.synchronized_output.at(self.walked_at);
+        if earliest < self.nodes[consumer as usize].progress.input {
+            self.touch(consumer as usize).late_bundles += 1;
+        }
+        self.directory.arrive(consumer, Arrival { slot, id, earliest, stamp, since: self.steady });
+    }
+
+    /// Attaches what a source has said to the position that it has just left in `slot`.
+    pub(crate) fn note(&mut self, slot: Slot, note: Note) {
+        let (pending, position) = self.filed(slot);
+        pending.add_note(position, note);
     }
 
     /// Removes the bundle in `slot` if it has been filed, and returns its transform.

@@ -1,6 +1,6 @@
 //! All the semantics, on one thread: no atomics, no clock and no I/O.
 //!
-//! The caller [applies](Tracker::apply_ops) commits, which only mark transforms dirty, and then
+//! The caller [applies](Tracker::apply) commits, which only mark transforms dirty, and then
 //! [walks](Tracker::walk), which brings every watermark up to date. The equations are in `walk`.
 
 mod bundles;
@@ -10,6 +10,7 @@ mod explain;
 mod firing;
 mod holds;
 mod item;
+mod key_changes;
 mod key_table;
 mod min_tree;
 mod pending;
@@ -29,7 +30,7 @@ use std::fmt::Debug;
 use std::hash::Hash;
 
 pub use changes::BundleId;
-pub(crate) use changes::{Changes, DeliveryId, KeyChange, Op, Output, Slot, TimerChange};
+pub(crate) use changes::{DeliveryId, KeyChange, Op, Output, Slot, TimerChange};
 pub use ending::Shutdown;
 pub(crate) use firing::{Fired, Router};
 pub(crate) use item::{Item, Note, PendingBundle, TimerState};
@@ -41,6 +42,7 @@ pub(crate) use timer_table::TimerGroup;
 use self::bundles::Directory;
 use self::firing::Agenda;
 use self::holds::Holds;
+use self::key_changes::KeyChanges;
 use self::pending::Pending;
 use self::timers::Timers;
 use self::upstream::{Upstream, UpstreamTree};
@@ -53,8 +55,6 @@ use crate::time::Timestamp;
 pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
 
 impl<K: Clone + Eq + Hash + Debug + Send + Sync + 'static> Key for K {}
-
-const MOST_GUESSES_KEPT: usize = 1 << 16;
 
 /// Whether a table should give memory back. The wide margin pays for the copying.
 fn is_sparse(live: usize, capacity: usize) -> bool {
@@ -79,8 +79,9 @@ pub(crate) struct Tracker<K> {
     visited: Vec<u32>,
     changed: Vec<u32>,
     unfinished: usize,
-    /// Room for `apply_rest` to work in.
-    guesses: Vec<u32>,
+    /// The transform whose commit is being applied.
+    committing: usize,
+    key_changes: KeyChanges<K>,
     /// By shard of the timers.
     agendas: Vec<Agenda>,
     router: Option<Router<K>>,
@@ -175,7 +176,8 @@ impl<K: Key> Tracker<K> {
             visited: Vec::new(),
             changed: Vec::new(),
             unfinished: 0,
-            guesses: Vec::new(),
+            committing: 0,
+            key_changes: KeyChanges::default(),
             agendas: vec![Agenda::default()],
             router: None,
             retired: Vec::new(),
@@ -238,49 +240,6 @@ impl<K: Key> Tracker<K> {
         let (holds, mut timers) = (Holds::default(), Timers::default());
         router.as_ref().inspect(|router| timers.route(at, router));
         Box::new(Keyed { holds, timers, ending: false, cancelled: false })
-    }
-
-    /// Applies the rest of the commits whose ops have just been applied, and empties `changes`.
-    pub(crate) fn apply_rest(&mut self, changes: &mut Changes<K>) {
-        let Changes { ops, keys, timers, notes } = changes;
-        for (slot, note) in notes.drain(..) {
-            let (pending, position) = self.filed(slot);
-            pending.add_note(position, note);
-        }
-        // Looking for all the keys first lets their cache misses overlap. Without it, holds and timers
-        // take a quarter longer.
-        let mut guesses = std::mem::take(&mut self.guesses);
-        guesses.extend(keys.iter().map(
-            |change| match &self.nodes[change.transform as usize].keyed {
-                Some(keyed) if !change.has_timers() => keyed.holds.guess(&change.key),
-                Some(keyed) => keyed.timers.guess(change),
-                None => 0,
-            },
-        ));
-        for (change, guess) in keys.drain(..).zip(guesses.drain(..)) {
-            self.apply_key(change, guess, timers);
-        }
-        guesses.shrink_to(MOST_GUESSES_KEPT);
-        self.guesses = guesses;
-        ops.clear();
-        timers.clear();
-    }
-
-    #[inline(always)]
-    fn apply_key(&mut self, change: KeyChange<K>, guess: u32, timers: &mut [TimerChange]) {
-        let (transform, now) = (change.transform as usize, self.steady);
-        self.touch(transform);
-        if let Some(at) = change.hold {
-            if !change.has_timers() {
-                return self.keyed(transform).holds.set(change.key, guess, at, now);
-            }
-            self.keyed(transform).holds.set(change.key.clone(), guess, at, now);
-        }
-        let timers = &mut timers[change.timers.start as usize..change.timers.end as usize];
-        if self.keyed(transform).ending {
-            self.refuse_clock_timers(transform, &change.key, timers);
-        }
-        self.keyed(transform).timers.change(change.key, timers, change.done, now);
     }
 
     /// A transform's progress as of the last walk.

@@ -130,7 +130,7 @@ fn the_work_of_a_drain_is_given_up_only_by_choice() {
     change.apply().wait().unwrap();
     let checkpoint = engine.checkpoint().wait().unwrap();
 
-    let refused = Engine::restore(engine.snapshot().graph().clone(), checkpoint.clone());
+    let refused = Engine::restore(engine.graph(), checkpoint.clone());
     assert!(matches!(refused, Err(RestoreError::Draining { .. })));
     let migrate = |migration| Engine::migrate(graph(&["read"]), checkpoint.clone(), &migration);
     assert!(matches!(migrate(Migration::new()), Err(RestoreError::Draining { .. })));
@@ -168,6 +168,18 @@ fn migrated(prepare: impl FnOnce(&Engine<u8>), migration: Migration) -> (Engine<
 fn set(engine: &Engine<u8>, timer: Timer) {
     let commit = Commit::on(engine.graph().transforms()[0]).set_timer(timer);
     _ = engine.committer().commit(commit).unwrap();
+}
+
+#[test]
+fn processing_time_goes_on_after_a_restore_on_a_clock_that_is_behind() {
+    let (engine, _) = migrated(|it| set(it, Timer::processing(ms(10))), Migration::new());
+    let checkpoint = engine.checkpoint().wait().unwrap();
+    let (builder, _positions) = Engine::restore(engine.graph(), checkpoint).unwrap();
+    let clock = ManualClock::new(ms(-3_600_000));
+    let engine = builder.clock(clock.clone()).start().unwrap();
+    assert_eq!((engine.processing_time(), engine.take_timers(1).unwrap().len()), (ms(0), 0));
+    clock.advance(std::time::Duration::from_millis(44));
+    assert_eq!((engine.processing_time(), engine.take_timers(1).unwrap().len()), (ms(11), 1));
 }
 
 #[test]
@@ -214,8 +226,7 @@ fn an_engine_whose_graph_has_changed_is_restored_onto_its_present_graph() {
     drop(engine.committer().commit(Commit::on(new).key(3).set_timer(Timer::event(ms(1)))).unwrap());
     let _unfinished = engine.next_timers(1, 1).wait().unwrap();
 
-    let (graph, checkpoint) =
-        (engine.snapshot().graph().clone(), engine.checkpoint().wait().unwrap());
+    let (graph, checkpoint) = (engine.graph(), engine.checkpoint().wait().unwrap());
     let (builder, _pending) = Engine::restore(graph, checkpoint).unwrap();
     let restored = builder.shard_timers(4, |_, key| *key.unwrap() as usize).start().unwrap();
     assert_eq!(restored.next_timers(3, 1).wait().unwrap()[0].transform(), new);

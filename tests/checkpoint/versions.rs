@@ -35,11 +35,12 @@ fn checkpoints_of_version_2_go_on_loading() {
 }
 
 #[test]
-fn a_checkpoint_of_version_1_is_written_again_as_it_was() {
-    assert_eq!(
-        bincode::serialize(&fixture("v1.bincode")).unwrap(),
-        data::read("checkpoints/v1.bincode.gz")
-    );
+fn a_checkpoint_of_version_1_is_written_again_as_version_2() {
+    let written = bincode::serialize(&fixture("v1.bincode")).unwrap();
+    let again: Checkpoint<Twin> = bincode::deserialize(&written).unwrap();
+    assert_eq!(stored(&again)["version"], 2);
+    let (direct, again) = (restarted(fixture("v1.bincode")), restarted(again));
+    assert_eq!(stored(&again)["transforms"], stored(&direct)["transforms"]);
 }
 
 #[test]

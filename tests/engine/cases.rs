@@ -67,16 +67,40 @@ fn clock_steps_back() {
 }
 
 #[test]
-fn asleep_until_exactly_the_next_deadline() {
+fn asleep_until_the_next_deadline_but_awake_to_a_step_of_the_clock() {
     let job = Job::with(PAIR, Way::Inline, |builder| builder.clock(Clock::system()));
     let step = || job.propagator.as_ref().unwrap().step().unwrap();
     assert_eq!(step(), None);
-    for (key, hours) in [("far", 60), ("near", 1)] {
-        let (before, delay) = (job.engine.processing_time(), Duration::from_secs(hours * 3600));
-        job.set("work", key, Timer::processing(before + delay));
-        let nap = step().unwrap();
-        let passed = job.engine.processing_time().saturating_duration_since(before);
-        assert!((delay - passed..=delay + Duration::from_millis(1)).contains(&nap), "{nap:?}");
+    job.set("work", "far", Timer::processing(job.engine.processing_time() + 10 * PATIENCE));
+    assert_eq!(step(), Some(Duration::from_millis(500)), "a step would go unseen for longer");
+
+    let (before, delay) = (job.engine.processing_time(), Duration::from_millis(300));
+    job.set("work", "near", Timer::processing(before + delay));
+    let nap = step().unwrap();
+    let passed = job.engine.processing_time().saturating_duration_since(before);
+    let expected = delay.saturating_sub(passed)..=delay + Duration::from_millis(1);
+    assert!(passed > delay || expected.contains(&nap), "{nap:?}");
+}
+
+#[test]
+fn processing_time_goes_on_slowly_behind_a_clock_that_went_ahead_and_back() {
+    const HOUR: i64 = 3_600_000;
+    for way in WAYS {
+        let job = Job::with(PAIR, way, |builder| builder);
+        job.clock.step(ms(HOUR));
+        job.engine.flush().unwrap();
+        job.clock.step(ms(0));
+        let timer = Timer::processing(job.engine.processing_time() + Duration::from_millis(10));
+        job.set("work", "k", timer);
+        for (clock, time, fired) in [
+            (40, HOUR + 10, vec![]),
+            (44, HOUR + 11, vec![timer]),
+            (HOUR, HOUR + HOUR / 4, vec![]),
+            (2 * HOUR, 2 * HOUR, vec![]),
+        ] {
+            job.set_clock(clock);
+            assert_eq!((job.engine.processing_time(), job.fire()), (ms(time), fired));
+        }
     }
 }
 

@@ -92,14 +92,14 @@ fn a_drained_query_finishes_its_work_and_leaves() {
     let mut job = Job::new(PAIR);
     let [query, sink] = add_query(&job, "query");
     let (output, mut reader) =
-        (job.engine.snapshot().graph().outputs(query)[0], job.engine.reader(sink).unwrap());
+        (job.engine.graph().outputs(query)[0], job.engine.reader(sink).unwrap());
     let commit = Commit::on(job.id("source")).output(job.collection("source"), ms(5));
     let [_work, bundle] = Vec::from_iter(job.commit(commit)).try_into().unwrap();
     let ended = job.engine.when_output_passes(sink, MAX);
     change(&job, |it| [query, sink].into_iter().for_each(|id| it.drain(id))).unwrap();
 
     let [again, _] = add_query(&job, "query");
-    assert_eq!(job.engine.snapshot().graph().transform("query"), Some(again), "the name is free");
+    assert_eq!(job.engine.graph().transform("query"), Some(again), "the name is free");
     assert_eq!(change(&job, |it| it.drain(query)), Err(GraphError::NoSuchTransform.into()));
     let set = || Commit::on(query).key("k").hold(ms(7)).set_timer(Timer::event(ms(900)));
     assert!(matches!(job.committer.commit(set()).unwrap_err().error(), Error::Retiring { .. }));

@@ -149,7 +149,7 @@ fn reading_dropping_and_trying_never_wait_for_a_stalled_propagator() {
         assert_eq!(job.committer.try_commit(Commit::on(work)).unwrap_err().error(), &Error::Full);
         drop(bundle);
         assert_eq!(job.engine.snapshot().watermarks(work), job.engine.watermarks(work));
-        assert_eq!((job.engine.stats().queue_depth, job.counts("work")), (1, [1, 0, 0]));
+        assert_eq!(job.counts("work"), [1, 0, 0]);
         let mut room = job.committer.when_room();
         assert_eq!(room.wait_timeout(std::time::Duration::ZERO), Err(Error::TimedOut));
 

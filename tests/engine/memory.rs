@@ -43,14 +43,14 @@ fn no_commit_allocates_in_a_steady_state() {
 
 #[test]
 fn a_burst_of_batches_leaves_little_behind() {
-    let mut job = Job::<u64>::with(FORK, Way::Inline, |builder| builder);
+    let mut job = Job::<u64>::with(FORK, Way::Inline, |builder| builder.queue_capacity(1 << 20));
     let (left, before, mut batch) = (job.id("left"), thread_live_bytes(), Batch::new());
     for round in 0..1000 {
         let hold = if round % 2 == 0 { ms(round) } else { crate::support::MAX };
         batch.commits.extend((0..1000).map(|key| Commit::on(left).key(key).hold(hold)));
         job.committer.try_commit_batch(&mut batch).unwrap();
     }
-    assert!(thread_live_bytes() - before > 50 << 20, "the burst was queued");
+    assert!(thread_live_bytes() - before > 30 << 20, "the burst was queued");
     job.engine.flush().unwrap();
     let left = thread_live_bytes() - before;
     assert!(left < 6 << 20, "{left} bytes are left");

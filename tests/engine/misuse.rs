@@ -176,7 +176,7 @@ fn a_full_queue_hands_the_commit_back_or_waits() {
     }
     let commit = Commit::completing(bundle).output(work, ms(1)).key("k").release_hold();
     let refused = job.committer.try_commit(commit).unwrap_err();
-    assert_eq!((refused.error(), job.engine.stats().queue_depth), (&Error::Full, 2));
+    assert_eq!(refused.error(), &Error::Full);
 
     let mut batch = Batch::from_iter([refused.into_commit()]);
     let refused = job.committer.try_commit_batch(&mut batch).unwrap_err();
@@ -196,7 +196,7 @@ fn a_dropped_bundle_holds_the_watermark_until_it_is_reclaimed() {
     let bundle = job.committer.commit(commit).unwrap().next().unwrap();
     let id = bundle.id();
     drop(bundle);
-    assert_eq!(job.engine.stats().queue_depth, 1, "the drop neither waited for room nor stepped");
+    assert_eq!(job.engine.stats().commits, 0, "the drop neither waited for room nor stepped");
 
     job.close("source");
     let explanation = job.engine.explain(job.id("sink")).wait().unwrap().unwrap();

@@ -125,15 +125,6 @@ fn each_of_many_stalls_is_reported_once() {
 }
 
 #[test]
-fn holds_and_timers_that_the_caller_keeps_are_counted() {
-    let job = Job::new(CHAIN);
-    _ = job.commit(job.at("work", "k").hold(ms(4)));
-    job.engine.count_outside(job.id("work"), 5, 7).unwrap();
-    job.engine.count_outside(job.id("work"), -2, 0).unwrap();
-    assert_eq!(job.counts("work"), [0, 4, 7]);
-}
-
-#[test]
 fn a_commit_to_a_transform_that_is_done_is_reported_as_late() {
     let mut job = Job::new(CHAIN);
     job.close("source");
@@ -162,21 +153,6 @@ fn a_step_of_the_wall_clock_is_no_stall_and_no_age() {
     assert_eq!(after(&|| job.clock.step(ms(3_600_000))), (0, 0));
     assert_eq!(after(&|| job.clock.step(ms(-3_600_000))), (0, 0));
     assert_eq!(after(&|| job.clock.advance(Duration::from_secs(1))), (1, 1000));
-}
-
-#[cfg(feature = "serde")]
-#[test]
-fn a_checkpoint_from_a_fast_clock_is_warned_of() {
-    let job = Job::new(CHAIN);
-    job.set_clock(90_000);
-    let checkpoint = job.engine.checkpoint().wait().unwrap();
-    let (builder, _positions) =
-        waterline::Engine::restore(job.engine.graph().clone(), checkpoint).unwrap();
-    let heard = events(Level::WARN, || {
-        let (engine, _) = builder.clock(waterline::ManualClock::new(ms(0))).inline().unwrap();
-        assert_eq!(engine.processing_time(), ms(90_000));
-    });
-    assert!(heard[0]["message"].starts_with("the checkpoint is 90s ahead of the clock"));
 }
 
 #[test]
@@ -269,13 +245,15 @@ fn statistics_count_what_is_there() {
         [1, 2, 7, 8]
     );
 
+    job.engine.flush().unwrap();
     let before = job.engine.stats();
     job.engine.flush().unwrap();
     assert_eq!((job.engine.stats(), before.commits), (before, 5), "nothing new to publish");
     _ = job.committer.commit(job.at("work", "a").release_hold()).unwrap();
-    assert_eq!((job.engine.stats().queue_depth, job.engine.stats().commits), (1, 5));
+    _ = job.committer.commit(Commit::on(job.id("work"))).unwrap();
+    assert_eq!((job.engine.stats().queue_depth, job.engine.stats().commits), (0, 5));
     job.advance("source", 2500);
-    assert_eq!((job.engine.stats().queue_depth, job.engine.stats().commits), (0, 7));
+    assert_eq!((job.engine.stats().queue_depth, job.engine.stats().commits), (2, 8));
     assert!(job.engine.stats().publications > before.publications);
 }
 

@@ -60,13 +60,49 @@ fn an_abort_lists_exactly_the_holds_that_were_accepted() {
 }
 
 #[test]
-fn the_capacity_is_for_all_committers_together() {
+fn each_committer_has_the_capacity_to_itself() {
     let job = Job::<()>::with(&["a"], Way::Inline, |builder| builder.queue_capacity(100));
-    let mut committers = [(); 3].map(|()| job.engine.committer());
-    let mut commit = |nth: usize| committers[nth % 5 / 2].try_commit(Commit::on(job.id("a")));
-    (0..100).for_each(|nth| drop(commit(nth).unwrap()));
-    (0..5).for_each(|nth| assert_eq!(commit(nth).unwrap_err().error(), &Error::Full));
-    assert_eq!(job.engine.stats().queue_depth, 100);
+    for mut committer in [(); 3].map(|()| job.engine.committer()) {
+        let mut commit = || committer.try_commit(Commit::on(job.id("a")));
+        (0..100).for_each(|_| drop(commit().unwrap()));
+        assert_eq!(commit().unwrap_err().error(), &Error::Full);
+    }
+    job.engine.flush().unwrap();
+    assert_eq!((job.engine.stats().commits, job.engine.stats().queue_depth), (300, 100));
+}
+
+#[test]
+fn a_committer_for_each_commit_runs_out_of_room_too() {
+    let job = Job::new(&["a"]);
+    let commit = || job.engine.committer().try_commit(Commit::on(job.id("a")));
+    assert_eq!((0..10_000).take_while(|_| commit().is_ok()).count(), 4096);
+    job.engine.flush().unwrap();
+    drop(commit().unwrap());
+}
+
+#[test]
+fn a_long_backlog_that_is_never_read_is_freed_without_overflowing_the_stack() {
+    use std::hash::{Hash, Hasher};
+
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    struct Fatal;
+
+    impl Hash for Fatal {
+        fn hash<H: Hasher>(&self, _: &mut H) {
+            std::panic::resume_unwind(Box::new("bad hash"));
+        }
+    }
+
+    let run = || {
+        let mut job = Job::with(&["a"], Way::Inline, |builder| builder.queue_capacity(1 << 24));
+        let at = job.id("a");
+        let keyed = (0..200).map(|_| Commit::on(at).key(Fatal).hold(ms(1)));
+        for commit in keyed.chain((0..1_000_000).map(|_| Commit::on(at))) {
+            drop(job.committer.try_commit(commit).unwrap());
+        }
+        assert!(matches!(job.engine.flush(), Err(Error::Stopped(_))));
+    };
+    std::thread::Builder::new().stack_size(256 << 10).spawn(run).unwrap().join().unwrap();
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl Run {
         assert!(!(is_read || strict && has_work), "it should have been refused");
         self.meet("retired", strict && !retired.is_empty());
         self.meet("drained with work", has_work);
-        self.graph = self.engine.snapshot().graph().clone();
+        self.graph = self.engine.graph();
         for (id, node) in added {
             self.meet("index reused", self.ids.iter().any(|other| other.index() == id.index()));
             self.meet("added", true);

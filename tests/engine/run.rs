@@ -47,6 +47,8 @@ pub struct Run {
     /// The present one.
     pub graph: Graph,
     pub clock: ManualClock,
+    /// Each reading of it that the engine has walked at, with the steady one.
+    readings: Vec<(i64, i64)>,
     /// In the model's order, which is not the order in which they were declared.
     pub ids: Vec<TransformId>,
     pub bundles: Vec<Bundle>,
@@ -127,6 +129,7 @@ impl Run {
             engine,
             graph,
             clock,
+            readings: Vec::new(),
             ids,
             bundles,
             deliveries: Vec::new(),
@@ -165,11 +168,21 @@ impl Run {
         self.compare();
     }
 
+    /// Time goes on from every earlier reading, at a quarter of the steady clock's speed.
+    fn processing_time(&mut self) -> Timestamp {
+        let steady = self.engine.clock().steady().as_millis();
+        self.readings.push((self.clock.now().as_millis(), steady));
+        self.readings.dedup();
+        let from_each = self.readings.iter().map(|(now, then)| now + (steady - then) / 4);
+        Timestamp::from_millis(from_each.max().unwrap())
+    }
+
     /// Walks the model, where the engine has just walked.
     pub fn compare(&mut self) {
         self.log.push("walk".into());
         self.unwalked = 0;
-        self.model.walk(self.clock.now());
+        let now = self.processing_time();
+        self.model.walk(now);
         let snapshot = self.engine.snapshot();
         for (index, node) in self.model.nodes.iter().enumerate() {
             let id = self.ids[index];

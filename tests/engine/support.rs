@@ -47,6 +47,8 @@ pub const WAYS: [Way; 3] = [Way::OwnThread, Way::CallersThread, Way::Inline];
 pub struct Job<K: Key = &'static str> {
     pub engine: Engine<K>,
     pub committer: Committer<K>,
+    /// The one that it started with.
+    pub graph: Graph,
     pub clock: ManualClock,
     pub propagator: Option<Propagator<K>>,
     pub thread: Option<thread::JoinHandle<Result<(), Error>>>,
@@ -77,15 +79,15 @@ impl<K: Key> Job<K> {
         };
         let taken = propagator.take_if(|_| way == Way::CallersThread);
         let thread = taken.map(|propagator| thread::spawn(|| propagator.run()));
-        Self { committer: engine.committer(), engine, clock, propagator, thread, positions }
+        Self { committer: engine.committer(), engine, graph, clock, propagator, thread, positions }
     }
 
     pub fn id(&self, name: &str) -> TransformId {
-        self.engine.graph().transform(name).unwrap()
+        self.graph.transform(name).unwrap()
     }
 
     pub fn collection(&self, name: &str) -> CollectionId {
-        self.engine.graph().collection(name).unwrap()
+        self.graph.collection(name).unwrap()
     }
 
     pub fn at(&self, name: &str, key: K) -> Commit<K> {

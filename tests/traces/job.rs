@@ -76,7 +76,7 @@ impl Worker {
             _ => {
                 let mut batch = waterline::Batch::new();
                 for _ in 0..self.rng.u8(1..4) {
-                    batch.commits.push(self.commit(engine.graph(), clock.now().as_millis()));
+                    batch.commits.push(self.commit(&engine.graph(), clock.now().as_millis()));
                 }
                 self.committer.commit_batch(&mut batch).unwrap();
                 self.bundles.extend(batch.outputs.into_iter().chain(batch.remainders));

@@ -93,7 +93,8 @@ async fn sum(
     store: Store,
 ) -> (Windows, Vec<(i64, Instant)>) {
     let is_sink = outbox.receivers.is_empty();
-    let (mut watermarks, mut watermark, mut heard) = (vec![i64::MIN; senders], i64::MIN, Vec::new());
+    let (mut watermarks, mut watermark, mut heard) =
+        (vec![i64::MIN; senders], i64::MIN, Vec::new());
     let (mut at_barrier, mut arrivals, mut ended) = (vec![false; senders], 0, 0);
     let (mut taken, mut ready, mut set_aside) = (Vec::new(), VecDeque::new(), Vec::new());
     while watermark != END && inbox.recv_many(&mut taken, CAPACITY).await > 0 {
@@ -121,7 +122,8 @@ async fn sum(
                 }
             }
         }
-        let least = || watermarks.iter().copied().min().filter(|&least| least > watermark && least != IDLE);
+        let least =
+            || watermarks.iter().copied().min().filter(|&least| least > watermark && least != IDLE);
         if may_have_risen || ended > 0 {
             let Some(risen) = least() else { continue };
             watermark = risen;
@@ -137,7 +139,8 @@ async fn sum(
 
 pub async fn run(input: Arc<Input>) -> Outcome {
     let subtasks = input.subtasks;
-    let channels = |count| (0..count).map(|_| mpsc::channel(CAPACITY)).collect::<(Vec<_>, Vec<_>)>();
+    let channels =
+        |count| (0..count).map(|_| mpsc::channel(CAPACITY)).collect::<(Vec<_>, Vec<_>)>();
     let ((to_first, first), (to_second, second)) = (channels(subtasks), channels(subtasks));
     let (to_sink, mut sink) = channels(1);
     let (store, mut stored) = mpsc::unbounded_channel();
@@ -151,11 +154,25 @@ pub async fn run(input: Arc<Input>) -> Outcome {
         tokio::spawn(sum(inbox, subtasks, outbox, Windows::new(SECOND_WINDOW), store.clone()));
     }
     let nowhere = Outbox { from: 0, receivers: Vec::new() };
-    let sink = tokio::spawn(sum(sink.remove(0), subtasks, nowhere, Windows::new(SECOND_WINDOW), store.clone()));
-    let (began, done, barriers) = (Instant::now(), watch::Sender::new(false), watch::Sender::new(()));
+    let sink = tokio::spawn(sum(
+        sink.remove(0),
+        subtasks,
+        nowhere,
+        Windows::new(SECOND_WINDOW),
+        store.clone(),
+    ));
+    let (began, done, barriers) =
+        (Instant::now(), watch::Sender::new(false), watch::Sender::new(()));
     let readers = Vec::from_iter((0..READERS).map(|from| {
         let outbox = Outbox { from, receivers: to_first.clone() };
-        tokio::spawn(read(outbox, input.clone(), began, barriers.subscribe(), store.clone(), done.subscribe()))
+        tokio::spawn(read(
+            outbox,
+            input.clone(),
+            began,
+            barriers.subscribe(),
+            store.clone(),
+            done.subscribe(),
+        ))
     }));
     let checkpoints = tokio::spawn(async move {
         loop {

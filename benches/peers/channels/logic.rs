@@ -162,7 +162,8 @@ impl Outcome {
     pub fn delays(&self) -> Vec<f64> {
         let delay = |page: usize| {
             let passed = self.advanced.iter().filter_map(|reader| reader.get(page)).max().unwrap();
-            let heard = self.heard.partition_point(|(watermark, _)| *watermark < watermark_after(page));
+            let heard =
+                self.heard.partition_point(|(watermark, _)| *watermark < watermark_after(page));
             self.heard[heard].1.duration_since(*passed).as_secs_f64() * 1e6
         };
         (0..self.advanced[0].len()).map(delay).collect()

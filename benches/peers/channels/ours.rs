@@ -33,12 +33,18 @@ async fn read(
     Ok(advanced)
 }
 
-async fn sum(mut task: Subtask<Rows, Rows>, mut windows: Windows, subtasks: usize) -> Result<(), Error> {
+async fn sum(
+    mut task: Subtask<Rows, Rows>,
+    mut windows: Windows,
+    subtasks: usize,
+) -> Result<(), Error> {
     while let Some(item) = task.next().await? {
         match item {
             Item::Data { batch, .. } => windows.add(&batch),
             Item::Watermark(watermark) => {
-                for (to, rows) in windows.close(watermark.as_millis(), subtasks).into_iter().enumerate() {
+                for (to, rows) in
+                    windows.close(watermark.as_millis(), subtasks).into_iter().enumerate()
+                {
                     if !rows.is_empty() {
                         task.send(to, rows).await?;
                     }

@@ -43,9 +43,9 @@ fn a_bundle_handed_on_is_never_overtaken() {
     });
 }
 
-/// The second commit depends on the first, and goes through a channel that was active before it.
+/// The second commit depends on the first, and goes through a lane that was active before it.
 #[test]
-fn a_commit_that_returned_first_is_applied_first() {
+fn changes_to_a_key_are_applied_in_the_order_of_their_calls() {
     model(3, || {
         let (chain, engine, propagator, [_position]) = Chain::inline();
         let (mut first, mut second) = (engine.committer(), engine.committer());
@@ -61,21 +61,69 @@ fn a_commit_that_returned_first_is_applied_first() {
     });
 }
 
-/// The channel has two slots, so the third commit takes the first again, or a longer channel.
+/// The token goes from one lane to the other and back, all in one cut or across two.
+#[test]
+fn a_bundle_that_crosses_between_threads_twice_is_applied_in_order() {
+    model(2, || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
+        let (mut ours, mut theirs) = (engine.committer(), engine.committer());
+        let stepper = spawn(move || propagator.step().unwrap());
+        let position = advance(&mut ours, position, 1);
+        let position = spawn(move || advance(&mut theirs, position, 2)).join().unwrap();
+        let _position = advance(&mut ours, position, 3);
+        stepper.join().unwrap();
+        finish();
+        engine.flush().unwrap();
+        assert_eq!(chain.reached(&engine), at(3), "they were applied out of order");
+    });
+}
+
+/// Two commits with no token in common: one emits, and then the other ends the source.
+fn a_cut_has_what_came_before(is_first_active: bool) {
+    model(3, move || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
+        let (mut first, mut second) = (engine.committer(), engine.committer());
+        drop(second.commit(Commit::on(chain.source)).unwrap());
+        if is_first_active {
+            drop(first.commit(Commit::on(chain.source)).unwrap());
+        }
+        let theirs = chain.clone();
+        let stepper = spawn_with(&engine, move |engine| {
+            propagator.step().unwrap();
+            assert!(theirs.reached(engine) <= at(5), "a cut had only the later commit");
+        });
+        let _output = first.commit(Commit::on(chain.source).output(chain.lines, at(5))).unwrap();
+        complete(&mut second, position);
+        stepper.join().unwrap();
+        finish();
+    });
+}
+
+#[test]
+fn a_cut_has_what_came_before_in_an_active_lane() {
+    a_cut_has_what_came_before(true);
+}
+
+#[test]
+fn a_cut_has_what_came_before_in_a_lane_that_is_being_announced() {
+    a_cut_has_what_came_before(false);
+}
+
+/// A page has room for only one or two of these, so pages go through the channel as well as keys.
 #[test]
 fn neither_end_of_a_channel_waits_for_the_other() {
-    model(3, || {
-        let (chain, engine, propagator, [mut position]) = Chain::inline();
+    model(2, || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
         let mut committer = engine.committer();
-        position = advance(&mut committer, position, 1);
+        complete(&mut committer, position);
         let stepper = spawn(move || propagator.step().unwrap());
-        for time in [2, 3] {
-            position = advance(&mut committer, position, time);
+        for key in [1, 2] {
+            drop(committer.commit(Commit::on(chain.sink).key(key).hold(at(key.into()))).unwrap());
         }
         stepper.join().unwrap();
         finish();
         engine.flush().unwrap();
-        assert_eq!(chain.reached(&engine), at(3), "a commit is missing");
+        assert_eq!(engine.transform_stats(chain.sink).unwrap().holds, 2, "a key is missing");
     });
 }
 

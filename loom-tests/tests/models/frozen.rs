@@ -2,34 +2,25 @@
 
 use std::cell::Cell;
 
-use waterline_loom::{Bundle, Commit, Committer, freeze};
+use waterline_loom::{Bundle, Commit, Committer, Engine, freeze};
 
-use crate::support::{Chain, advance, finish, model, spawn_with};
+use crate::support::{Chain, advance, finish, model, spawn};
 
 thread_local!(static FROZE: Cell<bool> = const { Cell::new(false) });
 
-/// Freezes `victim` before each of its steps in turn, while another thread commits and flushes.
+/// Freezes `victim` before each of its steps in turn, while another thread runs `bystander`.
 /// Being frozen is one more preemption than the bound counts.
-fn holds_nobody_up(capacity: usize, victim: fn(&mut Committer<u8>, Bundle)) {
+fn holds_nobody_up(bystander: fn(Engine<u8>, Bundle), victim: fn(&mut Committer<u8>, Bundle)) {
     for steps in 0.. {
         FROZE.set(false);
         model(1, move || {
             freeze::reset();
             let (_, builder, [ours, theirs]) = Chain::builder();
-            let engine = std::sync::Arc::new(builder.queue_capacity(capacity).start().unwrap());
-            let (mut committer, mut other) = (engine.committer(), engine.committer());
-            let bystander = spawn_with(&engine, move |engine| {
-                let position = advance(&mut committer, ours, -5);
-                if capacity > 1 {
-                    engine.flush().unwrap();
-                    assert_ne!(engine.stats().commits, 0, "the commit is missing");
-                }
-                finish();
-                freeze::thaw();
-                position
-            });
+            let engine = builder.start().unwrap();
+            let mut other = engine.committer();
+            let bystander = spawn(move || bystander(engine, ours));
             let froze = freeze::after(steps, || victim(&mut other, theirs)).1;
-            let _position = bystander.join().unwrap();
+            bystander.join().unwrap();
             FROZE.set(FROZE.get() || froze);
         });
         if !FROZE.get() {
@@ -42,18 +33,30 @@ fn commit(committer: &mut Committer<u8>, position: Bundle) {
     drop(committer.try_commit(Commit::completing(position)));
 }
 
-#[test]
-fn a_frozen_committer_holds_up_no_commit_or_flush() {
-    holds_nobody_up(8, commit);
+fn commit_and_flush(engine: Engine<u8>, position: Bundle) {
+    let _position = advance(&mut engine.committer(), position, -5);
+    engine.flush().unwrap();
+    assert_ne!(engine.stats().commits, 0, "the commit is missing");
+    finish();
+    freeze::thaw();
 }
 
-/// With room for one, the frozen committer's ticket is also all the room that there is.
 #[test]
-fn a_frozen_committer_keeps_no_room() {
-    holds_nobody_up(1, commit);
+fn a_frozen_committer_holds_up_no_commit_or_flush() {
+    holds_nobody_up(commit_and_flush, commit);
 }
 
 #[test]
 fn a_frozen_request_holds_up_no_commit_or_flush() {
-    holds_nobody_up(8, |_, position| drop(position));
+    holds_nobody_up(commit_and_flush, |_, position| drop(position));
+}
+
+#[test]
+fn a_frozen_committer_does_not_keep_the_engine_from_stopping() {
+    let stop = |engine, _position| {
+        drop(engine);
+        finish();
+        freeze::thaw();
+    };
+    holds_nobody_up(stop, commit);
 }

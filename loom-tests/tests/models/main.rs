@@ -5,6 +5,7 @@
 
 mod cancelling;
 mod changes;
+mod checkpoints;
 mod commits;
 mod frozen;
 mod inline;

@@ -64,6 +64,23 @@ fn a_commit_that_races_with_the_drop_is_applied_or_refused() {
     });
 }
 
+/// The key is in the channel before the committer learns that its gate has closed.
+#[test]
+fn a_commit_that_is_refused_at_the_last_moment_comes_back_with_its_key() {
+    model(3, || {
+        let (chain, engine, _propagator, [_position]) = Chain::inline();
+        let mut committer = engine.committer();
+        let source = spawn(move || {
+            if let Err(refused) = committer.commit(Commit::on(chain.sink).key(7).hold(at(1))) {
+                let commit = format!("{:?}", refused.into_commit());
+                assert!(commit.contains("key: Some(7)"), "the key was lost");
+            }
+        });
+        drop(engine);
+        source.join().unwrap();
+    });
+}
+
 /// Three threads sleep and wake here, and a bound of 2 takes minutes.
 #[test]
 fn dropping_the_engine_frees_a_committer_that_waits_for_room() {

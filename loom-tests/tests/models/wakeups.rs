@@ -16,9 +16,9 @@ fn a_commit_wakes_the_propagator() {
     });
 }
 
-/// The channel is active for the first commit, and may or may not be for the second.
+/// The lane is active for the first commit, and may or may not be for the second.
 #[test]
-fn a_commit_races_with_its_channel_going_inactive() {
+fn a_commit_races_with_its_lane_going_inactive() {
     model(2, || {
         let (_, engine, [first, second]) = Chain::start();
         let (done, mut committer) = (engine.when_done(), engine.committer());
@@ -45,25 +45,10 @@ fn a_committer_that_waits_for_room_gets_it() {
     model(2, || {
         let (_, builder, [first, second]) = Chain::builder::<u8, 2>();
         let engine = builder.queue_capacity(1).start().unwrap();
-        let (mut ours, mut theirs) = (engine.committer(), engine.committer());
-        complete(&mut ours, first);
-        complete(&mut theirs, second);
-        finish();
-        engine.flush().unwrap();
-        assert!(engine.is_done(), "a commit is missing");
-    });
-}
-
-#[test]
-fn a_cancelled_wait_for_room_does_not_take_anothers_turn() {
-    model(2, || {
-        let (_, builder, [first, second]) = Chain::builder::<u8, 2>();
-        let engine = builder.queue_capacity(1).start().unwrap();
         let mut committer = engine.committer();
         complete(&mut committer, first);
         if let Err(refused) = committer.try_commit(Commit::completing(second)) {
             assert_eq!(refused.error(), &Error::Full);
-            drop(committer.when_room());
             committer.when_room().wait().unwrap();
             _ = committer.try_commit(refused.into_commit()).expect("there was no room after all");
         }

@@ -3,8 +3,8 @@
 //! It catches damage that leaves a possible state, such as a lost timer. Stored checkpoints fix how
 //! it is computed, so no crate can take its place. Keys are checked by their copies instead.
 
-use super::lineage::Run;
 use super::saved::{Saved, SavedBundle, SavedHold, SavedKey, SavedMarks};
+use crate::engine::lineage::Run;
 use crate::time::{TimeDomain, Timestamp};
 
 pub(super) fn checksum<K>(saved: &Saved<K>) -> u32 {

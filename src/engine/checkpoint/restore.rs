@@ -1,64 +1,33 @@
-//! Checking a checkpoint, and putting it into a new engine.
+//! Putting a checkpoint into a new engine.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::mem;
 
-use super::Checkpoint;
-use super::checksum::checksum;
-use super::saved::{Saved, SavedBundle, SavedHold, SavedMarks, SavedTransform, sorted_names};
-use crate::engine::{Bundle, Engine, EngineBuilder};
+use super::checks::{RestoreError, check, check_ended, check_graph, check_sum};
+use super::migration::{Fate, Migration};
+use super::saved::{SavedMarks, SavedTransform};
+use super::taking::Checkpoint;
+use crate::engine::builder::EngineBuilder;
+use crate::engine::explain::{Abandoned, Restraint, Site};
+use crate::engine::handle::Engine;
+use crate::engine::lineage::Lineage;
+use crate::engine::token::Bundle;
 use crate::graph::{Graph, TransformId};
 use crate::sync::Arc;
-use crate::time::Timestamp;
-use crate::tracker::{BundleId, Key, Note, PendingBundle, Progress};
+use crate::time::{Reading, Timestamp};
+use crate::tracker::{Item, Key, Progress, TimerState};
 
-/// No engine counts this far, and one that went on from here could not overflow.
-const LARGEST_COUNT: u64 = 1 << 62;
-
-/// Why a [`Checkpoint`] cannot be restored.
-///
-/// One that is cut short, or in a newer version, is refused earlier, by the deserializer.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// What [`Engine::migrate`] returns.
+#[derive(Debug)]
 #[non_exhaustive]
-pub enum RestoreError {
-    /// It was taken of a graph with other names or edges. This is the first difference.
-    #[error(
-        "the checkpoint is of another graph: {0}; restore it with the graph it was taken of, or use `migrate`"
-    )]
-    OtherGraph(String),
-    /// No engine wrote it as it is. This is what shows that.
-    #[error("the checkpoint is damaged: {0}; restore an earlier one")]
-    Inconsistent(String),
-    /// The graph lacks a transform that had work, and the [`Migration`](crate::Migration) does not
-    /// discard it.
-    #[error(
-        "`{transform}` is not in this graph, and has {bundles} bundles, {holds} holds and {timers} \
-         timers; `rename` it, or `discard` it to give them up"
-    )]
-    #[non_exhaustive]
-    WouldLose {
-        /// Its name in the checkpoint.
-        transform: String,
-        /// Its pending bundles.
-        bundles: usize,
-        /// Its holds.
-        holds: usize,
-        /// Its timers.
-        timers: usize,
-    },
-    /// It was taken while a transform was being [drained](crate::GraphChange::drain), and has work
-    /// for it.
-    #[error(
-        "`{transform}` was being drained and had work left; use a later checkpoint, or `migrate` \
-         with `discard_draining` to give that work up"
-    )]
-    #[non_exhaustive]
-    Draining {
-        /// Its name in the checkpoint.
-        transform: String,
-    },
-    /// The [`Migration`](crate::Migration) does not fit the checkpoint and the graph.
-    #[error("the migration cannot be made: {0}")]
-    Migration(String),
+pub struct Migrated<K: Key> {
+    /// Give each new source an initial bundle, set the clock, the shards of timers and the rest
+    /// again, and start it.
+    pub builder: EngineBuilder<K>,
+    /// The pending bundles, as from [`Engine::restore`].
+    pub bundles: Vec<Bundle>,
+    /// The bundles, holds and timers of the transforms that were [discarded](Migration::discard).
+    pub discarded: Abandoned<K>,
 }
 
 impl<K: Key> Engine<K> {
@@ -101,171 +70,122 @@ impl<K: Key> Engine<K> {
         graph: Graph,
         checkpoint: Checkpoint<K>,
     ) -> Result<(EngineBuilder<K>, Vec<Bundle>), RestoreError> {
-        let (mut saved, mut builder) = (Arc::unwrap_or_clone(checkpoint.0), Self::builder(graph));
-        let graph = builder.tracker.graph().clone();
-        if let Some(transform) = saved.retiring().first().cloned() {
+        let builder = Self::builder(graph);
+        if let Some(transform) = checkpoint.0.retiring().first().cloned() {
             return Err(RestoreError::Draining { transform });
         }
-        let ids = match_graph(&saved, &graph).map_err(RestoreError::OtherGraph)?;
-        check(&saved).map_err(RestoreError::Inconsistent)?;
-        let intact = check_sum(&saved);
+        check_graph(&checkpoint.0, builder.tracker.graph()).map_err(RestoreError::OtherGraph)?;
+        let migrated = builder.go_on_from(checkpoint, &Migration::new())?;
+        Ok((migrated.builder, migrated.bundles))
+    }
 
-        let marks: Vec<_> = saved.transforms.iter().map(|transform| transform.marks).collect();
-        let mut tokens = Vec::new();
-        for (&id, transform) in ids.iter().zip(std::mem::take(&mut saved.transforms)) {
-            builder.put_back(id, transform, &mut tokens);
-        }
-        builder.tracker.finish_restoring(saved.now);
-
-        // A checkpoint is taken after a walk, so another walk must find nothing to move.
-        let moved = |(id, marks): &(TransformId, SavedMarks)| {
-            SavedMarks::from(builder.tracker.watermarks(*id)) != *marks
-        };
-        if let Some((id, _)) = ids.into_iter().zip(marks).find(moved) {
-            let name = graph.label(id);
-            let fault = format!("nothing in it keeps the watermarks of `{name}` where they are");
-            return Err(RestoreError::Inconsistent(fault));
-        }
-        intact.map_err(RestoreError::Inconsistent)?;
-        builder.go_on_from(saved);
-        Ok((builder, tokens))
+    /// As [`restore`](Self::restore), onto a graph in which transforms may have been added, renamed,
+    /// removed or joined by other edges.
+    ///
+    /// A transform keeps its watermarks and its work. A new one starts at what its producers allow.
+    /// One that is gone needs no mention, unless it had work.
+    ///
+    /// ```
+    /// use waterline::{Engine, Graph, Migration, Timestamp};
+    ///
+    /// let mut graph = Graph::builder();
+    /// let read = graph.transform("read", &[], &[]);
+    /// let mut engine = Engine::<()>::builder(graph.build()?);
+    /// let position = engine.initial_bundle(read, Timestamp::from_millis(900))?;
+    /// let checkpoint = engine.start()?.checkpoint().wait()?;
+    ///
+    /// let mut graph = Graph::builder();
+    /// let clicks = graph.collection("clicks");
+    /// graph.transform("read clicks", &[], &[clicks]);
+    /// let count = graph.transform("count", &[clicks], &[]);
+    /// let migration = Migration::new().rename("read", "read clicks");
+    /// let migrated = Engine::migrate(graph.build()?, checkpoint, &migration)?;
+    /// assert_eq!(migrated.builder.start()?.watermarks(count)?.input(), position.earliest());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If work would be lost that `migration` does not discard, if `migration` names a transform
+    /// that is not there, if a source would become a transform with inputs or the reverse, if a
+    /// transform whose input had ended would get more, or if
+    /// `checkpoint` has been damaged.
+    pub fn migrate(
+        graph: Graph,
+        checkpoint: Checkpoint<K>,
+        migration: &Migration,
+    ) -> Result<Migrated<K>, RestoreError> {
+        Self::builder(graph).go_on_from(checkpoint, migration)
     }
 }
 
 impl<K: Key> EngineBuilder<K> {
-    pub(super) fn go_on_from(&mut self, saved: Saved<K>) {
-        self.tracker.set_clock(saved.now, saved.now);
-        self.allocator.next_id.set(saved.next_id);
-        self.lineage.go_on_from(saved.applied.clone(), saved.runs().to_vec());
+    fn go_on_from(
+        mut self,
+        checkpoint: Checkpoint<K>,
+        migration: &Migration,
+    ) -> Result<Migrated<K>, RestoreError> {
+        let mut saved = Arc::unwrap_or_clone(checkpoint.0);
+        check(&saved).and_then(|()| check_sum(&saved)).map_err(RestoreError::Inconsistent)?;
+        migration.prepare(&mut saved)?;
+
+        let graph = self.tracker.graph().clone();
+        let draining: HashSet<_> = saved.retiring().iter().cloned().collect();
+        let (mut marks, mut bundles, mut discarded) = (HashMap::new(), Vec::new(), Vec::new());
+        for transform in mem::take(&mut saved.transforms) {
+            match migration.fate(&transform, draining.contains(&transform.name), &graph)? {
+                Fate::Kept(id) if marks.insert(id, transform.marks).is_some() => {
+                    let fault = format!("two transforms would become `{}`", graph.label(id));
+                    return Err(RestoreError::Migration(fault));
+                }
+                Fate::Kept(id) => self.put_back(id, transform, &mut bundles),
+                Fate::Discarded => discarded.extend(describe(transform, saved.now)),
+                Fate::Gone => {}
+            }
+        }
+        check_ended(&graph, &marks).map_err(RestoreError::Migration)?;
+
+        self.allocator.resume_ids(saved.next_id);
+        self.lineage = Lineage::new(saved.applied.clone(), saved.runs().to_vec());
+        let builder = self.resume_processing_time(saved.now);
+        Ok(Migrated { builder, bundles, discarded: Abandoned::new(discarded.into_iter()) })
     }
 
-    pub(super) fn put_back(
-        &mut self,
-        at: TransformId,
-        saved: SavedTransform<K>,
-        tokens: &mut Vec<Bundle>,
-    ) {
+    fn put_back(&mut self, at: TransformId, saved: SavedTransform<K>, tokens: &mut Vec<Bundle>) {
         let SavedMarks { input, output, synchronized_input, synchronized_output } = saved.marks;
         let progress = Progress::resuming(input, output, synchronized_input, synchronized_output);
         self.restored.insert(at);
         self.tracker.restore_progress(at, progress);
-        for SavedBundle { id, earliest, stamp, since, idle, partition } in saved.bundles {
-            let note = Note { idle, partition: partition.map(Into::into) };
-            let slot = self.allocator.fresh_slot();
-            let bundle = PendingBundle { id, earliest, stamp, since, dropped: false, note };
-            tokens.push(Bundle::new(self.mailbox.engine, slot, at, &bundle));
-            self.tracker.restore_bundle(at, slot, bundle);
-        }
-        for SavedHold { key, at: hold, since } in saved.holds {
-            self.tracker.restore_hold(at, key.into_option(), hold, since);
-        }
-        let mut timers = saved.timers;
-        timers.sort_by_key(|saved| saved.fired.then(|| saved.timer()));
-        for saved in timers {
-            let (timer, key) = (saved.timer(), saved.key.into_option());
-            self.tracker.restore_timer(at, key, timer, saved.since, saved.fired);
+        for item in saved.into_items() {
+            match item {
+                Item::Bundle(bundle) => {
+                    let slot = self.allocator.fresh_slot();
+                    tokens.push(self.token(slot, at, &bundle));
+                    self.tracker.restore_bundle(at, slot, bundle);
+                }
+                Item::Hold { key, at: hold, since } => {
+                    self.tracker.restore_hold(at, key, hold, since)
+                }
+                Item::Timer { key, timer, since, state } => {
+                    self.tracker.restore_timer(at, key, timer, since, state != TimerState::Armed);
+                }
+            }
         }
     }
 }
 
-/// The id of each saved transform.
-fn match_graph<K>(saved: &Saved<K>, graph: &Graph) -> Result<Vec<TransformId>, String> {
-    let mut found = vec![false; graph.ends()[0]];
-    let mut ids = Vec::new();
-    for SavedTransform { name, inputs, outputs, .. } in &saved.transforms {
-        let id = graph.transform(name).ok_or_else(|| format!("this graph has no `{name}`"))?;
-        if std::mem::replace(&mut found[id.index()], true) {
-            return Err(format!("it has `{name}` twice"));
-        }
-        for (side, then, now) in
-            [("inputs", inputs, graph.inputs(id)), ("outputs", outputs, graph.outputs(id))]
-        {
-            let now = sorted_names(graph, now);
-            if *then != now {
-                return Err(format!("`{name}` had the {side} {then:?}, and now has {now:?}"));
-            }
-        }
-        ids.push(id);
-    }
-    match graph.transforms().iter().find(|id| !found[id.index()]) {
-        Some(&missing) => Err(format!("it has no `{}`", graph.label(missing))),
-        None => Ok(ids),
-    }
-}
-
-pub(super) fn check_sum<K>(saved: &Saved<K>) -> Result<(), String> {
-    if checksum(saved) == saved.checksum {
-        Ok(())
-    } else {
-        Err("it does not match its checksum".into())
-    }
-}
-
-/// Finds whatever the tracker could not hold as it is written.
-pub(super) fn check<K: Key>(saved: &Saved<K>) -> Result<(), String> {
-    let mut counts = saved.applied.iter().chain([&saved.next_id]);
-    if let Some(count) = counts.find(|&&count| count > LARGEST_COUNT) {
-        return Err(format!("no engine has counted to {count}"));
-    }
-    let mut ids = HashSet::new();
-    saved.transforms.iter().try_for_each(|transform| {
-        (transform.check_bundles(saved.next_id, &mut ids))
-            .and_then(|()| transform.check_keys())
-            .and_then(|()| transform.check_times(saved.now))
-            .map_err(|fault| format!("in `{}`, {fault}", transform.name))
-    })?;
-    match saved.since_2.as_ref().and_then(|added| added.keys.as_ref()) {
-        Some(copies) if !saved.keys().eq(copies) => Err("a key differs from its copy".into()),
-        _ => Ok(()),
-    }
-}
-
-impl<K: Key> SavedTransform<K> {
-    fn check_bundles(&self, next_id: u64, ids: &mut HashSet<BundleId>) -> Result<(), String> {
-        for SavedBundle { id, idle, partition, .. } in &self.bundles {
-            if !ids.insert(*id) {
-                return Err(format!("bundle {id} is there a second time"));
-            } else if id.0 >= next_id {
-                return Err(format!("bundle {id} has an id that had not been given out"));
-            } else if (*idle || partition.is_some()) && !self.inputs.is_empty() {
-                return Err(format!("bundle {id} is idle or has a partition, outside a source"));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_keys(&self) -> Result<(), String> {
-        let describe = |key: Option<K>| key.map_or("no key".into(), |key| format!("key {key:?}"));
-        let mut held = HashSet::new();
-        for SavedHold { key, at, .. } in &self.holds {
-            if *at == Timestamp::MAX || !held.insert(key) {
-                let key = describe(key.clone().into_option());
-                return Err(format!("a hold with {key} is there twice or at the end of time"));
-            }
-        }
-        let mut live = HashSet::new();
-        for saved in &self.timers {
-            let name = (&saved.key, saved.timer().name(), saved.fired);
-            if saved.at == Timestamp::MAX || !live.insert(name) {
-                let key = describe(saved.key.clone().into_option());
-                return Err(format!("a timer with {key} is there twice or at the end of time"));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_times(&self, now: Timestamp) -> Result<(), String> {
-        let SavedMarks { input, output, synchronized_input, synchronized_output } = self.marks;
-        if output > input || synchronized_output > synchronized_input {
-            return Err("the output is ahead of the input".into());
-        }
-        let mut readings = (self.bundles.iter().map(|bundle| bundle.since))
-            .chain(self.holds.iter().map(|hold| hold.since))
-            .chain(self.timers.iter().map(|timer| timer.since))
-            .chain([synchronized_input]);
-        match readings.find(|&reading| reading > now) {
-            Some(reading) => Err(format!("a processing time of {reading} is after the checkpoint")),
-            None => Ok(()),
-        }
-    }
+/// The work of a transform that is not restored.
+fn describe<K: Key>(
+    saved: SavedTransform<K>,
+    now: Timestamp,
+) -> impl Iterator<Item = Restraint<K>> {
+    let site = Arc::new(Site {
+        transform: TransformId::of_no_graph(),
+        name: saved.name.clone(),
+        is_source: saved.inputs.is_empty(),
+        is_idle: saved.bundles.iter().all(|bundle| bundle.idle),
+        input: saved.marks.input,
+        now: Reading { processing: now, steady: now },
+    });
+    saved.into_items().map(move |item| Restraint::new(site.clone(), item))
 }

@@ -3,11 +3,10 @@
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::checksum::checksum;
-use super::lineage::Run;
+use crate::engine::lineage::Run;
 use crate::graph::{CollectionId, Graph, TransformId};
 use crate::time::{TimeDomain, Timer, Timestamp};
-use crate::tracker::{BundleId, Item, Key, PendingBundle, TimerState, Tracker, Watermarks};
+use crate::tracker::{BundleId, Item, Key, Note, PendingBundle, TimerState, Tracker, Watermarks};
 
 pub(super) const NEWEST: u32 = 2;
 
@@ -36,7 +35,7 @@ pub(super) struct Saved<K> {
     pub(super) applied: Vec<u64>,
     pub(super) transforms: Vec<SavedTransform<K>>,
     pub(super) checksum: u32,
-    /// Missing in version 1.
+    /// Missing in version 1, until that has been read.
     pub(super) since_2: Option<Since2<Vec<K>>>,
 }
 
@@ -128,7 +127,7 @@ impl<K> Saved<K> {
 }
 
 impl<K: Key> Saved<K> {
-    /// Call it after a walk.
+    /// Call it after a walk. The checksum is left for the caller to set.
     pub(super) fn new(
         tracker: &Tracker<K>,
         applied: Vec<u64>,
@@ -145,16 +144,34 @@ impl<K: Key> Saved<K> {
             }
         }
         let (now, since_2) = (tracker.now(), Some(Since2 { runs, retiring, keys: None }));
-        let mut saved =
-            Self { version: NEWEST, now, next_id, applied, transforms, checksum: 0, since_2 };
-        saved.checksum = checksum(&saved);
-        saved
+        Self { version: NEWEST, now, next_id, applied, transforms, checksum: 0, since_2 }
     }
 }
 
 impl<K: Key> SavedTransform<K> {
     pub(super) fn has_work(&self) -> bool {
         self.bundles.len() + self.holds.len() + self.timers.len() > 0
+    }
+
+    /// Its work, with each key's fired timers in their order.
+    pub(super) fn into_items(mut self) -> impl Iterator<Item = Item<K>> {
+        let bundles = self.bundles.into_iter().map(|saved| {
+            let SavedBundle { id, earliest, stamp, since, idle, partition } = saved;
+            let note = Note { idle, partition: partition.map(Into::into) };
+            Item::Bundle(PendingBundle { id, earliest, stamp, since, dropped: false, note })
+        });
+        let holds = self.holds.into_iter().map(|SavedHold { key, at, since }| Item::Hold {
+            key: key.into_option(),
+            at,
+            since,
+        });
+        self.timers.sort_by_key(|saved| saved.fired.then(|| saved.timer()));
+        let timers = self.timers.into_iter().map(|saved| {
+            let state = if saved.fired { TimerState::Queued } else { TimerState::Armed };
+            let (timer, since) = (saved.timer(), saved.since);
+            Item::Timer { key: saved.key.into_option(), timer, since, state }
+        });
+        bundles.chain(holds).chain(timers)
     }
 
     fn new(tracker: &Tracker<K>, id: TransformId) -> Self {

@@ -11,18 +11,18 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::Checkpoint;
+use super::checksum::checksum;
 use super::saved::{NEWEST, Saved, Since2, check_version};
+use super::taking::Checkpoint;
 use crate::sync::Arc;
 
 const FIELDS: &[&str] =
     &["version", "now", "next_id", "applied", "transforms", "checksum", "since_2"];
 
-/// One that was read as version 1 is written as that, since its checksum is that version's.
 impl<K: Serialize> Serialize for Checkpoint<K> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (saved, added) = (&*self.0, self.0.since_2.as_ref());
-        let mut fields = serializer.serialize_struct("Checkpoint", 6 + added.iter().len())?;
+        let mut fields = serializer.serialize_struct("Checkpoint", FIELDS.len())?;
         fields.serialize_field("version", &saved.version)?;
         fields.serialize_field("now", &saved.now)?;
         fields.serialize_field("next_id", &saved.next_id)?;
@@ -50,12 +50,22 @@ impl<'de, K: Deserialize<'de>> Deserialize<'de> for Checkpoint<K> {
             ))
         })?;
         match (saved.version, saved.since_2.as_ref().map(|added| added.keys.is_some())) {
-            (1, None) | (2, Some(true)) => Ok(Self(Arc::new(saved))),
+            (1, None) => Ok(Self(Arc::new(upgrade(saved)))),
+            (2, Some(true)) => Ok(Self(Arc::new(saved))),
             (version, _) => Err(de::Error::custom(format_args!(
                 "the checkpoint does not have the fields of format version {version}"
             ))),
         }
     }
+}
+
+/// Version 1 as version 2. A checksum that was wrong stays wrong by as much.
+fn upgrade<K>(mut saved: Saved<K>) -> Saved<K> {
+    let damage = saved.checksum ^ checksum(&saved);
+    saved.version = NEWEST;
+    saved.since_2 = Some(Since2 { runs: Vec::new(), retiring: Vec::new(), keys: None });
+    saved.checksum = checksum(&saved) ^ damage;
+    saved
 }
 
 /// As the derived one, but in a format with no names the version says how many fields there are.

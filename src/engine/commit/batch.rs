@@ -1,4 +1,6 @@
-use super::{Bundle, Commit};
+use super::encoder::Tokens;
+use super::result::Commit;
+use crate::engine::token::Bundle;
 use crate::tracker::Key;
 
 /// Commits to [send as one](crate::Committer::commit_batch), and the bundles that came of those
@@ -57,5 +59,40 @@ impl<K: Key> Default for Batch<K> {
 impl<K: Key> FromIterator<Commit<K>> for Batch<K> {
     fn from_iter<I: IntoIterator<Item = Commit<K>>>(commits: I) -> Self {
         Self { commits: Vec::from_iter(commits), outputs: Vec::new(), remainders: Vec::new() }
+    }
+}
+
+/// Adds tokens to the lists of a batch, after those that were there.
+pub(super) struct BatchTokens<'a> {
+    outputs: &'a mut Vec<Bundle>,
+    remainders: &'a mut Vec<Bundle>,
+    outputs_before: usize,
+    remainders_before: usize,
+}
+
+impl<K: Key> Batch<K> {
+    pub(super) fn split(&mut self) -> (&mut [Commit<K>], BatchTokens<'_>) {
+        let Self { commits, outputs, remainders } = self;
+        let (outputs_before, remainders_before) = (outputs.len(), remainders.len());
+        (commits, BatchTokens { outputs, remainders, outputs_before, remainders_before })
+    }
+}
+
+impl Tokens for BatchTokens<'_> {
+    #[inline]
+    fn output(&mut self, bundle: Bundle) {
+        self.outputs.push(bundle);
+    }
+
+    #[inline]
+    fn remainder(&mut self, bundle: Bundle) {
+        self.remainders.push(bundle);
+    }
+
+    fn undo(&mut self) {
+        let outputs = self.outputs.drain(self.outputs_before..);
+        for mut bundle in outputs.chain(self.remainders.drain(self.remainders_before..)) {
+            bundle.spend();
+        }
     }
 }

@@ -1,26 +1,30 @@
-use std::{array, fmt, mem};
+use std::{fmt, slice};
 
-use super::allocator::Reserve;
-use super::channel::{Body, Message, Outbox};
-use super::encoder::{Encoder, Tokens, check_retiring};
-use super::extras::Extras;
-use super::tickets::{Seen, Ticket};
-use super::{Batch, Bundle, Bundles, Commit};
-use crate::engine::propagate::mailbox::Request;
-use crate::engine::shared::Shared;
-use crate::engine::{Error, Refused, RefusedBatch, Wait};
-use crate::graph::Graph;
+use super::batch::Batch;
+use super::bundles::Bundles;
+use super::checks::check_retiring;
+use super::encoder::{Encoder, Tokens};
+use super::extras;
+use super::refused::{Refused, RefusedBatch};
+use super::result::Commit;
+use crate::engine::client::Client;
+use crate::engine::error::Error;
+use crate::engine::lane::{Appended, Entrance, Order, Writer};
+#[cfg(feature = "serde")]
+use crate::engine::lineage::CommitId;
+use crate::engine::propagate::Request;
+use crate::engine::wait::Wait;
 use crate::sync::Arc;
-use crate::tracker::{BundleId, Changes, Key};
+use crate::tracker::Key;
 
 /// Sends [`Commit`]s to an engine. Make one for each thread, and keep it.
 ///
-/// When a call returns, the commit is in the engine's queue, so its new bundles may go to any thread
+/// When a call returns, the commit is in this committer's own queue, so its new bundles may go to any thread
 /// at once. It is applied even if the engine is being dropped or shut down, and becomes visible a
 /// moment later; [`flush`](crate::Engine::flush) waits for that.
 ///
 /// Committing is lock-free: a thread that stops in the middle of it holds up no other's commit.
-/// `commit` and `commit_batch` wait only for room in the queue.
+/// `commit` and `commit_batch` wait only for [room](crate::EngineBuilder::queue_capacity) in that queue.
 ///
 /// ```
 /// use waterline::{Commit, Engine, Graph, Timestamp};
@@ -44,18 +48,13 @@ use crate::tracker::{BundleId, Changes, Key};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Committer<K: Key> {
-    pub(crate) shared: Arc<Shared<K>>,
-    seen: Seen,
-    /// The ticket after that of its last commit.
-    pub(crate) sent: Ticket,
-    engine: u32,
-    graph: Graph,
-    /// For a replay: goes by `graph` although it has changed, as a commit that raced with that did.
-    pinned: bool,
-    reserve: Reserve,
-    /// Where the next message is encoded.
-    changes: Box<Changes<K>>,
-    outbox: Outbox<K>,
+    client: Arc<Client<K>>,
+    entrance: Arc<Entrance<K>>,
+    encoder: Encoder<K>,
+    writer: Writer<K>,
+    /// The id of the last commit in an earlier lane.
+    #[cfg(feature = "serde")]
+    earlier_commit: CommitId,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,25 +64,23 @@ enum IfFull {
 }
 
 impl<K: Key> Committer<K> {
-    pub(crate) fn new(shared: Arc<Shared<K>>) -> Self {
-        let (seen, sent, reserve, changes) = Default::default();
-        let (engine, graph) = (shared.mailbox.engine, shared.published.graph());
+    pub(in crate::engine) fn new(client: Arc<Client<K>>) -> Self {
+        let shared = client.shared();
+        let entrance = shared.entrance.clone();
+        extras::prepare_thread();
+        // The gate first, since a new graph is published before its gate is opened.
+        let writer = Writer::new(&entrance, entrance.gate());
+        let graph = shared.published.graph();
+        let encoder =
+            Encoder::new(shared.engine(), graph, shared.allocator.clone(), shared.is_recorded);
         Self {
-            shared,
-            seen,
-            sent,
-            engine,
-            graph,
-            pinned: false,
-            reserve,
-            changes,
-            outbox: Outbox::new(),
+            #[cfg(feature = "serde")]
+            earlier_commit: shared.lineage.no_commit(),
+            client,
+            entrance,
+            encoder,
+            writer,
         }
-    }
-
-    #[cfg(feature = "trace")]
-    pub(crate) fn pin_to(&mut self, graph: Graph) {
-        (self.graph, self.pinned) = (graph, true);
     }
 
     /// Sends `commit`, waiting for room if the queue is full, and returns the bundles that it made.
@@ -107,8 +104,7 @@ impl<K: Key> Committer<K> {
     }
 
     /// Sends the commits of `batch` as one, waiting for room if the queue is full, and adds the
-    /// bundles that they made to it. That costs much less than sending them singly. [`Batch`] has
-    /// an example.
+    /// bundles that they made to it. Readers see all of them or none. [`Batch`] has an example.
     ///
     /// # Errors
     ///
@@ -146,140 +142,198 @@ impl<K: Key> Committer<K> {
         }
     }
 
-    /// Ready once the queue has had room for a `try_` call. Another thread may take the room first.
+    /// Ready once this committer's queue has had room for a `try_` call.
     pub fn when_room(&self) -> Wait {
-        self.shared.when_room()
+        match self.client.shared().stopped() {
+            Some(stopped) => Wait::failed(stopped.into()),
+            None if self.writer.has_room(&self.entrance) => Wait::ready((), |()| ()),
+            None => self.client.when_flushed(),
+        }
     }
 
-    /// Inlined, so that neither the commit nor its bundles are copied on the way.
+    /// The id of the last commit or batch that this committer sent. Before its first, it is one
+    /// that every checkpoint includes.
+    #[cfg(feature = "serde")]
+    pub fn last_commit(&self) -> CommitId {
+        let lineage = &self.client.shared().lineage;
+        match self.writer.last_serial() {
+            Some(serial) => lineage.commit(self.writer.gate().checkpoints(), serial),
+            None => self.earlier_commit,
+        }
+    }
+
+    /// Inlined, so that a commit of one op and its bundle stay in registers.
     #[inline(always)]
-    fn send_one(&mut self, mut commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
-        let mut bundles = Bundles { first: None, others: Extras::default(), remainder: None };
-        match self.send(array::from_mut(&mut commit), &mut bundles, if_full) {
+    fn send_one(&mut self, commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
+        if commit.hold.is_none()
+            && self.is_ready()
+            && let Some(only) = self.encoder.only_op(&commit)
+        {
+            let order = self.order_for(slice::from_ref(&commit));
+            let appended = self.writer.append_op(&self.entrance, only.op(), order);
+            if self.is_accepted(appended) {
+                commit.spend();
+                self.encoder.set_order(order);
+                return Ok(Bundles::of(self.encoder.issue_for(only)));
+            }
+        }
+        self.send_any(commit, if_full).map(Bundles::unpacked)
+    }
+
+    #[inline(never)]
+    fn send_any(&mut self, mut commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
+        let mut bundles = Bundles::of(None);
+        match self.send(slice::from_mut(&mut commit), &mut bundles, if_full) {
             Ok(()) => commit.spend(),
             Err(refused) => return Err(Refused::new(refused.into(), commit)),
         }
-        if let Some(others) = bundles.others.get_mut() {
-            others.bundles.reverse();
-        }
-        Ok(bundles)
+        Ok(bundles.in_order())
     }
 
     fn send_many(&mut self, batch: &mut Batch<K>, if_full: IfFull) -> Result<(), RefusedBatch> {
-        let Batch { commits, outputs, remainders } = batch;
+        let (commits, mut tokens) = batch.split();
         if !commits.is_empty() {
-            let mut tokens = [outputs, remainders].map(|list| (list.len(), list));
             self.send(commits, &mut tokens, if_full)?;
-            commits.drain(..).for_each(Commit::spend);
+            batch.commits.drain(..).for_each(Commit::spend);
+            self.encoder.draft().shrink();
         }
         Ok(())
     }
 
     /// On success the new tokens are in `tokens`, and the caller must spend those in `commits`.
+    #[inline(always)]
     fn send(
         &mut self,
-        commits: &mut impl AsMut<[Commit<K>]>,
+        commits: &mut [Commit<K>],
         tokens: &mut impl Tokens,
         if_full: IfFull,
     ) -> Result<(), RefusedBatch> {
-        let commits = commits.as_mut();
         loop {
-            let Self { shared, seen, engine, graph, pinned, reserve, changes, .. } = self;
-            let newer = |graph: &Graph| shared.published.graph_after(graph).filter(|_| !*pinned);
-            if let Some(newer) = newer(graph) {
-                *graph = newer;
+            if !self.is_ready() {
+                self.get_ready(if_full).map_err(|error| RefusedBatch::new(error, None))?;
             }
-            if graph.has_retiring() && !*pinned {
-                check_retiring(commits, graph)?;
+            if self.encoder.graph().has_retiring() {
+                check_retiring(commits, self.encoder.graph())?;
             }
-            let (engine, allocator) = (*engine, &shared.allocator);
-            let mut encoder = Encoder { engine, graph, allocator, reserve, changes, tokens };
-            let first_id = encoder.encode(commits)?;
-            let ticket = shared.tickets.take(seen);
-            let ticket = ticket.map_or_else(|| wait_for_ticket(shared, seen, if_full), Ok);
-            // A change is settled once the tickets from before it are applied, so one that we took
-            // after it must not go by the old graph.
-            let is_stale = newer(graph).is_some();
-            if is_stale || ticket.is_err() {
-                encoder.undo(commits);
-            }
-            let ticket = ticket?;
-            self.send_encoded(ticket, first_id);
-            if !is_stale {
-                self.sent = ticket.next();
+            if self.append(commits, tokens)? {
                 return Ok(());
             }
         }
     }
 
+    /// Says whether they were accepted. If not, their gate has closed, and all has been undone.
     #[inline(always)]
-    fn send_encoded(&mut self, ticket: Ticket, first_id: BundleId) {
-        let Self { shared, changes, graph, outbox, .. } = self;
-        let body = match (&changes.ops[..], changes.keys.len() + changes.notes.len()) {
-            (&[only], 0) => Body::One(only),
-            _ => Body::Buffer(mem::replace(changes, shared.allocator.buffer())),
-        };
-        changes.ops.clear();
-        let message = Message { ticket, first_id, graph: graph.version(), body };
-        if outbox.send(message, shared.tickets.capacity()) {
-            shared.announced.push(&outbox.channel);
-            shared.mailbox.notifier.wake_all();
+    fn append(
+        &mut self,
+        commits: &mut [Commit<K>],
+        tokens: &mut impl Tokens,
+    ) -> Result<bool, RefusedBatch> {
+        let order = self.order_for(commits);
+        self.encoder.set_order(order);
+        self.encoder.encode(commits, tokens)?;
+        let appended =
+            self.writer.append(&self.entrance, self.encoder.draft(), commits.len(), order);
+        let is_accepted = self.is_accepted(appended);
+        if !is_accepted {
+            self.encoder.undo(commits, tokens);
         }
+        Ok(is_accepted)
     }
-}
 
-#[cold]
-fn wait_for_ticket<K: Key>(
-    shared: &Arc<Shared<K>>,
-    seen: &mut Seen,
-    if_full: IfFull,
-) -> Result<Ticket, RefusedBatch> {
-    loop {
-        let room = match shared.stopped() {
-            None if if_full == IfFull::Wait => shared.when_room().wait(),
-            stopped => {
-                // The room may be that of a committer which stopped before it woke the propagator.
-                shared.mailbox.notifier.wake_thread();
-                Err(stopped.map_or(Error::Full, Error::from))
+    #[inline(always)]
+    fn is_ready(&mut self) -> bool {
+        self.entrance.is_newest(self.writer.gate()) && self.writer.find_room(&self.entrance)
+    }
+
+    /// Also wakes the propagator, if it has to be.
+    #[inline(always)]
+    fn is_accepted(&self, appended: Appended) -> bool {
+        if appended == Appended::Announced {
+            self.client.shared().mailbox.notifier.wake_all();
+        }
+        appended != Appended::TakenBack
+    }
+
+    /// `lane::order` has the rule.
+    #[inline(always)]
+    fn order_for(&mut self, commits: &[Commit<K>]) -> Order {
+        let (mut order, mut changes_keys) = (self.writer.order(), false);
+        for commit in commits {
+            let made_at = commit.bundle.maker().order;
+            if made_at >= order && !self.encoder.has_lately_made(&commit.bundle) {
+                order = made_at.next();
             }
-        };
-        room.map_err(|error| RefusedBatch::new(error, None))?;
-        if let Some(ticket) = shared.tickets.take(seen) {
-            return Ok(ticket);
+            changes_keys |= commit.changes_key();
+        }
+        if changes_keys { self.writer.order_for_keys(&self.entrance, order) } else { order }
+    }
+
+    /// Goes on to the newest gate and graph, and finds room there.
+    #[cold]
+    fn get_ready(&mut self, if_full: IfFull) -> Result<(), Error> {
+        loop {
+            if !self.entrance.is_newest(self.writer.gate()) {
+                self.follow_gate()?;
+            }
+            if self.writer.find_room(&self.entrance) {
+                return Ok(());
+            } else if if_full == IfFull::Refuse {
+                return Err(Error::Full);
+            }
+            self.when_room().wait()?;
         }
     }
-}
 
-/// A batch's outputs and remainders, each with its length from before.
-impl Tokens for [(usize, &mut Vec<Bundle>); 2] {
-    #[inline]
-    fn output(&mut self, bundle: Bundle) {
-        self[0].1.push(bundle);
+    /// The newest gate may not be open yet. This one then still is, and the graph may be either.
+    fn follow_gate(&mut self) -> Result<(), Error> {
+        if let Some(stopped) = self.client.shared().stopped() {
+            return Err(stopped.into());
+        }
+        let gate = self.entrance.gate();
+        if !Arc::ptr_eq(&gate, self.writer.gate()) {
+            #[cfg(feature = "serde")]
+            {
+                self.earlier_commit = self.last_commit();
+            }
+            self.writer = Writer::new(&self.entrance, gate);
+            self.encoder.give_up_ids();
+        }
+        self.encoder.set_graph(self.client.shared().published.graph());
+        Ok(())
     }
 
-    #[inline]
-    fn remainder(&mut self, bundle: Bundle) {
-        self[1].1.push(bundle);
-    }
-
-    fn undo(&mut self) {
-        self.iter_mut().flat_map(|(before, list)| list.drain(*before..)).for_each(mem::forget);
+    /// For a replay: sends `batch` as a committer did that went by `graph`, which may be an old one.
+    #[cfg(feature = "trace")]
+    pub(in crate::engine) fn commit_by(
+        &mut self,
+        graph: crate::graph::Graph,
+        batch: &mut Batch<K>,
+    ) -> Result<(), Error> {
+        let (commits, mut tokens) = batch.split();
+        loop {
+            self.get_ready(IfFull::Wait)?;
+            self.encoder.set_graph(graph.clone());
+            if self.append(commits, &mut tokens)? {
+                batch.commits.drain(..).for_each(Commit::spend);
+                return Ok(());
+            }
+        }
     }
 }
 
 /// Another committer for the same engine.
 impl<K: Key> Clone for Committer<K> {
     fn clone(&self) -> Self {
-        Self::new(self.shared.clone())
+        Self::new(self.client.clone())
     }
 }
 
 impl<K: Key> Drop for Committer<K> {
     fn drop(&mut self) {
-        if !self.reserve.slots.is_empty() {
+        let slots = self.encoder.take_slots();
+        if !slots.is_empty() {
             // It wakes nobody: the slots can wait for the next round.
-            let slots = Request::Slots(mem::take(&mut self.reserve.slots));
-            _ = self.shared.mailbox.requests.push(slots);
+            _ = self.client.shared().mailbox.requests.push(Request::Slots(slots));
         }
     }
 }

@@ -1,14 +1,20 @@
-//! Checking commits, and flattening them for the tracker.
+//! Checking commits, writing them as entries, and issuing the tokens for their bundles.
 
-use std::collections::HashSet;
+use std::mem;
+use std::ops::Range;
 
-use super::allocator::{Allocator, Reserve};
+use super::checks::{check_extras, check_without_bundle, not_producer};
 use super::extras::Parts;
-use super::{Bundle, Commit};
-use crate::engine::{Error, RefusedBatch};
+use super::refused::RefusedBatch;
+use super::result::Commit;
+use crate::engine::allocator::Allocator;
+use crate::engine::error::Error;
+use crate::engine::lane::{Draft, Entry, Order, Parcel};
+use crate::engine::token::{Bundle, DeliveryToken, Maker};
 use crate::graph::{CollectionId, Graph, TransformId};
+use crate::sync::Arc;
 use crate::time::Timestamp;
-use crate::tracker::{BundleId, Changes, Key, KeyChange, Op, Output, Slot, TimerChange};
+use crate::tracker::{BundleId, Key, Op, Output, Slot};
 
 /// Where the tokens of new bundles go.
 pub(super) trait Tokens {
@@ -18,103 +24,210 @@ pub(super) trait Tokens {
     fn undo(&mut self);
 }
 
-/// Encodes one message. That takes the commits' keys, some slots and some ids, and issues tokens;
-/// if the message is not sent after all, [`undo`](Self::undo) puts everything back.
-pub(super) struct Encoder<'a, K, T> {
-    pub(super) engine: u32,
-    pub(super) graph: &'a Graph,
-    pub(super) allocator: &'a Allocator<K>,
-    pub(super) reserve: &'a mut Reserve,
-    pub(super) changes: &'a mut Changes<K>,
-    pub(super) tokens: &'a mut T,
+/// Encoding takes the commits' keys, some slots and some ids, and issues tokens. If the draft is not
+/// appended after all, [`undo`](Self::undo) puts everything back.
+pub(super) struct Encoder<K> {
+    graph: Graph,
+    pen: Pen<K>,
 }
 
-impl<K: Key, T: Tokens> Encoder<'_, K, T> {
-    /// Returns the id of the first new bundle. After an error, all has been undone.
+/// A commit that completes the bundle in `slot`, and may put an output for one consumer there.
+#[derive(Clone, Copy)]
+pub(super) struct OnlyOp {
+    slot: Slot,
+    output: Option<(TransformId, Timestamp)>,
+}
+
+impl OnlyOp {
     #[inline(always)]
-    pub(super) fn encode(&mut self, commits: &mut [Commit<K>]) -> Result<BundleId, RefusedBatch> {
-        loop {
-            let first = BundleId(self.reserve.ids.start);
-            if let Err(refused) = self.add_all(commits) {
-                self.undo(commits);
-                return Err(refused);
+    pub(super) fn op(self) -> Op {
+        let slot = self.slot;
+        match self.output {
+            Some((to, earliest)) => {
+                Op::Pass(Output { consumer: to.index() as u32, slot, earliest })
             }
-            if self.reserve.ids.start <= self.reserve.ids.end {
-                return Ok(first);
-            }
-            // A message's ids are consecutive, and these ran past the end of the reserve.
-            self.undo(commits);
-            self.reserve.ids = self.allocator.ids(self.reserve.ids.start - first.0);
+            None => Op::Complete { slot },
         }
     }
+}
 
-    /// Inlined, or the encoder could not be kept in registers.
+/// All that encoding changes.
+struct Pen<K> {
+    maker: Maker,
+    draft: Draft<K>,
+    allocator: Arc<Allocator>,
+    slots: Vec<Slot>,
+    /// The ids that have been issued of the present block, and the end of that block.
+    issued: Range<u64>,
+    ids_end: u64,
+    is_recorded: bool,
+}
+
+impl<K: Key> Encoder<K> {
+    pub(super) fn new(
+        engine: u32,
+        graph: Graph,
+        allocator: Arc<Allocator>,
+        is_recorded: bool,
+    ) -> Self {
+        let pen = Pen {
+            maker: Maker { engine, order: Order::FIRST },
+            draft: Draft::new(),
+            allocator,
+            slots: Vec::new(),
+            issued: 0..0,
+            ids_end: 0,
+            is_recorded,
+        };
+        Self { graph, pen }
+    }
+
+    #[inline]
+    pub(super) fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub(super) fn set_graph(&mut self, graph: Graph) {
+        self.graph = graph;
+    }
+
+    #[inline]
+    pub(super) fn draft(&mut self) -> &mut Draft<K> {
+        &mut self.pen.draft
+    }
+
+    /// Whether `bundle` is surely one of this encoder's own.
+    #[inline]
+    pub(super) fn has_lately_made(&self, bundle: &Bundle) -> bool {
+        self.pen.issued.contains(&bundle.id().0)
+    }
+
+    /// For when the lane's reader would not know the next id. The next bundle starts a new block.
+    pub(super) fn give_up_ids(&mut self) {
+        self.pen.ids_end = self.pen.issued.end;
+    }
+
+    pub(super) fn take_slots(&mut self) -> Vec<Slot> {
+        mem::take(&mut self.pen.slots)
+    }
+
+    /// After an error, all has been undone.
     #[inline(always)]
-    pub(super) fn undo(&mut self, commits: &mut [Commit<K>]) {
-        self.tokens.undo();
-        let Changes { ops, keys, timers, notes } = self.changes;
-        keys.drain(..).for_each(|change| commits[change.commit as usize].key = change.key);
-        let taken = |op| if let Op::Output(output) = op { Some(output.slot) } else { None };
-        self.reserve.slots.extend(ops.drain(..).filter_map(taken));
-        timers.clear();
-        notes.clear();
+    pub(super) fn encode(
+        &mut self,
+        commits: &mut [Commit<K>],
+        tokens: &mut impl Tokens,
+    ) -> Result<(), RefusedBatch> {
+        let added = commits.iter_mut().enumerate().try_for_each(|(index, commit)| {
+            self.add(commit, tokens).map_err(|error| RefusedBatch::new(error, Some(index)))
+        });
+        added.inspect_err(|_| self.undo(commits, tokens))
     }
 
     #[inline(always)]
-    fn add_all(&mut self, commits: &mut [Commit<K>]) -> Result<(), RefusedBatch> {
-        let pipes = self.graph.pipes();
-        for (index, commit) in commits.iter_mut().enumerate() {
-            let (Bundle { transform, slot, .. }, mut timers, mut done) =
-                (&commit.bundle, 0..0, None);
-            let (transform, slot) = (*transform, *slot);
-            // Without this way for the commonest commit, batches take a fifth longer.
-            if commit.bundle.engine == self.engine
-                && commit.remainder.is_none()
-                && commit.extras.get().is_none()
-                && let Some((to, at)) = commit.output
-                && let Some(consumer) = pipes.consumer(transform, to)
-            {
-                self.issue_output(Op::Pass, slot, consumer, (to, at));
-            } else {
-                timers.start = self.changes.timers.len() as u32;
-                self.add(commit).map_err(|error| RefusedBatch::new(error, Some(index)))?;
-                timers.end = self.changes.timers.len() as u32;
-                done = commit.delivery().map(|token| token.id);
+    fn add(&mut self, commit: &mut Commit<K>, tokens: &mut impl Tokens) -> Result<(), Error> {
+        match self.only_op(commit) {
+            Some(only) => {
+                self.pen.draft.push(Entry::Op(only.op()));
+                if let Some(output) = self.issue_for(only) {
+                    tokens.output(output);
+                }
             }
-            if commit.hold.is_some() || done.is_some() || !timers.is_empty() {
-                let (transform, key, hold) =
-                    (transform.index() as u32, commit.key.take(), commit.hold);
-                let commit = index as u32;
-                self.changes.keys.push(KeyChange { commit, transform, key, hold, timers, done });
-            }
+            None => self.pen.add(commit, &self.graph, tokens)?,
+        }
+        if commit.changes_key() {
+            self.pen.add_key(commit);
         }
         Ok(())
     }
 
-    /// Adds all of a commit but its key and hold.
+    /// The commonest commits complete a bundle and make one other or none, which is a single op.
+    /// Without this short way for them, they take twice as long.
     #[inline(always)]
-    fn add(&mut self, commit: &Commit<K>) -> Result<(), Error> {
-        let Bundle { transform, slot, .. } = commit.bundle;
-        if commit.bundle.engine != self.engine {
-            check_without_bundle(commit, self.engine, self.graph)?;
-            self.changes.ops.push(Op::Bare { transform: transform.index() as u32 });
-        } else if let Some(earliest) = commit.remainder {
-            self.changes.ops.push(Op::Continue { slot, earliest });
-            let remainder = self.issue(slot, transform, earliest);
-            self.tokens.remainder(remainder);
-        } else {
-            self.changes.ops.push(Op::Complete { slot });
+    pub(super) fn only_op(&self, commit: &Commit<K>) -> Option<OnlyOp> {
+        let pen = &self.pen;
+        if commit.bundle.maker().engine != pen.maker.engine
+            || commit.remainder.is_some()
+            || commit.parts().is_some()
+            || pen.issued.end == pen.ids_end
+            || pen.is_recorded
+        {
+            return None;
         }
-        if let Some(first) = commit.output {
-            self.add_output(transform, first)?;
-        }
-        if let Some(parts) = commit.extras.get() {
-            for &output in &parts.outputs {
-                self.add_output(transform, output)?;
+        let output = match commit.output {
+            Some((to, at)) => Some((self.graph.only_consumer(commit.bundle.transform(), to)?, at)),
+            None => None,
+        };
+        Some(OnlyOp { slot: commit.bundle.slot(), output })
+    }
+
+    /// The token for the bundle that `only` makes, in a commit of the order last [set](Self::set_order).
+    #[inline(always)]
+    pub(super) fn issue_for(&mut self, only: OnlyOp) -> Option<Bundle> {
+        let (consumer, earliest) = only.output?;
+        Some(self.pen.issue_next(only.slot, consumer, earliest))
+    }
+
+    #[inline(always)]
+    pub(super) fn set_order(&mut self, order: Order) {
+        self.pen.maker.order = order;
+    }
+
+    #[cold]
+    pub(super) fn undo(&mut self, commits: &mut [Commit<K>], tokens: &mut impl Tokens) {
+        tokens.undo();
+        self.give_up_ids();
+        let (entries, keys) = self.pen.draft.discard();
+        let (mut keys, mut begun) = (keys.into_iter(), 0);
+        for entry in entries {
+            match entry {
+                Entry::Op(Op::Output(output)) => self.pen.slots.push(output.slot),
+                Entry::Op(_) => begun += 1,
+                Entry::Key { has_key: true, .. } => commits[begun - 1].key = keys.next(),
+                _ => {}
             }
-            check_extras(commit, parts, self.graph)?;
-            self.changes.notes.extend(parts.note.clone().map(|note| (slot, note)));
-            self.changes.timers.extend_from_slice(&parts.timers);
+        }
+    }
+}
+
+impl<K: Key> Pen<K> {
+    /// Adds all of a commit but its key.
+    #[inline(never)]
+    fn add(
+        &mut self,
+        commit: &Commit<K>,
+        graph: &Graph,
+        tokens: &mut impl Tokens,
+    ) -> Result<(), Error> {
+        let (transform, slot) = (commit.bundle.transform(), commit.bundle.slot());
+        let consumers = match commit.output {
+            Some((to, _)) => graph.route(transform, to),
+            None => None,
+        };
+        // The first output's first bundle takes over the slot, if that is free.
+        let mut passed = 0;
+        if commit.bundle.maker().engine != self.maker.engine {
+            check_without_bundle(commit, self.maker.engine, graph)?;
+            self.draft.push(Entry::Op(Op::Bare { transform: transform.index() as u32 }));
+        } else if let Some(earliest) = commit.remainder {
+            tokens.remainder(self.issue(slot, transform, earliest));
+            self.draft.push(Entry::Op(Op::Continue { slot, earliest }));
+        } else if let (Some((_, earliest)), Some(&[first, ..])) = (commit.output, consumers)
+            && !self.is_recorded
+        {
+            self.add_bundle(Op::Pass, slot, first, earliest, tokens);
+            passed = 1;
+        } else {
+            self.draft.push(Entry::Op(Op::Complete { slot }));
+        }
+        if let Some((to, earliest)) = commit.output {
+            let consumers = consumers.ok_or_else(|| not_producer(graph, transform, to))?;
+            if consumers.len() > passed {
+                self.add_output(graph, to, &consumers[passed..], earliest, tokens);
+            }
+        }
+        if let Some(parts) = commit.parts() {
+            self.add_parts(commit, parts, graph, tokens)?;
         }
         Ok(())
     }
@@ -122,100 +235,103 @@ impl<K: Key, T: Tokens> Encoder<'_, K, T> {
     #[inline(always)]
     fn add_output(
         &mut self,
-        from: TransformId,
-        output: (CollectionId, Timestamp),
-    ) -> Result<(), Error> {
-        let (graph, to) = (self.graph, output.0);
-        for &consumer in graph.route(from, to).ok_or_else(|| not_producer(graph, from, to))? {
-            let slot = self.reserve.slot(self.allocator);
-            self.issue_output(Op::Output, slot, consumer, output);
+        graph: &Graph,
+        to: CollectionId,
+        consumers: &[TransformId],
+        earliest: Timestamp,
+        tokens: &mut impl Tokens,
+    ) {
+        if self.is_recorded {
+            let (collection, graph_version) = (to.index() as u32, graph.version());
+            self.draft.push(Entry::Route { collection, graph_version });
         }
-        Ok(())
+        for &consumer in consumers {
+            let slot = self.allocator.slot(&mut self.slots);
+            self.add_bundle(Op::Output, slot, consumer, earliest, tokens);
+        }
     }
 
     #[inline(always)]
-    fn issue_output(
+    fn add_bundle(
         &mut self,
         op: fn(Output) -> Op,
         slot: Slot,
-        at: TransformId,
-        (to, earliest): (CollectionId, Timestamp),
+        consumer: TransformId,
+        earliest: Timestamp,
+        tokens: &mut impl Tokens,
     ) {
-        let (collection, consumer) = (to.index() as u32, at.index() as u32);
-        self.changes.ops.push(op(Output { collection, consumer, slot, earliest }));
-        let output = self.issue(slot, at, earliest);
-        self.tokens.output(output);
+        tokens.output(self.issue(slot, consumer, earliest));
+        self.draft.push(Entry::Op(op(Output {
+            consumer: consumer.index() as u32,
+            slot,
+            earliest,
+        })));
     }
 
-    /// Tokens are issued in the order of their ops, as the tracker numbers them.
     #[inline(always)]
-    fn issue(&mut self, slot: Slot, transform: TransformId, earliest: Timestamp) -> Bundle {
-        let id = BundleId(self.reserve.ids.start);
-        self.reserve.ids.start += 1;
-        Bundle { engine: self.engine, slot, transform, id, earliest }
-    }
-}
-
-fn check_without_bundle<K: Key>(
-    commit: &Commit<K>,
-    engine: u32,
-    graph: &Graph,
-) -> Result<(), Error> {
-    if !commit.bundle.is_blank() || commit.delivery().is_some_and(|token| token.engine != engine) {
-        Err(Error::ForeignToken)
-    } else if !graph.contains(commit.bundle.transform) {
-        Err(Error::ForeignId)
-    } else if commit.remainder.is_some() {
-        Err(Error::NoBundle { transform: graph.label(commit.bundle.transform).into() })
-    } else {
+    fn add_parts(
+        &mut self,
+        commit: &Commit<K>,
+        parts: &Parts,
+        graph: &Graph,
+        tokens: &mut impl Tokens,
+    ) -> Result<(), Error> {
+        let transform = commit.bundle.transform();
+        for &(to, earliest) in &parts.outputs {
+            let consumers =
+                graph.route(transform, to).ok_or_else(|| not_producer(graph, transform, to))?;
+            self.add_output(graph, to, consumers, earliest, tokens);
+        }
+        check_extras(commit, parts, graph)?;
+        if let Some(note) = &parts.note {
+            let (slot, has_partition) = (commit.bundle.slot(), note.partition.is_some());
+            self.draft.push(Entry::Note { slot, idle: note.idle, has_partition });
+            if let Some(name) = &note.partition {
+                self.draft.attach(Parcel::Partition(name.clone()));
+            }
+        }
+        for &change in &parts.timers {
+            self.draft.push(Entry::Timer(change));
+        }
         Ok(())
     }
-}
 
-#[cold]
-fn not_producer(graph: &Graph, from: TransformId, to: CollectionId) -> Error {
-    match graph.producer(to).zip(graph.collection_name(to)) {
-        None => Error::ForeignId,
-        Some((producer, collection)) => Error::NotProducer {
-            transform: graph.label(from).into(),
-            collection: collection.into(),
-            producer: graph.label(producer).into(),
-        },
-    }
-}
-
-fn check_extras<K: Key>(commit: &Commit<K>, parts: &Parts, graph: &Graph) -> Result<(), Error> {
-    let transform = || graph.label(commit.bundle.transform).into();
-    let endless = parts.timers.iter().find_map(|change| match *change {
-        TimerChange::Set(timer) if timer.at() == Timestamp::MAX => Some(timer),
-        _ => None,
-    });
-    if parts.note.is_some() && !graph.inputs(commit.bundle.transform).is_empty() {
-        Err(Error::NotSource { transform: transform() })
-    } else if parts.note.is_some() && commit.remainder.is_none() {
-        Err(Error::NoRemainder { transform: transform() })
-    } else if let Some([first, second]) = parts.two_keys.as_deref().cloned() {
-        Err(Error::TwoKeys { transform: transform(), first, second })
-    } else {
-        endless
-            .map_or(Ok(()), |timer| Err(Error::TimerAtEndOfTime { transform: transform(), timer }))
-    }
-}
-
-/// A retiring transform is removed once it has no work, so only a token may bring it more.
-pub(super) fn check_retiring<K: Key>(
-    commits: &[Commit<K>],
-    graph: &Graph,
-) -> Result<(), RefusedBatch> {
-    let has_token = |commit: &&Commit<K>| !commit.bundle.is_blank() || commit.delivery().is_some();
-    let all = || commits.iter().filter(has_token).map(|it| it.bundle.transform).collect();
-    let mut with_token: Option<HashSet<_>> = None;
-    for (index, commit) in commits.iter().enumerate().filter(|(_, it)| !has_token(it)) {
-        let id = commit.bundle.transform;
-        if graph.is_retiring(id) && !with_token.get_or_insert_with(all).contains(&id) {
-            let transform = graph.label(id).into();
-            return Err(RefusedBatch::new(Error::Retiring { transform }, Some(index)));
+    #[inline(always)]
+    fn add_key(&mut self, commit: &mut Commit<K>) {
+        let done = commit.delivery().map(DeliveryToken::id);
+        // To end a delivery and do no more, the tracker needs only its id.
+        let is_only_done =
+            commit.hold.is_none() && commit.parts().is_some_and(|it| it.timers.is_empty());
+        let is_needed = !is_only_done || self.is_recorded;
+        let key = commit.key.take_if(|_| is_needed);
+        let transform = commit.bundle.transform().index() as u32;
+        self.draft.push(Entry::Key { transform, has_key: key.is_some(), hold: commit.hold, done });
+        if let Some(key) = key {
+            self.draft.attach(Parcel::Key(key));
         }
     }
-    Ok(())
+
+    /// Call it just before the op that makes the bundle is added, since the reader counts those.
+    #[inline(always)]
+    fn issue(&mut self, slot: Slot, transform: TransformId, earliest: Timestamp) -> Bundle {
+        if self.issued.end == self.ids_end {
+            self.take_ids();
+        }
+        self.issue_next(slot, transform, earliest)
+    }
+
+    #[inline(always)]
+    fn issue_next(&mut self, slot: Slot, transform: TransformId, earliest: Timestamp) -> Bundle {
+        let id = BundleId(self.issued.end);
+        self.issued.end += 1;
+        Bundle::new(self.maker, slot, transform, id, earliest)
+    }
+
+    #[cold]
+    fn take_ids(&mut self) {
+        let block = self.allocator.ids();
+        self.draft.push(Entry::Ids(BundleId(block.start)));
+        self.issued = block.start..block.start;
+        self.ids_end = block.end;
+    }
 }

@@ -5,10 +5,10 @@
 
 use std::cell::RefCell;
 
-use super::token::{Bundle, DeliveryToken};
+use crate::engine::token::{Bundle, DeliveryToken};
 use crate::graph::CollectionId;
 use crate::time::Timestamp;
-use crate::tracker::{Note, TimerChange, TimerGroup};
+use crate::tracker::{Note, TimerChange};
 
 /// The most boxes that a thread keeps, and the longest lists that one may keep.
 const MOST_SPARES: usize = 4096;
@@ -19,7 +19,7 @@ pub(super) struct Parts {
     /// The outputs after the first.
     pub(super) outputs: Vec<(CollectionId, Timestamp)>,
     pub(super) timers: Vec<TimerChange>,
-    pub(super) delivery: Option<(DeliveryToken, TimerGroup)>,
+    pub(super) delivery: Option<DeliveryToken>,
     pub(super) note: Option<Note>,
     /// Two keys that differ, as `Debug` shows them, for which the commit will be refused.
     pub(super) two_keys: Option<Box<[String; 2]>>,
@@ -36,14 +36,17 @@ thread_local! {
 pub(super) struct Extras(Option<Box<Parts>>);
 
 impl Extras {
+    #[inline]
     pub(super) fn get(&self) -> Option<&Parts> {
         self.0.as_deref()
     }
 
+    #[inline]
     pub(super) fn get_mut(&mut self) -> Option<&mut Parts> {
         self.0.as_deref_mut()
     }
 
+    #[inline]
     pub(super) fn make(&mut self) -> &mut Parts {
         self.0.get_or_insert_with(spare)
     }
@@ -63,6 +66,11 @@ impl Drop for Extras {
             recycle(parts);
         }
     }
+}
+
+/// A thread's first use of its spares registers a destructor, which can take a lock of the system's.
+pub(super) fn prepare_thread() {
+    _ = SPARES.try_with(|_| ());
 }
 
 fn spare() -> Box<Parts> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use metrics::{counter, gauge};
 
 use crate::engine::propagate::observer::{Event, Observer};
-use crate::engine::shared::Shared;
+use crate::engine::publish::Published;
 use crate::graph::TransformId;
 use crate::sync::Arc;
 use crate::time::Timestamp;
@@ -29,7 +29,7 @@ impl Export {
         Self { name, every, next: Timestamp::MIN, was_done: false, exported: HashMap::new() }
     }
 
-    fn export<K: Key>(&mut self, tracker: &Tracker<K>, shared: &Shared<K>) {
+    fn export<K: Key>(&mut self, tracker: &Tracker<K>, published: &Published) {
         self.next = tracker.steady() + self.every.saturating_sub(Duration::from_millis(1));
         self.was_done = tracker.is_done();
         let before = mem::take(&mut self.exported);
@@ -38,7 +38,7 @@ impl Export {
             total - before.get(&(of, name)).unwrap_or(&0)
         };
 
-        let (stats, labels) = (shared.stats(), [("engine", self.name.clone())]);
+        let (stats, labels) = (published.stats(), [("engine", self.name.clone())]);
         gauge!("waterline_queue_depth", &labels).set(stats.queue_depth as f64);
         for (name, total) in [
             ("waterline_commits_total", stats.commits),
@@ -47,7 +47,7 @@ impl Export {
             counter!(name, &labels).increment(rise(None, name, total));
         }
         for &id in tracker.graph().transforms() {
-            let Ok(stats) = shared.transform_stats(id, tracker.now()) else { continue };
+            let Some(stats) = published.transform_stats(id, tracker.now()) else { continue };
             let labels =
                 [("engine", self.name.clone()), ("transform", tracker.graph().label(id).into())];
             if let Some(lag) = stats.lag {
@@ -74,8 +74,8 @@ impl<K: Key> Observer<K> for Export {
         // The end of a job is exported at once, since the engine may be gone by the next interval.
         let due = self.next < tracker.steady() || tracker.is_done() != self.was_done;
         match event {
-            Event::Started(shared) => self.export(tracker, shared),
-            Event::Walked(shared) if due => self.export(tracker, shared),
+            Event::Started(published) => self.export(tracker, published),
+            Event::Walked(published) if due => self.export(tracker, published),
             _ => {}
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use super::explain::Explanation;
+use crate::engine::explain::Explanation;
 use crate::engine::propagate::observer::{Event, Observer};
 use crate::time::Timestamp;
 use crate::tracker::{Key, MinTree, Tracker};

@@ -4,12 +4,13 @@
 //! for room. They still keep their place behind commits, as `rounds` explains.
 
 use super::notifier::Notifier;
-use crate::engine::change::Change;
-use crate::engine::commit::dropped::{self, Dropped, DroppedTokens};
+use super::state::Change;
+use super::waiters::{Goal, Waiter};
+use crate::engine::explain::Abandoned;
+use crate::engine::reply::Responder;
 use crate::engine::stack::Queue;
-use crate::engine::wait::reply::Responder;
-use crate::engine::wait::waiters::{Goal, Waiter};
-use crate::engine::{Abandoned, Bundle};
+use crate::engine::token::Bundle;
+use crate::engine::token::dropped::{self, Dropped, DroppedTokens};
 use crate::graph::{Edit, TransformId};
 use crate::sync::{Arc, Weak, unique_id};
 use crate::time::ClockWatcher;
@@ -19,6 +20,9 @@ pub(crate) enum Request<K: Key> {
     /// Answered at once.
     Call(Box<dyn Waiter<K>>),
     Wait(Goal, Box<dyn Waiter<K>>),
+    /// Answered once exactly the commits of the present gate are applied.
+    #[cfg(feature = "serde")]
+    Checkpoint(Box<dyn Waiter<K>>),
     Change(Box<Change>, Responder<Vec<Bundle>>),
     /// A change that was never applied, whose indexes are free again.
     Unapplied(Box<Edit>),
@@ -33,19 +37,29 @@ pub(crate) enum Request<K: Key> {
     Tick,
 }
 
+impl<K: Key> Request<K> {
+    /// Whoever is to be answered from the state as it is now.
+    pub(super) fn call(&mut self) -> Option<&mut dyn Waiter<K>> {
+        match self {
+            Self::Call(call) => Some(&mut **call),
+            #[cfg(feature = "serde")]
+            Self::Checkpoint(call) => Some(&mut **call),
+            _ => None,
+        }
+    }
+}
+
 pub(crate) struct Mailbox<K: Key> {
     /// The number that this engine's tokens carry.
     pub(crate) engine: u32,
     pub(crate) requests: Queue<Request<K>>,
-    /// Those who wait for room in the queue of commits.
-    pub(crate) room: Queue<Responder<()>>,
     pub(crate) notifier: Notifier,
 }
 
 impl<K: Key> Mailbox<K> {
     pub(crate) fn open() -> Arc<Self> {
-        let (requests, room, notifier) = (Queue::new(), Queue::new(), Notifier::new());
-        let mailbox = Arc::new(Self { engine: unique_id().get(), requests, room, notifier });
+        let (requests, notifier) = (Queue::new(), Notifier::new());
+        let mailbox = Arc::new(Self { engine: unique_id().get(), requests, notifier });
         let address: Weak<Self> = Arc::downgrade(&mailbox);
         dropped::register(mailbox.engine, Some(address));
         mailbox

@@ -10,9 +10,9 @@
 
 use std::time::Duration;
 
+use crate::engine::reply::{Reply, Responder, reply};
 use crate::engine::stack::Queue;
-use crate::engine::wait::reply::{Reply, Responder, reply};
-use crate::sync::{AtomicU32, AtomicWait, Counter, Ordering, fence};
+use crate::sync::{Counter, Futex, Ordering, fence};
 
 /// A count of sleeps, which keeps a slow waker from touching a later one, above a phase.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +36,7 @@ impl Mark {
 }
 
 pub(crate) struct Notifier {
-    mark: AtomicU32,
+    mark: Futex,
     /// While the propagator has no thread, the waiters that will step it when there is work.
     steppers: Queue<Responder<()>>,
     added: Counter,
@@ -44,17 +44,23 @@ pub(crate) struct Notifier {
 
 impl Notifier {
     pub(super) fn new() -> Self {
-        Self { mark: AtomicU32::new(0), steppers: Queue::new(), added: Counter::new(0) }
+        Self { mark: Futex::new(0), steppers: Queue::new(), added: Counter::new(0) }
+    }
+
+    /// Fails if the propagator would not be able to sleep.
+    pub(crate) fn check(&self) -> std::io::Result<()> {
+        self.mark.check()
     }
 
     /// Wakes the propagator's thread, if it has one and that is asleep. Call it after adding work.
     pub(crate) fn wake_thread(&self) {
-        // Pairs with the fences in `sleep` and `add_stepper`. Without it, work can wait for ever.
+        // Pairs with the fences in `sleep`, `add_stepper` and `Merge::start_epoch`. Without it, work
+        // can wait for ever.
         fence(Ordering::SeqCst);
         let mark = Mark(self.mark.load(Ordering::Relaxed));
         if mark != mark.with(Phase::Awake) {
             self.change(mark, Phase::Waking);
-            self.mark.notify_one();
+            self.mark.wake();
             self.change(mark.with(Phase::Waking), Phase::Awake);
         }
     }
@@ -81,10 +87,7 @@ impl Notifier {
         // Pairs with the fence in `wake_thread`.
         fence(Ordering::SeqCst);
         if !has_work() {
-            match timeout {
-                Some(timeout) => self.mark.wait_timeout(asleep.0, timeout),
-                None => self.mark.wait(asleep.0),
-            }
+            self.mark.wait(asleep.0, timeout);
         }
         self.mark.swap(asleep.with(Phase::Awake).0, Ordering::Relaxed);
     }

@@ -1,11 +1,11 @@
-use crate::engine::shared::Shared;
-use crate::engine::{Bundle, Delivery};
+use crate::engine::lane::Step;
+use crate::engine::publish::Published;
+use crate::engine::token::{Bundle, Delivery};
 use crate::graph::{Edit, TransformId};
 use crate::time::Timestamp;
-use crate::tracker::{BundleId, Changes, Key, Op, Shutdown, Tracker};
+use crate::tracker::{BundleId, Key, Shutdown, Tracker};
 
 /// An optional extra that runs on the propagator and watches it: a stall report, a recording.
-/// An engine with none pays one branch for each message.
 pub(crate) trait Observer<K: Key>: Send {
     /// The tracker is mutable only because finding a least item tidies its trees.
     fn observe(&mut self, event: &Event<'_, K>, tracker: &mut Tracker<K>);
@@ -23,19 +23,11 @@ pub(crate) trait Observer<K: Key>: Send {
 )]
 pub(crate) enum Event<'a, K: Key> {
     /// The first walk is over, and no commit has been applied.
-    Started(&'a Shared<K>),
-    /// These commits are about to be applied.
-    Applying {
-        ops: &'a [Op],
-        /// The rest of them, if they have more than ops.
-        buffer: Option<&'a Changes<K>>,
-        /// The bundles that they make count from this.
-        first_id: BundleId,
-        /// The version of the graph that they went by.
-        graph: u64,
-    },
+    Started(&'a Published),
+    /// This part of a commit is about to be applied. Only an engine that is recorded says so.
+    Applying(&'a Step<K>),
     /// A walk has been published.
-    Walked(&'a Shared<K>),
+    Walked(&'a Published),
     Took {
         limit: usize,
         deliveries: &'a [Delivery<K>],

@@ -1,95 +1,150 @@
 //! What the propagator owns, and what commits and requests do to it.
 
-use std::{mem, slice};
+use std::collections::BTreeSet;
+use std::mem;
 
-use super::merge::Received;
 use super::observer::{Event, Observer};
-use crate::engine::change::Unsettled;
-use crate::engine::commit::allocator::Recycler;
-use crate::engine::commit::channel::{Body, Message};
-use crate::engine::commit::dropped::Dropped;
-use crate::engine::publish::Publisher;
-use crate::engine::{Abandoned, Bundle, Delivery, Restraint};
+use crate::engine::allocator::{Allocator, Recycler};
+use crate::engine::error::{Error, check_source};
+use crate::engine::explain::{Abandoned, Restraint, Site};
+use crate::engine::lane::{Step, Tally};
+use crate::engine::publish::{Published, Publisher};
+use crate::engine::token::dropped::Dropped;
+use crate::engine::token::{Bundle, Delivery};
 use crate::graph::{Edit, TransformId};
+use crate::sync::Arc;
 use crate::time::Timestamp;
 use crate::tracker::{DeliveryId, Key, Notice, Shutdown, Slot, Tracker};
 
 pub(crate) struct State<K: Key> {
     pub(crate) tracker: Tracker<K>,
-    pub(crate) received: Received,
-    /// Commits that have been applied since the last publication.
-    pub(super) unpublished: usize,
+    /// The commits that have been applied since the last publication.
+    unpublished: Tally,
     engine: u32,
-    recycler: Recycler<K>,
+    allocator: Arc<Allocator>,
+    recycler: Recycler,
     publisher: Publisher,
-    pub(crate) unsettled: Unsettled,
     observers: Vec<Box<dyn Observer<K>>>,
     dropped: Vec<Dropped>,
     /// What a shutdown gave up at transforms that have since left the graph.
     abandoned: Vec<Restraint<K>>,
 }
 
+/// What a [`GraphChange`](crate::GraphChange) asks for.
+#[derive(Debug, Default)]
+pub(crate) struct Change {
+    pub(crate) edit: Edit,
+    /// Those of the retired that must have no work.
+    pub(crate) without_work: Vec<TransformId>,
+    pub(crate) positions: Vec<(TransformId, Timestamp)>,
+}
+
 impl<K: Key> State<K> {
-    pub(crate) fn new(
+    /// Publishes the tracker's first walk.
+    pub(in crate::engine) fn new(
         tracker: Tracker<K>,
         engine: u32,
-        recycler: Recycler<K>,
-        publisher: Publisher,
+        allocator: Arc<Allocator>,
+        recycler: Recycler,
         observers: Vec<Box<dyn Observer<K>>>,
     ) -> Self {
-        let (received, unpublished, unsettled, dropped, abandoned) = Default::default();
-        Self {
+        let mut state = Self {
+            publisher: Publisher::new(&tracker),
             tracker,
-            received,
-            unpublished,
+            unpublished: Tally::default(),
             engine,
+            allocator,
             recycler,
-            publisher,
-            unsettled,
             observers,
-            dropped,
-            abandoned,
-        }
+            dropped: Vec::new(),
+            abandoned: Vec::new(),
+        };
+        let published = state.published().clone();
+        state.notify(Event::Started(&published));
+        state
     }
 
-    #[inline]
-    pub(crate) fn notify(&mut self, event: Event<'_, K>) {
+    pub(crate) fn published(&self) -> &Arc<Published> {
+        self.publisher.published()
+    }
+
+    #[inline(never)]
+    pub(super) fn notify(&mut self, event: Event<'_, K>) {
         for observer in &mut self.observers {
             observer.observe(&event, &mut self.tracker);
         }
     }
 
-    /// The time that the clock must pass for there to be anything to do.
-    pub(super) fn deadline(&mut self, now: Timestamp) -> Option<Timestamp> {
-        let steady = self.observers.iter_mut().filter_map(|observer| observer.deadline()).min();
-        let ahead = |deadline: Timestamp| deadline.saturating_duration_since(self.tracker.steady());
-        steady
-            .map(|deadline| now + ahead(deadline))
-            .into_iter()
-            .chain(self.tracker.next_deadline())
-            .min()
+    /// The time that the steady clock must pass for an observer to need a walk.
+    pub(super) fn observers_deadline(&mut self) -> Option<Timestamp> {
+        self.observers.iter_mut().filter_map(|observer| observer.deadline()).min()
     }
 
-    /// Returns how many commits the message held, and takes its buffer.
-    #[inline]
-    pub(super) fn apply(&mut self, message: &mut Message<K>) -> usize {
-        let Message { ticket, first_id, graph, ref body } = *message;
-        self.received.add(ticket);
-        let (ops, buffer) = match body {
-            Body::Empty => (&[][..], None),
-            Body::One(op) => (slice::from_ref(op), None),
-            Body::Buffer(buffer) => (&buffer.ops[..], Some(&**buffer)),
-        };
-        self.notify(Event::Applying { ops, buffer, first_id, graph });
-        let commits = self.tracker.apply_ops(ops, first_id);
-        self.recycler.slots(self.tracker.freed_slots());
-        if buffer.is_some()
-            && let Body::Buffer(mut buffer) = mem::replace(&mut message.body, Body::Empty)
-        {
-            self.tracker.apply_rest(&mut buffer);
-            self.recycler.buffer(buffer);
+    #[inline(always)]
+    pub(super) fn apply(&mut self, step: Step<K>) {
+        match step {
+            Step::Op(op, id) => self.tracker.apply(op, id),
+            Step::Note(slot, note) => self.tracker.note(slot, note),
+            Step::Timer(change) => self.tracker.change_timer(change),
+            Step::Key(change) => self.tracker.change_key(change),
+            Step::Route { .. } => {}
         }
-        commits
+    }
+
+    /// As [`apply`](Self::apply), for an engine that is recorded.
+    #[inline(never)]
+    pub(super) fn record_and_apply(&mut self, step: Step<K>) {
+        self.notify(Event::Applying(&step));
+        self.apply(step);
+    }
+
+    /// Call it after the steps of a cut.
+    pub(super) fn finish_cut(&mut self, applied: Tally) {
+        self.tracker.finish_keys();
+        self.recycler.slots(self.tracker.freed_slots());
+        self.unpublished.add(applied);
+    }
+
+    pub(super) fn caught_up(&self) {
+        self.publisher.caught_up();
+    }
+
+    /// Changes the tracker, or nothing. Call it after a walk.
+    pub(super) fn change(&mut self, change: &Change) -> Result<Vec<Bundle>, Error> {
+        let Change { edit, without_work, positions } = change;
+        let graph = self.tracker.graph().edited(edit)?;
+        for &id in without_work {
+            if let Some(item) = self.tracker.items(id).next() {
+                let work = Restraint::new(Site::in_tracker(&self.tracker, id), item).to_string();
+                return Err(Error::Unfinished { work });
+            }
+        }
+        for &(source, _) in positions {
+            check_source(&graph, source)?;
+            if self.tracker.graph().contains(source) {
+                return Err(Error::NotNew { transform: graph.label(source).into() });
+            }
+        }
+
+        self.tracker.extend(graph, edit.transforms());
+        // Old slots if there are any, or adding sources for ever would use them up.
+        let (mut reserve, mut tokens) = (Vec::new(), Vec::new());
+        for &(source, earliest) in positions {
+            let slot = self.allocator.slot(&mut reserve);
+            let mut bundle = self.allocator.position(earliest, Timestamp::MAX);
+            bundle.since = self.tracker.steady();
+            tokens.push(Bundle::pending(self.engine, slot, source, &bundle));
+            self.tracker.restore_bundle(source, slot, bundle);
+        }
+        self.free_slots(reserve);
+        self.notify(Event::Changed(edit, &tokens));
+        Ok(tokens)
+    }
+
+    /// Call it once no commit can go by the graph from before the change that `retired` these.
+    pub(crate) fn settle(&mut self, retired: &BTreeSet<TransformId>) {
+        self.tracker.disconnect(retired);
+        self.notify(Event::Settled);
     }
 
     pub(crate) fn free_slots(&mut self, slots: Vec<Slot>) {
@@ -143,6 +198,14 @@ impl<K: Key> State<K> {
                     "progress"
                 );
             }
+        }
+    }
+
+    /// Tells the observers of the walk that has just been published.
+    pub(super) fn notify_walked(&mut self) {
+        if !self.observers.is_empty() {
+            let published = self.published().clone();
+            self.notify(Event::Walked(&published));
         }
     }
 
@@ -201,7 +264,7 @@ impl<K: Key> State<K> {
                 Dropped::Delivery(at, id) => self.tracker.redeliver(at, id),
                 Dropped::Bundle(at, slot) => {
                     let bundle = self.tracker.set_dropped(slot, false);
-                    tokens.push(Bundle::new(self.engine, slot, at, &bundle));
+                    tokens.push(Bundle::pending(self.engine, slot, at, &bundle));
                 }
             }
         }

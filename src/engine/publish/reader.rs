@@ -1,6 +1,6 @@
 use std::fmt;
 
-use super::{Header, Published};
+use super::published::{Header, Published};
 use crate::graph::TransformId;
 use crate::sync::{Arc, Cache, Ordering, fence};
 use crate::time::Timestamp;

@@ -1,9 +1,9 @@
 use std::fmt;
 
-use super::Cell;
-use crate::engine::Error;
+use super::stats::Gauges;
+use crate::engine::error::Error;
 use crate::graph::{Graph, TransformId, Tree};
-use crate::sync::Arc;
+use crate::sync::{Arc, ArcSwap, AtomicBool};
 use crate::time::Timestamp;
 use crate::tracker::{Progress, Watermarks};
 
@@ -79,6 +79,14 @@ pub(super) struct Cut {
     /// By the transform's index.
     pub(super) progress: Tree<Progress>,
     pub(super) cells: Tree<Option<Arc<Cell>>>,
+}
+
+/// What one transform has of its own.
+pub(super) struct Cell {
+    pub(super) id: TransformId,
+    pub(super) progress: Arc<ArcSwap<Option<Progress>>>,
+    pub(super) watched: AtomicBool,
+    pub(super) gauges: Gauges,
 }
 
 impl Cut {

@@ -130,7 +130,7 @@ fn abandoned(
         return Ok(None);
     }
     let mut spare =
-        Engine::builder(engine.graph().clone()).clock(ManualClock::new(engine.processing_time()));
+        Engine::builder(engine.graph()).clock(ManualClock::new(engine.processing_time()));
     let sources = steps.iter().filter(|step| step.producers.is_empty());
     let positions = sources.map(|source| spare.initial_bundle(source.id, crate::Timestamp::MIN));
     let positions = positions.collect::<Result<Vec<_>, _>>()?;
