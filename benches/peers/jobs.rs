@@ -56,6 +56,10 @@ impl<T, F: Fn(&T) -> Option<[u64; 3]> + Send + 'static> Sink<T> for Digesting<F>
         Ok(())
     }
 
+    fn on_checkpoint(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
+
     fn finish(&mut self) -> Result<(), BoxError> {
         Ok(self.2.send(self.1)?)
     }

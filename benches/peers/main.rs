@@ -62,6 +62,8 @@ fn main() {
         #[cfg(feature = "recovery")]
         ("checkpointing_vs_none", recovery::against_none),
         #[cfg(feature = "recovery")]
+        ("checkpointing_struct_vs_none", recovery::struct_against_none),
+        #[cfg(feature = "recovery")]
         ("checkpoint_pause", |_| recovery::pauses()),
         (nexmark::NAMES, nexmark::against_timely),
         (channels::NAMES, channels::against_in_band),

@@ -4,10 +4,12 @@ use std::path::Path;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use waterline::executor::recovery::Checkpoints;
 use waterline::executor::{Feed, Job, Pane, Running, SourceOptions};
 use waterline::source::BoundedOutOfOrderness;
-use waterline::window::{IntervalWindow, Tumbling, Windowing};
+use waterline::window::{Aggregate, Fold, IntervalWindow, Tumbling, Windowing};
 use waterline::{Shutdown, Timestamp};
 
 use crate::jobs::{BOUND, Count, Digest, MINUTE, digested, events, race};
@@ -22,16 +24,55 @@ fn directory() -> tempfile::TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
-fn minutes(lateness: Duration) -> Windowing<Tumbling, Count> {
+fn minutes<G>(aggregate: G, lateness: Duration) -> Windowing<Tumbling, G> {
     let minutes = Tumbling::new(Duration::from_millis(MINUTE as u64)).unwrap();
-    Windowing::new(minutes, Count).with_allowed_lateness(lateness)
+    Windowing::new(minutes, aggregate).with_allowed_lateness(lateness)
 }
 
 fn generator() -> BoundedOutOfOrderness {
     BoundedOutOfOrderness::new(Duration::from_millis(BOUND as u64))
 }
 
+/// A state whose fields a checkpoint has to name.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Statistics {
+    count: u64,
+    total: u64,
+    greatest: Option<u64>,
+    sum_of_squares: f64,
+}
+
+impl Statistics {
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.total += other.total;
+        self.greatest = self.greatest.max(other.greatest);
+        self.sum_of_squares += other.sum_of_squares;
+    }
+}
+
 pub fn against_none(report: &mut Report) {
+    compare(report, "checkpointing_vs_none", || Count, |count| *count);
+}
+
+pub fn struct_against_none(report: &mut Report) {
+    let add = |all: &mut Statistics, &value: &u64| {
+        let sum_of_squares = (value * value) as f64;
+        all.merge(&Statistics { count: 1, total: value, greatest: Some(value), sum_of_squares });
+    };
+    let aggregate = || Fold::new(Statistics::default(), add, Statistics::merge);
+    compare(report, "checkpointing_struct_vs_none", aggregate, |all| all.count + all.total);
+}
+
+fn compare<G>(
+    report: &mut Report,
+    name: &'static str,
+    aggregate: impl Fn() -> G,
+    result: impl Fn(&G::Accumulator) -> u64 + Copy + Send + 'static,
+) where
+    G: Aggregate<u64> + Send + Sync + 'static,
+    G::Accumulator: Serialize + DeserializeOwned + Send + Sync,
+{
     let events = events(EVENTS, 100_000);
     let chunks = || {
         (0..LAPS as i64).flat_map(|lap| {
@@ -40,13 +81,14 @@ pub fn against_none(report: &mut Report) {
             events.chunks(CHUNK).map(move |chunk| chunk.iter().map(event))
         })
     };
-    let row = |pane: &Pane<u64, IntervalWindow, u64>| {
-        Some([pane.key, pane.window.end().as_millis() as u64, pane.accumulator])
+    let row = move |pane: &Pane<u64, IntervalWindow, G::Accumulator>| {
+        Some([pane.key, pane.window.end().as_millis() as u64, result(&pane.accumulator)])
     };
     let saved = |job: Job| -> Digest {
         let mut job = job.threads(2);
         let (mut feed, keys) = job.saved_source("read", generator(), SourceOptions::new());
-        let (panes, _) = job.saved_window("count", &keys, |key| *key, minutes(Duration::ZERO));
+        let (panes, _) =
+            job.saved_window("count", &keys, |key| *key, minutes(aggregate(), Duration::ZERO));
         let digest = digested(&mut job, &panes, row);
         let running = job.start().unwrap();
         chunks().zip(0_u32..).for_each(|(chunk, place)| feed.push_all_at(chunk, place).unwrap());
@@ -65,7 +107,8 @@ pub fn against_none(report: &mut Report) {
     let plain = || {
         let mut job = Job::new().threads(2);
         let (mut feed, keys) = job.source("read", generator(), SourceOptions::new());
-        let (panes, _) = job.window("count", &keys, |key| *key, minutes(Duration::ZERO));
+        let (panes, _) =
+            job.window("count", &keys, |key| *key, minutes(aggregate(), Duration::ZERO));
         let digest = digested(&mut job, &panes, row);
         let running = job.start().unwrap();
         chunks().for_each(|chunk| feed.push_all(chunk).unwrap());
@@ -75,7 +118,7 @@ pub fn against_none(report: &mut Report) {
     };
     // The rival is the faster of the plain steps, and the same steps with no checkpoints.
     let [with, plain, same] = race(LAPS * EVENTS, [&with, &plain, &|| saved(Job::new())]);
-    report.rates("checkpointing_vs_none", [with, plain.max(same)], "events", 0.8);
+    report.rates(name, [with, plain.max(same)], "events", 0.8);
 }
 
 /// A job that counts, and hands back each event that is too late.
@@ -87,9 +130,11 @@ struct Probed {
 
 impl Probed {
     fn start(directory: &Path, lateness: Duration) -> Self {
-        let mut job = Job::with_checkpoints(Checkpoints::open(directory).unwrap()).threads(2);
+        let mut job =
+            Job::with_checkpoints(Checkpoints::open(directory).unwrap().only_on_request())
+                .threads(2);
         let (feed, keys) = job.saved_source("read", generator(), SourceOptions::new());
-        let (_, late) = job.saved_window("count", &keys, |key| *key, minutes(lateness));
+        let (_, late) = job.saved_window("count", &keys, |key| *key, minutes(Count, lateness));
         let (sender, dropped) = channel();
         job.for_each("dropped", &late, move |_| Ok(sender.send(())?));
         Self { running: job.start().unwrap(), feed, dropped }

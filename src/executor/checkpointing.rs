@@ -4,8 +4,8 @@
 //! that it has taken, and hands in its state. A task that has it from every sender does the same.
 //! The thread stores those sections as one checkpoint, and then has the sinks publish.
 
-use super::JobError;
 use super::schedule::{Barriers, Signal};
+use super::{BoxError, JobError};
 use crate::TransformId;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
 
@@ -35,13 +35,8 @@ pub(super) struct Requests {
 
 pub(super) type OnComplete = Box<dyn FnOnce(&Checkpointing) -> Result<(), JobError> + Send>;
 
-/// Reads one part of an encoded state, and returns the bytes after it.
-pub(super) type Check = fn(&[u8]) -> Option<&[u8]>;
-
-pub(super) struct Encoded {
-    pub(super) bytes: Vec<u8>,
-    pub(super) checks: Vec<Check>,
-}
+/// A state that has been written. The call reads it back, and returns its bytes if that went well.
+pub(super) struct Encoded(pub(super) Box<dyn FnOnce() -> Result<Vec<u8>, BoxError> + Send>);
 
 /// What one source, shard or sink hands in at a barrier.
 pub(super) struct Section {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::error::whole_millis;
 use super::grid::Grid;
-use super::{GlobalWindow, IntervalWindow, Window, WindowError};
+use super::{GlobalWindow, IntervalWindow, Window, WindowError, short_name};
 use crate::Timestamp;
 
 /// Maps a timestamp to windows. The [module](super) has an example.
@@ -42,6 +42,18 @@ pub trait Assigner {
         None
     }
 
+    /// What a job's checkpoints call it. A restored job does not start if this has changed, so name
+    /// every setting that moves a window's bounds, and then leave the words alone.
+    ///
+    /// The default has the type's name, and where the windows of one fixed time end.
+    fn describe(&self) -> String {
+        let at = Timestamp::from_millis(1_234_567_890_123);
+        let ends: Vec<_> =
+            self.assign(at).map(|window| window.max_timestamp().as_millis()).collect();
+        let (name, last) = (short_name::<Self>(), ends.iter().max().unwrap_or(&0));
+        format!("{name}, with {} windows for {} ms, up to {last} ms", ends.len(), at.as_millis())
+    }
+
     /// Timestamps that all have the windows of `at`, which has some. A job does not assign them again.
     #[doc(hidden)]
     fn same_windows(&self, at: Timestamp) -> Range<Timestamp> {
@@ -63,6 +75,10 @@ impl Assigner for Global {
 
     fn same_windows(&self, _: Timestamp) -> Range<Timestamp> {
         Timestamp::MIN..GlobalWindow.max_timestamp()
+    }
+
+    fn describe(&self) -> String {
+        "global".into()
     }
 }
 
@@ -112,6 +128,10 @@ impl Assigner for Tumbling {
     #[inline]
     fn same_windows(&self, at: Timestamp) -> Range<Timestamp> {
         self.assign(at).next().map_or(at..at, |window| window.start()..window.end())
+    }
+
+    fn describe(&self) -> String {
+        format!("tumbling {} ms{}", self.starts.period(), describe_offset(self.starts, 0))
     }
 }
 
@@ -181,6 +201,19 @@ impl Assigner for Sliding {
         let (from, to) = if start <= at.as_millis() { (start, end + slide) } else { (end, start) };
         Timestamp::from_millis(from)..Timestamp::from_millis(to)
     }
+
+    fn describe(&self) -> String {
+        let offset = describe_offset(self.ends, self.size);
+        format!("sliding {} ms every {} ms{offset}", self.size, self.ends.period())
+    }
+}
+
+/// How far from the epoch windows start, if that is `before` each point of `grid`.
+fn describe_offset(grid: Grid, before: i64) -> String {
+    match (grid.floor(Timestamp::from_millis(0)) - before).rem_euclid(grid.period()) {
+        0 => String::new(),
+        offset => format!(", offset by {offset} ms"),
+    }
 }
 
 /// Bursts of activity: an event opens `[at, at + gap)`, and windows of one key merge if they
@@ -225,5 +258,10 @@ impl Assigner for Sessions {
     fn merge(&self, a: &IntervalWindow, b: &IntervalWindow) -> Option<IntervalWindow> {
         let touch = || a.end() == b.start() || b.end() == a.start();
         (a.intersects(b) || self.merges_touching && touch()).then(|| a.span(b))
+    }
+
+    fn describe(&self) -> String {
+        let touching = if self.merges_touching { ", merging those that touch" } else { "" };
+        format!("sessions with a gap of {} ms{touching}", self.gap)
     }
 }

@@ -118,4 +118,18 @@ impl Assigner for Calendar {
     fn same_windows(&self, at: Timestamp) -> Range<Timestamp> {
         self.window(at.as_millis()).map_or(at..at, |window| window.start()..window.end())
     }
+
+    fn describe(&self) -> String {
+        let period = match self.period {
+            Period::Days(days) => format!("{days} days"),
+            Period::Months(months) => format!("{months} months"),
+        };
+        let zone = match self.zone.iana_name() {
+            Some(name) => name.into(),
+            None => {
+                format!("{} s from UTC", self.zone.to_offset(jiff::Timestamp::UNIX_EPOCH).seconds())
+            }
+        };
+        format!("calendar {period} from {} in {zone}", self.origin)
+    }
 }

@@ -29,6 +29,8 @@ mod grid;
 mod joining;
 mod kinds;
 mod lateness;
+#[cfg(feature = "recovery")]
+mod meaning;
 mod open;
 mod pane;
 mod pane_state;
@@ -54,8 +56,17 @@ pub(crate) use chaining::Overlap;
 pub use effect::{DropReason, Effect, Placement};
 pub use error::WindowError;
 pub use kinds::{GlobalWindow, IntervalWindow, Window};
+#[cfg(feature = "recovery")]
+pub(crate) use meaning::Meaning;
 pub use open::OpenWindows;
 pub use pane::{Accumulation, EmptyPanes, PaneInfo, TimestampCombiner, Timing};
 pub(crate) use shortcut::end_timer;
 pub use trigger::{AtWatermark, Trigger};
 pub use windowing::Windowing;
+
+/// The name of `T` with no path or parameters, which stays the same when the type is moved.
+fn short_name<T: ?Sized>() -> &'static str {
+    let name = std::any::type_name::<T>();
+    let path = name.split_once('<').map_or(name, |(path, _)| path);
+    path.rsplit_once("::").map_or(path, |(_, last)| last)
+}

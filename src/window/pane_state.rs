@@ -75,6 +75,32 @@ impl<W, A> PaneState<W, A> {
         earlier(self.timestamp, self.late_hold)
     }
 
+    /// Converts every accumulator in the state of `window`.
+    #[cfg(feature = "recovery")]
+    pub(super) fn convert<B>(self, window: &W, convert: impl Fn(&W, A) -> B) -> PaneState<W, B> {
+        let standing = |Standing { window, accumulator, timing, at, info }| {
+            let accumulator = convert(&window, accumulator);
+            Standing { window, accumulator, timing, at, info }
+        };
+        let piece = |Piece { at, net_events, accumulator }| Piece {
+            at,
+            net_events,
+            accumulator: convert(window, accumulator),
+        };
+        PaneState {
+            trigger: self.trigger,
+            changed: self.changed,
+            net_events: self.net_events,
+            timestamp: self.timestamp,
+            late_hold: self.late_hold,
+            panes: self.panes,
+            non_speculative_panes: self.non_speculative_panes,
+            empty: self.empty.into_iter().map(|empty| convert(window, empty)).collect(),
+            standing: self.standing.into_iter().map(standing).collect(),
+            pieces: self.pieces.into_iter().map(piece).collect(),
+        }
+    }
+
     /// Whether it has on-time events that no pane has had.
     pub(super) fn owes_on_time_pane(&self) -> bool {
         self.timestamp.is_some()

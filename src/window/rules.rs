@@ -8,6 +8,7 @@ use super::{Accumulation, EmptyPanes, TimestampCombiner};
 pub(super) struct Rules {
     pub(super) lateness: AllowedLateness,
     pub(super) drops_before_merging: bool,
+    pub(super) allows_recounting: bool,
     pub(super) trigger: Node,
     pub(super) accumulation: Accumulation,
     pub(super) combiner: TimestampCombiner,

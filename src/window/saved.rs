@@ -90,13 +90,33 @@ impl<W: Window, A: Clone> OpenWindows<W, A> {
         }
     }
 
-    /// Adds a window that has not ended to others like it, and returns the key's timer.
-    pub(crate) fn add_plain(&mut self, window: W, accumulator: A) -> crate::Timer {
-        let own = super::end_timer(&window);
-        self.windows.insert(ByEnd(window), accumulator);
-        let timer = self.windows.first().map_or(own, |(first, _)| super::end_timer(&first.0));
+    /// Adds a window that has not ended to others like it, and returns the key's timer. If it is there
+    /// already, this does neither.
+    pub(crate) fn add_plain(&mut self, window: W, accumulator: A) -> Option<crate::Timer> {
+        let key = ByEnd(window);
+        if self.windows.contains(&key) {
+            return None;
+        }
+        self.windows.insert(key, accumulator);
+        let timer = super::end_timer(&self.windows.first()?.0.0);
         self.adopt(timer);
-        timer
+        Some(timer)
+    }
+
+    /// Converts every accumulator of windows that have just been loaded, and so have no slices.
+    pub(crate) fn convert<B: Clone>(&self, convert: impl Fn(&W, A) -> B) -> OpenWindows<W, B> {
+        let mut open = OpenWindows { watermark: self.watermark, ..OpenWindows::default() };
+        for (key, accumulator) in self.windows.iter() {
+            open.windows.insert(key.clone(), convert(&key.0, accumulator.clone()));
+        }
+        if let Some(old) = &self.panes {
+            let table = open.panes.insert(Box::new(PaneTable::new()));
+            table.closed = old.closed.clone();
+            for (key, state) in old.states().iter() {
+                table.update(key, |new| *new = state.clone().convert(&key.0, &convert));
+            }
+        }
+        open
     }
 }
 

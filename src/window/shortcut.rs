@@ -2,7 +2,6 @@
 
 use super::firing::event_timer;
 use super::kinds::ByEnd;
-use super::lateness::AllowedLateness;
 use super::open::EventTimer;
 use super::shared_map::SharedMap;
 use super::{Aggregate, Assigner, OpenWindows, Window, Windowing};
@@ -29,7 +28,7 @@ impl<S: Assigner, G> Windowing<S, G> {
             || slices.is_some()
             || rules.tracks_panes
             || aggregate.takes_retractions())
-            && rules.lateness == AllowedLateness::default()
+            && rules.lateness.length().is_zero()
     }
 
     pub(crate) fn parts(&self) -> (&S, &G) {

@@ -113,6 +113,15 @@ impl<S: Assigner, G> Windowing<S, G> {
         self
     }
 
+    /// Lets a job start although this window reads panes that repeat or withdraw each other, and
+    /// counts them all. That is right if a step before it sorts them out, or if its aggregate does not
+    /// mind, as with the greatest of counts that only grow.
+    #[must_use]
+    pub fn allow_recounting(mut self) -> Self {
+        self.rules.allows_recounting = true;
+        self
+    }
+
     /// Whether the trigger waits for processing time. If not, any `clock` will do in the calls.
     pub fn needs_clock(&self) -> bool {
         self.rules.needs_clock

@@ -1,6 +1,7 @@
 //! The executor, through its public API.
 
 mod backlog;
+mod chained;
 mod contract;
 mod endings;
 mod enforcement;

@@ -1,13 +1,14 @@
 //! Mistakes and mishaps that must not pass in silence.
 
 use waterline::executor::{
-    BoxError, Context, Enforcement, Event, Job, JobError, Outcome, SourceOptions, Transform,
+    BoxError, Context, Enforcement, Event, Job, JobError, Outcome, SourceOptions, Stream, Transform,
 };
 use waterline::source::BoundedOutOfOrderness;
+use waterline::window::{Sliding, Sum, Windowing};
 use waterline::{Shutdown, Timer, Timestamp};
 
 use crate::support::{
-    Call, Item, Rig, Script, ascending, marks, ms, reach, span, start_at, totals, values,
+    Call, Item, Rig, Script, ascending, marks, ms, reach, span, start_at, totals, tumbling, values,
 };
 use crate::warnings;
 
@@ -163,19 +164,76 @@ impl Transform for Forgetful {
 
 #[test]
 fn timer_with_no_callback() {
-    let heard = [0, 1].map(|amount| {
-        warnings::about("forgetful", || {
-            let mut job = Job::new().threads(4).bundle_size(5);
-            let (mut feed, items) = ascending(&mut job, "source");
-            job.transform("forgetful", &items, Forgetful);
-            let running = job.start().unwrap();
-            feed.push_all((0..100).map(|key| ((key, amount), ms(0)))).unwrap();
-            feed.close();
-            running.join(Shutdown::Wait).unwrap();
-        })
-    });
-    assert!(matches!(&heard[0][..], [only] if only.contains("`on_timer`")), "{heard:?}");
-    assert_eq!(heard[1], [""; 0], "a timer that retries a deferred event needs no callback");
+    let run = |amounts: &[i64]| {
+        let mut job = Job::new().threads(4);
+        let (mut feed, items) = ascending(&mut job, "source");
+        job.transform("forgetful", &items, Forgetful);
+        let running = job.start().unwrap();
+        let events = (0..100).flat_map(|key| amounts.iter().map(move |&it| ((key, it), ms(0))));
+        feed.push_all(events).unwrap();
+        feed.close();
+        running.join(Shutdown::Wait).map(drop).map_err(|error| error.to_string())
+    };
+    let error = run(&[0]).unwrap_err();
+    assert!(error.contains("`forgetful`") && error.contains("`on_timer`"), "{error}");
+    assert_eq!(run(&[1]), Ok(()), "a timer that retries a deferred event needs no callback");
+    assert_eq!(run(&[1, 0]), Ok(()), "even if another event has retried it first");
+}
+
+#[test]
+fn a_sum_that_does_not_fit_fails_the_job() {
+    let tens = Sliding::new(span(10), span(10)).unwrap();
+    // The second adds up by merging slices.
+    for windows in [tens, Sliding::new(span(10), span(2)).unwrap()] {
+        let mut job = Job::new();
+        let (mut feed, items) = ascending(&mut job, "source");
+        let sums = Windowing::new(windows, Sum::new(|_: &Item| 3_000_000_000_u32));
+        job.window("sums", &items, |item| item.0, sums);
+        let running = job.start().unwrap();
+        feed.push_all([((1, 0), ms(1)), ((1, 0), ms(5))]).unwrap();
+        feed.close();
+        let error = running.join(Shutdown::Wait).unwrap_err().to_string();
+        assert!(error.contains("`sums`") && error.contains("does not fit in `u32`"), "{error}");
+    }
+}
+
+#[test]
+fn drops_that_nothing_reads_are_logged_at_a_bounded_rate() {
+    type Add = fn(&mut Job, &Stream<Item>) -> Stream<Item>;
+    let steps: [Add; 3] = [
+        |job, items| job.window("dropping", items, |item| item.0, tumbling(10)).1,
+        |job, items| {
+            let lenient = tumbling(10).with_allowed_lateness(span(1));
+            job.window("dropping", items, |item| item.0, lenient).1
+        },
+        |job, items| {
+            let side = (items, |item: &Item| item.0);
+            let (_, left, right) =
+                job.interval_join("dropping", side, side, span(0), span(0), |_, _| ());
+            left.union(&right)
+        },
+    ];
+    for add in steps {
+        for is_read in [false, true] {
+            let heard = warnings::about("dropping", || {
+                let mut job = Job::new().threads(2).bundle_size(5);
+                let (mut feed, items) = ascending(&mut job, "source");
+                let dropped = add(&mut job, &items);
+                if is_read {
+                    job.for_each("late", &dropped, |_| Ok(()));
+                }
+                let running = job.start().unwrap();
+                feed.push((0, 0), ms(100)).unwrap();
+                feed.push_all((0..100).map(|key| ((key, 0), ms(0)))).unwrap();
+                feed.close();
+                assert!(
+                    running.join(Shutdown::Wait).unwrap().counter("dropping", "dropped") >= 100
+                );
+            });
+            assert_eq!(heard.len(), usize::from(!is_read), "{heard:?}");
+            assert!(heard.iter().all(|warning| warning.contains("`dropping`")));
+        }
+    }
 }
 
 #[test]

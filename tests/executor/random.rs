@@ -46,6 +46,8 @@ where
 {
     let windowing =
         Windowing::new(assigner, Fold(step.by_order)).with_allowed_lateness(span(step.lateness));
+    // The naive model recounts too.
+    let windowing = windowing.allow_recounting();
     let key = move |item: &Item| item.0 % step.keys;
     let (panes, dropped) = match saved {
         #[cfg(feature = "recovery")]

@@ -3,7 +3,7 @@
 use waterline::executor::Job;
 use waterline::{TimeDomain, Timer, Timestamp};
 
-use crate::support::{Call, Gate, Rig, Script, marks, ms, next, reach, values};
+use crate::support::{Call, Gate, Rig, Script, marks, ms, next, reach, span, values};
 
 fn timer(id: u32, at: i64) -> Timer {
     Timer::event(ms(at)).with_id(id)
@@ -166,4 +166,27 @@ fn a_storm_of_timers_passes_through_a_slow_sink() {
     let mut keys = rig.finish();
     keys.sort_unstable();
     assert!(keys.into_iter().eq(0..30_000));
+}
+
+#[test]
+fn processing_time_goes_on_after_the_clock_has_gone_ahead_and_back() {
+    let script = Script::new(|call, _, cx| {
+        match call {
+            Call::Event(_) => cx.set_timer(Timer::processing(cx.processing_time() + span(10))),
+            Call::Timer(_) => cx.emit(*cx.key(), ms(0)),
+        }
+        Ok(())
+    });
+    let mut rig = Rig::new(Job::new(), script);
+    rig.clock.step(ms(3_600_000));
+    rig.push(&[(1, 0, 0)]);
+    rig.await_timers(1);
+    rig.clock.step(ms(0));
+    rig.push(&[(2, 0, 0)]);
+    rig.await_timers(2);
+    rig.clock.advance(span(60_000));
+    let mut fired = [next(&rig.outputs), next(&rig.outputs)].map(|it| it.into_value());
+    fired.sort_unstable();
+    assert_eq!(fired, [1, 2]);
+    rig.finish();
 }

@@ -9,7 +9,6 @@ use waterline::source::BoundedOutOfOrderness;
 use waterline::window::*;
 
 use crate::support::{Item, ascending, collect, ms, next, reach, span, start_at, until, values};
-use crate::warnings;
 
 type Counted = Pane<u32, IntervalWindow, u64>;
 
@@ -154,46 +153,6 @@ fn a_window_waits_for_the_late_panes_of_one_that_discards() {
     running.join(Shutdown::Wait).unwrap();
     let sums = values(&sums).into_iter().map(|pane| (pane.window.start(), pane.accumulator));
     assert_eq!(sums.collect::<BTreeMap<_, _>>(), [(ms(0), 3), (ms(10), 1)].into());
-}
-
-#[test]
-fn a_window_that_would_count_panes_again_is_warned_of() {
-    fn heard<S, G>(first: Windowing<Tumbling, Count>, second: Windowing<S, G>) -> String
-    where
-        S: Assigner<Window = IntervalWindow> + Send + Sync + 'static,
-        G: Aggregate<Counted, Accumulator = u64> + Send + Sync + 'static,
-    {
-        let describe = || {
-            let mut job = Job::new();
-            let (_feed, items) = ascending(&mut job, "source");
-            let (panes, _) = job.window("hourly", &items, |item| item.0, first);
-            let copies = job.map("copy", &panes, Counted::clone);
-            job.window("daily", &copies.union(&panes), |_| (), second);
-        };
-        let mut all = warnings::about("daily", describe);
-        assert!(all.len() <= 1, "{all:?}");
-        all.pop().unwrap_or_default()
-    }
-    let late = || tens(Count).with_allowed_lateness(span(5));
-    let early = tens(Count).with_trigger(Trigger::every(span(5))).unwrap();
-    for repeating in [late(), early] {
-        let message = heard(repeating, tens(Count));
-        assert!(message.contains("`hourly`") && message.contains("Retracting"), "{message}");
-    }
-    let (retracting, net) = (
-        || late().with_accumulation(Accumulation::Retracting),
-        Net::new(Count, Counted::is_retraction),
-    );
-    assert!(heard(retracting(), tens(Count)).contains("`Net`"));
-    let discarding = tens(net).with_accumulation(Accumulation::Discarding);
-    assert!(heard(retracting(), discarding).contains("discarded"));
-    let closing = Windowing::new(Sessions::new(span(10)).unwrap(), net);
-    let closing = closing.with_trigger(Trigger::count(2).allow_data_loss()).unwrap();
-    assert!(heard(retracting(), closing).contains("cannot finish"));
-
-    assert_eq!(heard(tens(Count), tens(Count)), "");
-    assert_eq!(heard(late().with_accumulation(Accumulation::Discarding), tens(Count)), "");
-    assert_eq!(heard(retracting(), tens(net)), "");
 }
 
 #[test]

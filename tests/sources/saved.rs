@@ -44,7 +44,24 @@ fn time_spent_down_is_not_a_lull() {
     send(&mut source, only, 100, 0);
     source.tick(ms(400));
     let mut source = restart(&source, 50_000);
+    source.set_backlogged(source.get(&0).unwrap(), false, ms(50_000)).unwrap();
     for (now, watermark) in [(50_000, 100), (50_600, 100), (50_601, 101)] {
+        source.tick(ms(now));
+        assert_eq!(source.watermark(), ms(watermark));
+    }
+}
+
+#[test]
+fn a_restored_partition_does_not_follow_the_clock_until_it_has_caught_up() {
+    let mut source = Source::new().with_idle_timeout(span(5000));
+    let only = source.add(0, WallClock::new(span(0), span(100)), ms(0)).unwrap();
+    send(&mut source, only, 1, 1);
+    let mut source = restart(&source, 60_000);
+    let only = source.get(&0).unwrap();
+    source.tick(ms(64_000));
+    assert_eq!((source.state(only), source.watermark()), (PartitionState::Backlogged, ms(1)));
+    assert!(!send(&mut source, only, 2, 64_000));
+    for (now, watermark) in [(69_000, 2), (69_001, 68_901)] {
         source.tick(ms(now));
         assert_eq!(source.watermark(), ms(watermark));
     }
@@ -56,6 +73,11 @@ fn restarting_after_every_event_changes_nothing() {
         let mut random = fastrand::Rng::with_seed(3);
         let mut steady = Source::new().with_guard(guard);
         let only = steady.add(0, generator, ms(0)).unwrap();
+        let restart = |source: &Source<G>, now| {
+            let mut source = restart(source, now);
+            source.set_backlogged(source.get(&0).unwrap(), false, ms(now)).unwrap();
+            source
+        };
         let mut restarted = restart(&steady, 0);
         for now in (0..5000).step_by(10) {
             let at = now - random.i64(0..300) + if random.u8(..20) == 0 { 99_000 } else { 0 };

@@ -148,6 +148,9 @@ impl Job {
         }
         let graph = graph.build()?;
         let mut builder = configure(Engine::builder(graph.clone())).map_err(JobError::setup)?;
+        if let Some(saved) = self.recovering.as_ref().and_then(|it| it.processing_time) {
+            builder = builder.resume_processing_time(saved);
+        }
         let is_restored = self.recovering.as_ref().is_some_and(|it| it.is_restored);
         let (mut aligned, mut positions, mut tokens) =
             (Partitions::new(), Vec::new(), Batch::new());
@@ -246,7 +249,7 @@ impl Job {
                     retries: self.retries,
                     recorded,
                     timers_after_end: self.timers_after_end,
-                    warned_of_callback: Arc::default(),
+                    drop_warnings: Arc::default(),
                 },
                 inlet: Inlet::new((order, passes_order_on), queues, bundle_size),
                 capacity: self.capacity,

@@ -61,13 +61,18 @@ pub struct Job {
 type Build = dyn FnOnce(Setup<'_>) -> Built + Send;
 type Built = Result<Vec<Box<dyn Task>>, JobError>;
 
+/// Each with the name of its window.
+type Overlaps = Vec<(Arc<str>, Overlap)>;
+
 struct Node {
     name: Arc<str>,
     kind: Kind,
     inputs: Vec<Port>,
     sides: Vec<Side>,
-    /// The windows whose panes are in its main output and can overlap, by name.
-    overlaps: Vec<(Arc<str>, Overlap)>,
+    /// The windows that its main output stems from, if their panes can overlap.
+    overlaps: Overlaps,
+    /// The same for its side outputs.
+    side_overlaps: Overlaps,
     build: Option<Box<Build>>,
 }
 
@@ -209,8 +214,16 @@ impl Job {
     }
 
     pub(super) fn node(&mut self, name: &str, kind: Kind) -> usize {
-        let (inputs, sides, overlaps) = Default::default();
-        self.nodes.push(Node { name: name.into(), kind, inputs, sides, overlaps, build: None });
+        let (inputs, sides, overlaps, side_overlaps) = Default::default();
+        self.nodes.push(Node {
+            name: name.into(),
+            kind,
+            inputs,
+            sides,
+            overlaps,
+            side_overlaps,
+            build: None,
+        });
         self.nodes.len() - 1
     }
 
@@ -227,29 +240,37 @@ impl Job {
                 format!("`{name}` reads a stream of another job; use one that this job returned")
             });
         }
-        let passes_on = matches!(kind, Kind::Stateless | Kind::Ordering);
-        let node = self.node(name, kind);
-        if passes_on {
-            self.nodes[node].overlaps = self.overlapping_panes(input);
-        }
+        let (node, overlaps) = (self.node(name, kind), self.overlapping_panes(input));
+        self.nodes[node].side_overlaps.clone_from(&overlaps);
+        self.nodes[node].overlaps = overlaps;
         self.nodes[node].inputs.clone_from(&input.ports);
         self.nodes[node].build = Some(Box::new(build));
         node
     }
 
-    /// The windows whose panes reach `stream` through no keyed step, and can overlap.
-    pub(super) fn overlapping_panes<T>(&self, stream: &Stream<T>) -> Vec<(Arc<str>, Overlap)> {
-        let ports = stream.ports.iter().filter(|port| port.job == self.id && port.output == 0);
-        let mut all: Vec<_> =
-            ports.flat_map(|port| self.nodes[port.node].overlaps.clone()).collect();
-        all.sort_by(|(a, _), (b, _)| a.cmp(b));
+    /// The windows that `stream` stems from, by way of any steps but windows, if their panes can overlap.
+    pub(super) fn overlapping_panes<T>(&self, stream: &Stream<T>) -> Overlaps {
+        let mut all = Overlaps::new();
+        for port in stream.ports.iter().filter(|port| port.job == self.id) {
+            let node = &self.nodes[port.node];
+            all.extend_from_slice(if port.output == 0 {
+                &node.overlaps
+            } else {
+                &node.side_overlaps
+            });
+        }
+        all.sort();
         all.dedup();
         all
     }
 
-    pub(super) fn note_overlap<T>(&mut self, panes: &Stream<T>, overlap: Option<Overlap>) {
-        let node = &mut self.nodes[panes.ports[0].node];
-        node.overlaps.extend(overlap.map(|overlap| (node.name.clone(), overlap)));
+    /// For a step that does not pass its input's overlaps on to its main `output` as they are.
+    pub(super) fn change_overlaps<T>(
+        &mut self,
+        output: &Stream<T>,
+        change: impl FnOnce(&mut Overlaps),
+    ) {
+        change(&mut self.nodes[output.ports[0].node].overlaps);
     }
 
     pub(super) fn stream<T>(&self, node: usize, output: usize) -> Stream<T> {

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{Job, Kind};
+use crate::Timestamp;
+use crate::executor::BoxError;
 use crate::executor::control::Control;
 use crate::sync::Arc;
 
@@ -13,9 +15,15 @@ pub(crate) type Coordinator = Box<dyn FnOnce(&Control, bool) -> Box<dyn Send> + 
 pub(crate) struct Recovering {
     /// Whether there is a checkpoint to go on from.
     pub(crate) is_restored: bool,
+    /// What the engine's processing time was then.
+    pub(crate) processing_time: Option<Timestamp>,
     /// By step, the checkpoint's sections that the job has no step for so far.
     pub(crate) unclaimed: BTreeMap<String, Vec<Vec<u8>>>,
     pub(crate) discarded: Vec<String>,
+    /// The steps that have been given a version.
+    pub(crate) versioned: Vec<String>,
+    /// By step, why its sections could not be brought to its version.
+    pub(crate) not_upgraded: BTreeMap<String, BoxError>,
     pub(crate) has_new_step: bool,
     pub(crate) coordinator: Coordinator,
 }
@@ -33,19 +41,22 @@ impl Job {
         let Some(recovering) = &mut self.recovering else { return Vec::new() };
         let sections = recovering.unclaimed.remove(name);
         recovering.has_new_step |= sections.is_none();
+        if let Some(error) = recovering.not_upgraded.get(name) {
+            self.mistake.get_or_insert(format!("`{name}`: {error}"));
+        }
         sections.unwrap_or_default()
-    }
-
-    /// Whether the job goes on from a checkpoint that has no step called `name`. Ask before claiming.
-    pub(in crate::executor) fn is_new_in_restored_job(&self, name: &str) -> bool {
-        self.recovering
-            .as_ref()
-            .is_some_and(|it| it.is_restored && !it.unclaimed.contains_key(name))
     }
 
     /// Why a checkpoint would lose part of the job, or the job part of its checkpoint.
     pub(super) fn recovery_mistake(&self) -> Option<String> {
-        let Recovering { unclaimed, discarded, .. } = self.recovering.as_ref()?;
+        let Recovering { unclaimed, discarded, versioned, .. } = self.recovering.as_ref()?;
+        if let Some(name) =
+            versioned.iter().find(|name| !self.saved.iter().any(|it| **it == ***name))
+        {
+            return Some(format!(
+                "`{name}` has an upgrade, and the job saves no step of that name"
+            ));
+        }
         let unsaved = self.nodes.iter().filter(|node| !self.saved.contains(&node.name));
         let refusal = |name: &str, way_out| {
             format!("`{name}` cannot be saved, and the job takes checkpoints; {way_out}")
@@ -64,7 +75,8 @@ impl Job {
             let name = unclaimed.keys().find(|name| !discarded.contains(name))?;
             Some(format!(
                 "the checkpoint has state for `{name}`, and the job saves no step of that name; \
-                 put the step back, or give its state up with `Checkpoints::discard({name:?})`"
+                 put the step back, pass its state on with `Checkpoints::rename`, or give it up with \
+                 `Checkpoints::discard({name:?})`"
             ))
         })
     }

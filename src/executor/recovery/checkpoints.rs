@@ -1,22 +1,28 @@
 //! Giving a job checkpoints, and asking for one.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
 use super::coordinator::Coordinator;
-use super::files::{Files, Sections, Summary};
-use super::{CheckpointError, Directory, Storage};
+use super::files::{Circumstances, Files, Saved, Sections, Summary};
+use super::upgrade::Upgrades;
+use super::{CheckpointError, Directory, Storage, Upgrade};
 use crate::executor::job::{OWN_THREADS, Recovering};
 use crate::executor::{Handle, Job};
 use crate::sync::{bounded, lock, thread};
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Where and when a job takes checkpoints, with the newest that it has. Give it to
 /// [`Job::with_checkpoints`]. The [module](super) has an example.
 #[must_use]
 pub struct Checkpoints {
     coordinator: Coordinator,
+    circumstances: Circumstances,
     sections: Sections,
+    upgrades: Upgrades,
     discarded: Vec<String>,
 }
 
@@ -30,17 +36,34 @@ impl Checkpoints {
         Self::in_storage(Directory::open(directory)?)
     }
 
-    /// Reads the newest complete checkpoint in `storage`. One that a crash cut short is passed over.
+    /// Reads the newest complete checkpoint in `storage`. One that a crash cut short is removed.
     ///
     /// # Errors
     ///
     /// If that checkpoint is damaged, is from a later release or cannot be read.
     pub fn in_storage(storage: impl Storage) -> Result<Self, CheckpointError> {
         let mut files = Files(Box::new(storage));
-        let (newest, sections) = files.open()?.unzip();
-        let coordinator =
-            Coordinator { files, every: None, note: String::new(), tolerable_failures: 3, newest };
-        Ok(Self { coordinator, sections: sections.unwrap_or_default(), discarded: Vec::new() })
+        let (newest, circumstances, sections) = match files.open()? {
+            Some(Saved { summary, circumstances, sections }) => {
+                (Some(summary), circumstances, sections)
+            }
+            None => Default::default(),
+        };
+        let coordinator = Coordinator {
+            files,
+            every: Some(DEFAULT_INTERVAL),
+            note: String::new(),
+            tolerable_failures: 3,
+            newest,
+            versions: BTreeMap::new(),
+        };
+        Ok(Self {
+            coordinator,
+            circumstances,
+            sections,
+            upgrades: Upgrades::default(),
+            discarded: Vec::new(),
+        })
     }
 
     /// The checkpoint that the job will go on from, if there is one.
@@ -48,10 +71,40 @@ impl Checkpoints {
         self.coordinator.newest.as_ref()
     }
 
-    /// Begins a checkpoint this long after the one before has ended, by the engine's clock. Without
-    /// it they are taken only [on request](Handle::checkpoint) and at the end of the job.
+    /// Begins a checkpoint this long after the one before has ended, by the engine's clock. The
+    /// default is 10 seconds.
     pub fn every(mut self, interval: Duration) -> Self {
         self.coordinator.every = Some(interval);
+        self
+    }
+
+    /// Takes checkpoints only [on request](Handle::checkpoint) and at the end of the job.
+    pub fn only_on_request(mut self) -> Self {
+        self.coordinator.every = None;
+        self
+    }
+
+    /// Says that `step` has reached `version`, and that `upgrade` converts its state from the version
+    /// before. A step starts at version 0. [`Upgrade`] has an example.
+    ///
+    /// The upgrade runs only on a checkpoint from before `version`, so it can stay in the program. Call
+    /// this for each version that a checkpoint may have to pass, and keep the call for the latest.
+    pub fn upgrade(mut self, step: &str, version: u32, upgrade: Upgrade) -> Self {
+        self.upgrades.add(step, version, upgrade);
+        self
+    }
+
+    /// Gives the state and version of the step that was called `old` to the one called `new`. It does
+    /// nothing if the checkpoint has state for `new`, so it can stay in the program.
+    pub fn rename(mut self, old: &str, new: &str) -> Self {
+        if !self.sections.contains_key(new)
+            && let Some(sections) = self.sections.remove(old)
+        {
+            self.sections.insert(new.into(), sections);
+            if let Some(version) = self.circumstances.versions.remove(old) {
+                self.circumstances.versions.insert(new.into(), version);
+            }
+        }
         self
     }
 
@@ -88,11 +141,17 @@ impl Job {
     /// An empty job that takes checkpoints, and goes on from the newest. Its sources and keyed steps
     /// must be the `saved_` kinds. The [module](crate::executor::recovery) has an example.
     pub fn with_checkpoints(checkpoints: Checkpoints) -> Self {
-        let Checkpoints { mut coordinator, sections, discarded } = checkpoints;
+        let Checkpoints { mut coordinator, circumstances, mut sections, upgrades, discarded } =
+            checkpoints;
+        coordinator.versions = upgrades.versions();
+        let not_upgraded = upgrades.apply(&mut sections, &circumstances.versions);
         Self::recovering(Recovering {
             is_restored: coordinator.newest.is_some(),
+            processing_time: circumstances.processing_time,
             unclaimed: sections,
             discarded,
+            versioned: coordinator.versions.keys().cloned().collect(),
+            not_upgraded,
             has_new_step: false,
             coordinator: Box::new(move |control, is_whole| {
                 coordinator.run(control, is_whole);

@@ -1,14 +1,14 @@
 //! The thread that takes checkpoints, one at a time.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use super::files::{Files, Summary};
+use super::files::{Circumstances, Files, Summary};
 use crate::Timestamp;
 use crate::executor::JobError;
-use crate::executor::checkpointing::Requests;
-use crate::executor::codec::verified;
+use crate::executor::checkpointing::{Encoded, Requests};
 use crate::executor::control::Control;
 use crate::executor::error::{CheckpointError, guarded};
 use crate::sync::{Ordering, lock};
@@ -22,6 +22,8 @@ pub(super) struct Coordinator {
     pub(super) note: String,
     pub(super) tolerable_failures: u32,
     pub(super) newest: Option<Summary>,
+    /// Each step's, unless it is 0.
+    pub(super) versions: BTreeMap<String, u32>,
 }
 
 impl Coordinator {
@@ -99,19 +101,19 @@ impl Coordinator {
         let (mut states, mut listeners) = (Vec::new(), Vec::new());
         for section in mem::take(&mut *lock(&shared.sections)) {
             let name = &steps[section.step.index()].name;
-            if let Some(state) = section.state {
-                let verify = || verified(state).map_err(|error| JobError::failed(name, error));
+            if let Some(Encoded(verify)) = section.state {
+                let verify = || verify().map_err(|error| JobError::failed(name, error));
                 states.push((name.to_string(), guarded(name, verify)?));
             }
             listeners.extend(section.on_complete);
         }
-        if let Err(error) = self.files.add(summary, states) {
+        let processing_time = Some(control.engine().processing_time());
+        let circumstances = Circumstances { processing_time, versions: self.versions.clone() };
+        if let Err(error) = self.files.add(summary, &circumstances, states) {
             return Ok(Err(error));
         }
         listeners.into_iter().try_for_each(|listener| listener(shared))?;
-        if let Err(error) = self.files.keep_only(number) {
-            tracing::warn!(checkpoint = number, "{error}");
-        }
+        self.files.keep_only(number);
         let published = wait_until(control, || shared.publishing.load(Ordering::Acquire) == 0);
         Ok(if published { Ok(()) } else { Err(CheckpointError::Stopped) })
     }

@@ -22,14 +22,6 @@ impl Job {
         path: impl Into<PathBuf>,
         format: impl FnMut(&Event<T>, &mut dyn Write) -> io::Result<()> + Send + 'static,
     ) {
-        let path = path.into();
-        if self.is_new_in_restored_job(name) && path.metadata().is_ok_and(|file| file.len() > 0) {
-            self.mistake.get_or_insert(format!(
-                "`{name}` is not in the checkpoint, and would replace {} with only the rest of the \
-                 output; give the sink its old name, or move that file away",
-                path.display()
-            ));
-        }
         let mut file = StagedFile::new(path);
         if !self.control.checkpointing.enabled {
             file = file.replacing();

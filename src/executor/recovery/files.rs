@@ -5,17 +5,19 @@
 //! whole. A manifest of 0 is written before anything else, so a missing one is damage too.
 //!
 //! Each file is `waterline\n`, the version, a value in postcard's encoding, and the CRC-32 of all
-//! that. The version and the checksum are four bytes each, least significant first.
+//! that. The version and the checksum are four bytes each, least significant first. A checkpoint's
+//! value is `Contents`, then `Circumstances` from version 2 on, and then the steps' sections.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::Storage;
+use crate::Timestamp;
 use crate::executor::error::CheckpointError;
 
 const MAGIC: &[u8] = b"waterline\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MANIFEST: &str = "manifest";
 const PREFIX: &str = "checkpoint-";
 
@@ -48,7 +50,21 @@ impl Summary {
 /// By the name of the step.
 pub(super) type Sections = BTreeMap<String, Vec<Vec<u8>>>;
 
-/// The sections follow it, as they are.
+/// What a restored job needs of the run that saved it, apart from its steps' states.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Circumstances {
+    pub(super) processing_time: Option<Timestamp>,
+    /// Each step's, unless it is 0.
+    pub(super) versions: BTreeMap<String, u32>,
+}
+
+/// A complete checkpoint.
+pub(super) struct Saved {
+    pub(super) summary: Summary,
+    pub(super) circumstances: Circumstances,
+    pub(super) sections: Sections,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Contents {
     number: u64,
@@ -61,22 +77,29 @@ struct Contents {
 pub(super) struct Files(pub(super) Box<dyn Storage>);
 
 impl Files {
-    /// The newest complete checkpoint.
-    pub(super) fn open(&mut self) -> Result<Option<(Summary, Sections)>, CheckpointError> {
+    /// The newest complete checkpoint. Any other is removed, since it could leave no room for the next.
+    pub(super) fn open(&mut self) -> Result<Option<Saved>, CheckpointError> {
+        let newest = self.newest()?;
+        self.keep_only(newest.as_ref().map_or(0, |saved| saved.summary.number));
+        Ok(newest)
+    }
+
+    fn newest(&mut self) -> Result<Option<Saved>, CheckpointError> {
         let Some(manifest) = self.read(MANIFEST)? else {
             if !self.numbers()?.is_empty() {
                 return Err(self.damaged(MANIFEST, "is missing"));
             }
             return self.write(MANIFEST, &0_u64, Vec::new()).map(|()| None);
         };
-        let number = postcard::from_bytes(self.body(MANIFEST, &manifest)?);
+        let number = postcard::from_bytes(self.body(MANIFEST, &manifest)?.1);
         let number: u64 = number.map_err(|_| self.damaged(MANIFEST, "cannot be decoded"))?;
         if number == 0 {
             return Ok(None);
         }
         let name = format!("{PREFIX}{number}");
         let bytes = self.read(&name)?.ok_or_else(|| self.damaged(&name, "is missing"))?;
-        let decoded = decode(self.body(&name, &bytes)?).filter(|it| it.0.number == number);
+        let (version, body) = self.body(&name, &bytes)?;
+        let decoded = decode(version, body).filter(|it| it.summary.number == number);
         decoded.map(Some).ok_or_else(|| self.damaged(&name, "is not the checkpoint of that number"))
     }
 
@@ -84,17 +107,24 @@ impl Files {
     pub(super) fn add(
         &mut self,
         Summary { number, is_finished, note }: Summary,
+        circumstances: &Circumstances,
         sections: Vec<(String, Vec<u8>)>,
     ) -> Result<(), CheckpointError> {
         let lengths = sections.iter().map(|(step, bytes)| (step.clone(), bytes.len())).collect();
         let contents = Contents { number, is_finished, note, sections: lengths };
         let sections = sections.into_iter().map(|(_, bytes)| bytes).collect();
-        self.write(&format!("{PREFIX}{number}"), &contents, sections)?;
+        self.write(&format!("{PREFIX}{number}"), &(contents, circumstances), sections)?;
         self.write(MANIFEST, &number, Vec::new())
     }
 
-    /// Removes every checkpoint but one, which the manifest must name.
-    pub(super) fn keep_only(&mut self, number: u64) -> Result<(), CheckpointError> {
+    /// Removes every checkpoint but one, which the manifest must name. A failure is only logged.
+    pub(super) fn keep_only(&mut self, number: u64) {
+        if let Err(error) = self.remove_others(number) {
+            tracing::warn!(checkpoint = number, "{error}");
+        }
+    }
+
+    fn remove_others(&mut self, number: u64) -> Result<(), CheckpointError> {
         for other in self.numbers()?.into_iter().filter(|other| *other != number) {
             let name = format!("{PREFIX}{other}");
             self.0.remove(&name).map_err(|error| self.failed("remove", &name, error))?;
@@ -125,14 +155,14 @@ impl Files {
         self.0.write(name, &bytes).map_err(|error| self.failed("write", name, error))
     }
 
-    /// What is between the version and the checksum.
-    fn body<'a>(&self, name: &str, bytes: &'a [u8]) -> Result<&'a [u8], CheckpointError> {
+    /// The version, and what is between that and the checksum.
+    fn body<'a>(&self, name: &str, bytes: &'a [u8]) -> Result<(u32, &'a [u8]), CheckpointError> {
         let checked = bytes.split_last_chunk().and_then(|(bytes, checksum)| {
             (crc32fast::hash(bytes) == u32::from_le_bytes(*checksum)).then_some(bytes)
         });
         let parts = checked.and_then(|bytes| bytes.strip_prefix(MAGIC)?.split_first_chunk());
         match parts.map(|(version, body)| (u32::from_le_bytes(*version), body)) {
-            Some((VERSION, body)) => Ok(body),
+            Some((version @ 1..=VERSION, body)) => Ok((version, body)),
             Some((version, _)) => {
                 Err(CheckpointError::Newer { file: self.0.describe(name), version })
             }
@@ -149,12 +179,16 @@ impl Files {
     }
 }
 
-fn decode(body: &[u8]) -> Option<(Summary, Sections)> {
+fn decode(version: u32, body: &[u8]) -> Option<Saved> {
     let (Contents { number, is_finished, note, sections }, mut rest) =
         postcard::take_from_bytes(body).ok()?;
+    let mut circumstances = Circumstances::default();
+    if version >= 2 {
+        (circumstances, rest) = postcard::take_from_bytes(rest).ok()?;
+    }
     let mut by_step = Sections::new();
     for (step, length) in sections {
         by_step.entry(step).or_default().push(rest.split_off(..length)?.to_vec());
     }
-    Some((Summary { number, is_finished, note }, by_step))
+    Some(Saved { summary: Summary { number, is_finished, note }, circumstances, sections: by_step })
 }

@@ -13,8 +13,7 @@
 //!
 //! # let directory = tempfile::tempdir()?;
 //! # let (state, output) = (directory.path().join("state"), directory.path().join("counts.txt"));
-//! let checkpoints = Checkpoints::open(&state)?.every(Duration::from_secs(10));
-//! let mut job = Job::with_checkpoints(checkpoints);
+//! let mut job = Job::with_checkpoints(Checkpoints::open(&state)?);
 //! let generator = BoundedOutOfOrderness::ascending();
 //! let (mut feed, clicks) = job.saved_source("clicks", generator, SourceOptions::new());
 //! let windowing = Windowing::new(Tumbling::new(Duration::from_millis(10))?, Count);
@@ -38,11 +37,13 @@ mod file_sink;
 mod files;
 mod staged;
 mod storage;
+mod upgrade;
 
 pub use checkpoints::Checkpoints;
 pub use files::Summary;
 pub use staged::{Staged, StagedFile};
 pub use storage::{Directory, Storage};
+pub use upgrade::Upgrade;
 
 pub use super::error::CheckpointError;
 pub use super::steps::TwoPhaseSink;

@@ -10,6 +10,9 @@ use crate::executor::{AnyKey, Event};
 use crate::time::TimerSet;
 use crate::{Engine, TimeDomain, Timer, Timestamp, Watermarks};
 
+/// The counter of the events that a window or a join drops.
+pub(crate) const DROPPED: &str = "dropped";
+
 /// What the calls of one bundle have asked for.
 pub(crate) struct Effects<X: Transform> {
     pub(crate) main: Outlet<X::Output>,
@@ -28,6 +31,8 @@ pub(crate) struct Totals<K> {
     pub(super) holds: i64,
     pub(crate) timers: [i64; 3],
     pub(super) abandoned: Vec<(K, Timer)>,
+    /// An event was dropped into a side output that nothing reads.
+    pub(super) has_unheard_drops: bool,
     /// Something impossible that the present call asked for.
     pub(super) mistake: Option<String>,
 }
@@ -35,7 +40,16 @@ pub(crate) struct Totals<K> {
 impl<K> Default for Totals<K> {
     fn default() -> Self {
         let (emitted, late, counters, holds, timers, abandoned, mistake) = Default::default();
-        Self { emitted, late, counters, holds, timers, abandoned, mistake }
+        Self {
+            emitted,
+            late,
+            counters,
+            holds,
+            timers,
+            abandoned,
+            has_unheard_drops: false,
+            mistake,
+        }
     }
 }
 
@@ -48,22 +62,40 @@ impl<X: Transform> Effects<X> {
         }
     }
 
-    pub(crate) fn forward<T: 'static>(
+    /// Counts an event that came too late, and sends it to `side` as it is.
+    pub(crate) fn drop_event<T: 'static>(
         &mut self,
         side: &SideOutput<T>,
         event: impl FnOnce() -> Event<T>,
     ) {
+        self.count(DROPPED, 1);
+        let is_heard = self.forward(side, event);
+        self.totals.has_unheard_drops |= !is_heard;
+    }
+
+    /// Sends an event to a side output if any step reads that, and says whether one does.
+    fn forward<T: 'static>(
+        &mut self,
+        side: &SideOutput<T>,
+        event: impl FnOnce() -> Event<T>,
+    ) -> bool {
         let Effects { sides, totals, .. } = self;
-        let Some((name, outlet)) = sides.iter_mut().find(|it| it.0 == side.name) else { return };
+        let Some((name, outlet)) = sides.iter_mut().find(|it| it.0 == side.name) else {
+            return false;
+        };
         totals.emitted += 1;
         match (&mut **outlet as &mut dyn Any).downcast_mut::<Outlet<T>>() {
-            Some(outlet) => outlet.events.extend(outlet.is_read().then(event)),
+            Some(outlet) => {
+                outlet.events.extend(outlet.is_read().then(event));
+                outlet.is_read()
+            }
             None => {
                 totals.mistake = Some(format!(
                     "it wrote a `{}` to the side output `{name}`, which is read as another type; \
                      use one `SideOutput` for both",
                     std::any::type_name::<T>()
                 ));
+                false
             }
         }
     }
@@ -171,17 +203,18 @@ impl<'a, X: Transform> Context<'a, X> {
     /// As [`emit`](Self::emit), to a side output. If no step reads that, the value is dropped.
     pub fn emit_to<T: 'static>(&mut self, side: &SideOutput<T>, value: T, at: Timestamp) {
         let watermark = self.output_watermark();
-        self.forward(side, || Event::new(value, at, watermark));
+        self.asked.anything = true;
+        self.effects.forward(side, || Event::new(value, at, watermark));
     }
 
-    /// Sends an event, with the watermark that it has, to a side output if any step reads that.
-    pub(in crate::executor) fn forward<T: 'static>(
+    /// As [`Effects::drop_event`].
+    pub(in crate::executor) fn drop_event<T: 'static>(
         &mut self,
         side: &SideOutput<T>,
         event: impl FnOnce() -> Event<T>,
     ) {
         self.asked.anything = true;
-        self.effects.forward(side, event);
+        self.effects.drop_event(side, event);
     }
 
     /// Arms `timer`, in place of the key's timer with the same domain, namespace and id. To keep

@@ -20,8 +20,8 @@ mod transform;
 use std::mem;
 use std::time::Duration;
 
-pub(super) use context::Effects;
 pub use context::{Context, Lateness, SideOutput};
+pub(super) use context::{DROPPED, Effects};
 pub use enforcement::{Call, Enforcement, Outcome};
 pub(super) use router::{Item, KEY_GROUPS, Part, Router};
 pub use rules::{MaxSkew, TimelyHolds, UnchangedInput, WithinWindow};
@@ -40,8 +40,9 @@ use super::checkpointing::{Encoded, Section};
 use super::control::{self, Control, Counters, Status};
 use super::flow::{AnyOutlet, InputWait, Order, Outbox, Outlet, Position, Queued, Task};
 use super::schedule::Receiver;
+use super::warning::RateLimit;
 use super::{AnyKey, BoxError, JobError};
-use crate::sync::{Arc, AtomicBool, Instant, Mutex, lock};
+use crate::sync::{Arc, Instant, Mutex, lock};
 use crate::{Bundle, Commit, Shutdown, TimeDomain, Timestamp, TransformId};
 
 /// How long a shard keeps memory that it does not need. Windows empty it only to fill it again.
@@ -64,8 +65,8 @@ pub(super) struct Settings {
     /// The engine's work is being recorded.
     pub(super) recorded: bool,
     pub(super) timers_after_end: u64,
-    /// The step has been found to have no `on_timer`.
-    pub(super) warned_of_callback: Arc<AtomicBool>,
+    /// For events that are dropped into a stream which nothing reads.
+    pub(super) drop_warnings: Arc<Mutex<RateLimit>>,
 }
 
 type Parts<X> = Receiver<Queued<Part<<X as Transform>::Key>>>;
@@ -136,6 +137,7 @@ impl<X: Transform> Shard<X> {
                 upstream,
                 deferred,
                 loops: looping::LoopGuard::new(),
+                may_have_deferred: false,
                 barriers: 0,
                 restored: Timestamp::MIN,
             },
@@ -250,6 +252,9 @@ impl<X: Transform> Shard<X> {
                 totals.counters,
             );
         }
+        if totals.has_unheard_drops {
+            self.warn_of_drops(control);
+        }
         let status = &mut *lock(&self.status);
         status.timers.iter_mut().zip(totals.timers).for_each(|(count, more)| *count += more);
         status.abandoned.extend(totals.abandoned.into_iter().map(|(key, t)| on(key).set_timer(t)));
@@ -259,6 +264,19 @@ impl<X: Transform> Shard<X> {
         }
         self.late += totals.late;
         Ok(control.engine().count_late(id, totals.late)?)
+    }
+
+    fn warn_of_drops(&self, control: &Control) {
+        if lock(&self.settings.drop_warnings).allows() {
+            let transform = &*self.settings.name;
+            let dropped = control.counters(self.settings.id).get(DROPPED).copied();
+            tracing::warn!(
+                transform,
+                dropped,
+                "`{transform}` is dropping events that are too late; wait longer for them, or read \
+                 its stream of dropped events"
+            );
+        }
     }
 
     /// Commits the bundle with the tokens that it is done with, or with how far it has got.

@@ -10,25 +10,13 @@ use serde::{Serialize, Serializer};
 use super::keys::{Deferred, Entry};
 use super::router::place;
 use super::{Router, Shard, Transform};
-use crate::executor::codec::{Decoder, Encoder, StepKind, mismatch};
-use crate::executor::control::{Control, Counters};
+use crate::executor::BoxError;
+use crate::executor::codec::layout::{Header, StoredDeferred, StoredEntry};
+use crate::executor::codec::{Decoder, Encoder, StepKind, same_key};
+use crate::executor::control::Control;
 use crate::executor::flow::{Kept, Order};
-use crate::executor::{BoxError, Event};
 use crate::time::TimerSet;
 use crate::{TimeDomain, Timer, Timestamp};
-
-/// The input watermark, what that is known to reach, and the latest event time. Then the count of
-/// late events, and the counters.
-type Header = ([Timestamp; 3], u64, Counters);
-
-/// The domain, time, output, namespace and id.
-type StoredTimer = (TimeDomain, Timestamp, Option<Timestamp>, i64, u32);
-
-/// The key, its state and timers, its restraint and rank, and its hold and input if it has either.
-type StoredEntry<K, S> = (K, Option<S>, Vec<StoredTimer>, Timestamp, u64, Option<[Timestamp; 2]>);
-
-/// The key, where the event holds its input, and the event.
-type StoredDeferred<K, T> = (K, Timestamp, Event<T>);
 
 struct Timers<'a>(&'a TimerSet<()>);
 
@@ -54,18 +42,23 @@ where
     X: Transform<Key: Serialize + DeserializeOwned, State: Serialize + DeserializeOwned>,
 {
     /// Encodes all but the deferred events and the store, which the caller may add.
-    pub(crate) fn encode(&self, kind: StepKind, control: &Control) -> Result<Encoder, BoxError> {
+    pub(crate) fn encode(&self, encoder: &mut Encoder, control: &Control) -> Result<(), BoxError> {
         let counters = control.counters.get(&(self.settings.id, self.index));
-        let counters = counters.map(|counters| counters.clone()).unwrap_or_default();
-        let (mut encoder, cursor, entries) = (Encoder::new(kind)?, self.cursor, &self.keys.entries);
-        let times = [cursor.input, cursor.input.max(cursor.restored), cursor.loops.latest_event];
-        encoder.put::<Header>(&(times, self.late, counters))?;
+        let (cursor, entries) = (self.cursor, &self.keys.entries);
+        let header = Header {
+            input: cursor.input,
+            reach: cursor.input.max(cursor.restored),
+            latest_event: cursor.loops.latest_event,
+            late: self.late,
+            counters: counters.map(|counters| counters.clone()).unwrap_or_default(),
+            may_have_deferred: cursor.may_have_deferred,
+        };
+        header.write(encoder)?;
         let stored = entries.values().map(|Entry { key, state, timers, restraint, rank, rare }| {
             let rare = rare.as_ref().map(|rare| [rare.hold, rare.input]);
-            (key, state, Timers(timers), restraint, rank, rare)
+            (key, state.as_slice(), Timers(timers), restraint, rank, rare)
         });
-        encoder.put_all::<StoredEntry<X::Key, X::State>>(entries.len(), stored)?;
-        Ok(encoder)
+        encoder.put_all::<StoredEntry<X::Key, X::State>>(entries.len(), stored)
     }
 
     pub(crate) fn encode_deferred(&self, encoder: &mut Encoder) -> Result<(), BoxError>
@@ -79,6 +72,10 @@ where
         encoder.put_all::<StoredDeferred<X::Key, X::Input>>(pinned.len(), stored)
     }
 
+    pub(crate) fn transform(&self) -> &X {
+        &self.transform
+    }
+
     pub(crate) fn store<S: 'static>(&self) -> Option<&S> {
         (self.store.as_deref()? as &dyn Any).downcast_ref()
     }
@@ -88,47 +85,57 @@ where
 pub(crate) struct Loader<'a, X: Transform> {
     router: &'a mut Router<X>,
     shards: &'a mut [Shard<X>],
+    /// No section has been read yet.
+    is_first: bool,
 }
 
 impl<'a, X> Loader<'a, X>
 where
     X: Transform<Key: DeserializeOwned, State: DeserializeOwned>,
 {
-    /// `rest` reads what the caller added to each section. `adopt` shows a state its timers.
+    pub(crate) fn new(router: &'a mut Router<X>, shards: &'a mut [Shard<X>]) -> Self {
+        Self { router, shards, is_first: true }
+    }
+
+    /// Has `read` read each of `sections`, and readies the shards.
     pub(crate) fn load(
-        (router, shards): (&'a mut Router<X>, &'a mut [Shard<X>]),
-        (kind, sections): (StepKind, Vec<Vec<u8>>),
-        adopt: impl Fn(&mut X::State, Timer),
-        mut rest: impl FnMut(&mut Self, &mut Decoder<'_>) -> Result<(), BoxError>,
+        mut self,
+        kind: StepKind,
+        sections: Vec<Vec<u8>>,
+        read: impl Fn(&mut Self, &mut Decoder<'_>) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
-        let mut loader = Self { router, shards };
-        for (index, section) in sections.into_iter().enumerate() {
-            Decoder::read(&section, kind, |decoder| {
-                loader.header(decoder.take()?, index == 0)?;
-                decoder.take_all(|entry| loader.entry(entry, &adopt))?;
-                rest(&mut loader, decoder)
-            })?;
+        for section in sections {
+            Decoder::read(&section, kind, |decoder| read(&mut self, decoder))?;
+            self.is_first = false;
         }
-        loader.shards.iter_mut().for_each(Shard::list_restored);
+        self.shards.iter_mut().for_each(Shard::list_restored);
         Ok(())
     }
 
-    fn header(
+    /// Reads what [`Shard::encode`] wrote. `adopt` shows a state its timers.
+    pub(crate) fn keys(
         &mut self,
-        ([input, reach, latest_event], late, counters): Header,
-        is_first: bool,
+        decoder: &mut Decoder<'_>,
+        adopt: impl Fn(&mut X::State, Timer),
     ) -> Result<(), BoxError> {
+        self.header(Header::read(decoder)?)?;
+        decoder.take_all(|entry| self.entry(entry, &adopt))
+    }
+
+    fn header(&mut self, header: Header) -> Result<(), BoxError> {
+        let Header { input, reach, latest_event, late, counters, may_have_deferred } = header;
         // On a stream that is not ordered, shards get through their timers at their own pace. All go
         // on from the slowest, and catch up with the fastest as they would with the engine.
         for Shard { cursor, settings, .. } in &mut *self.shards {
             settings.check_restored(reach)?;
             cursor.restored = cursor.restored.max(reach);
             cursor.input = match settings.order {
-                Order::Arrival if is_first => input,
+                Order::Arrival if self.is_first => input,
                 Order::Arrival => cursor.input.min(input),
                 Order::Source | Order::Position => cursor.restored,
             };
             cursor.loops.see_event(latest_event);
+            cursor.may_have_deferred |= may_have_deferred;
         }
         let first = &mut self.shards[0];
         first.effects.totals.late += late;
@@ -138,15 +145,16 @@ where
 
     fn entry(
         &mut self,
-        (key, mut state, timers, restraint, rank, rare): StoredEntry<X::Key, X::State>,
+        (key, state, timers, restraint, rank, rare): StoredEntry<X::Key, X::State>,
         adopt: impl Fn(&mut X::State, Timer),
     ) -> Result<(), BoxError> {
+        let mut state = state.into_iter().next();
         // Events from now on must rank after the saved ones.
         self.router.inlet.events = self.router.inlet.events.max(rank);
         let (shard, slot) = self.slot(&key);
         let entry = &mut shard.keys.entries[slot];
         if !entry.is_empty() {
-            return Err(mismatch(format!("two keys are read as {key:?}")));
+            return Err(same_key(&key));
         }
         for (domain, at, output, namespace, id) in timers {
             let timer = Timer::new(domain, at).with_namespace(namespace).with_id(id);
@@ -188,13 +196,14 @@ where
     pub(crate) fn add_to_key(
         &mut self,
         key: &X::Key,
-        change: impl FnOnce(&mut Option<X::State>) -> Timer,
-    ) {
+        change: impl FnOnce(&mut Option<X::State>) -> Result<Timer, BoxError>,
+    ) -> Result<(), BoxError> {
         let (shard, slot) = self.slot(key);
         let entry = &mut shard.keys.entries[slot];
-        let timer = change(&mut entry.state);
+        let timer = change(&mut entry.state)?;
         entry.timers.set(timer, ());
         entry.restraint = entry.restraint.min(timer.restraint());
+        Ok(())
     }
 
     /// The entry of `key`, which is empty if it is new.

@@ -90,8 +90,8 @@ pub trait Transform: Sized + Send + Sync + 'static {
     /// let the job end. Stop when [`Context::input_ended`], or the job
     /// [fails](crate::executor::Job::timers_after_end).
     ///
-    /// If you leave this out, a warning is logged the first time that a timer is due for a key with
-    /// no deferred event.
+    /// Only a transform whose timers are there to retry [deferred](Context::defer) events may leave
+    /// this out. Any other fails the job when its first timer is due.
     ///
     /// # Errors
     ///

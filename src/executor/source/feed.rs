@@ -159,7 +159,10 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     pub fn close(self) {
         if let Ok(intake) = self.live() {
             // It is refused only if the partition is finished already.
-            let _ = intake.update(|state, now| state.partitions.finish(self.partition, now));
+            let _ = intake.update(|state, now| {
+                state.forget_origin(self.place);
+                state.partitions.finish(self.partition, now)
+            });
         }
         self.source.release();
     }

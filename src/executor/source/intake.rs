@@ -9,7 +9,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::TryLockError;
 use std::time::Duration;
 
-use super::positions::Positions;
+use super::positions::{Origins, Positions};
 use super::units::UnitCheck;
 use super::{Interval, SourceOptions};
 use crate::executor::checkpointing::Section;
@@ -54,8 +54,9 @@ pub(super) struct State<T, G, P> {
     /// Since when there has been something to tell the engine.
     unsent_since: Option<Instant>,
     link: Option<Link<T>>,
-    /// Only a source that is saved in checkpoints has these two.
+    /// Only a source that is saved in checkpoints has these three.
     pub(super) positions: Option<Positions<P>>,
+    pub(super) origins: Option<Origins<G>>,
     pub(super) save: Option<Save<T, G, P>>,
     /// From the checkpoint, if the source had ended.
     pub(super) last_watermark: Option<Timestamp>,
@@ -99,6 +100,17 @@ impl<T, G, P> State<T, G, P> {
     }
 }
 
+impl<T, G, P> State<T, G, P> {
+    /// For a partition that has been closed, by the place of its position.
+    pub(super) fn forget_origin(&mut self, place: usize) {
+        if let Some((origins, positions)) = self.origins.as_mut().zip(self.positions.as_ref())
+            && let Some((name, _)) = positions.list.get(place)
+        {
+            origins.by_partition.remove(name);
+        }
+    }
+}
+
 pub(super) type Locked<'a, T, G, P> = MutexGuard<'a, State<T, G, P>>;
 
 impl<T, G: Generator<T>, P> Intake<T, G, P> {
@@ -134,6 +146,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
             unsent_since: None,
             link: None,
             positions: None,
+            origins: None,
             save: None,
             last_watermark: None,
         };

@@ -219,15 +219,24 @@ impl<T, G: Generator<T>, P> Source<T, G, P> {
     /// had no partition of this name.
     pub fn add(&self, name: &str, generator: G) -> Result<Feed<T, G, P>, FeedError> {
         let (partition, place) = self.intake.update(|state, now| {
-            let State { partitions, positions, .. } = state;
+            let State { partitions, positions, origins, .. } = state;
             let known = positions
                 .as_mut()
                 .and_then(|it| Some((it.place(name)?, it.unclaimed.remove(name))));
             let added = match (known, partitions.get(name)) {
-                (Some((place, true)), Some(restored)) => (restored, place),
+                (Some((place, true)), Some(restored)) => {
+                    if origins.as_mut().is_some_and(|it| it.replace(name, &generator)) {
+                        partitions.replace_generator(restored, generator)?;
+                    }
+                    (restored, place)
+                }
                 (Some((place, _)), None) => (Partition::FINISHED, place),
                 _ => {
+                    let origin = origins.as_ref().map(|it| (it.copy)(&generator));
                     let partition = partitions.add(name.into(), generator, now)?;
+                    if let Some((origins, origin)) = origins.as_mut().zip(origin) {
+                        origins.by_partition.insert(name.into(), origin);
+                    }
                     (partition, positions.as_mut().map_or(0, |it| it.add(name.into())))
                 }
             };

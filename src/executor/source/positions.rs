@@ -36,3 +36,19 @@ impl<P> Positions<P> {
         self.list.len() - 1
     }
 }
+
+/// Each open partition's generator as it was given, before any event. Those of two runs show whether
+/// the settings have changed, whatever the type.
+pub(super) struct Origins<G> {
+    pub(super) by_partition: HashMap<Arc<str>, G>,
+    pub(super) copy: fn(&G) -> G,
+    pub(super) are_alike: fn(&G, &G) -> bool,
+}
+
+impl<G> Origins<G> {
+    /// Notes the generator that the partition is given, and says whether it is known to have had another.
+    pub(super) fn replace(&mut self, partition: &str, generator: &G) -> bool {
+        let before = self.by_partition.insert(partition.into(), (self.copy)(generator));
+        before.is_some_and(|before| !(self.are_alike)(&before, generator))
+    }
+}

@@ -1,24 +1,22 @@
 //! Sources that are saved in checkpoints, with a position for each partition.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::intake::{Intake, State, Tally};
-use super::positions::Positions;
+use super::positions::{Origins, Positions};
 use super::{Feed, Source, SourceOptions};
 use crate::Timestamp;
 use crate::executor::checkpointing::{OnComplete, Section};
-use crate::executor::codec::{Decoder, Encoder, StepKind, mismatch};
+use crate::executor::codec::layout::{StoredOrigins, StoredSource};
+use crate::executor::codec::{Decoder, Encoder, StepKind, fingerprint, mismatch};
 use crate::executor::control::Step;
 use crate::executor::error::guarded;
 use crate::executor::{BoxError, FeedError, Job, Stream};
-use crate::source::{Arrival, Generator, Partition, PartitionState, Partitions, SavedPartitions};
+use crate::source::{Arrival, Generator, Partition, PartitionState, Partitions};
 use crate::sync::Arc;
-
-/// The partitions, their positions, the counts of late events and outliers, the events since the
-/// last periodic call, and the watermark from just before the source ended.
-type Stored<G, P> =
-    (SavedPartitions<Arc<str>, G>, Vec<(Arc<str>, Option<P>)>, [u64; 3], Option<Timestamp>);
 
 /// Sources that are saved in checkpoints.
 impl Job {
@@ -26,9 +24,9 @@ impl Job {
     /// is pushed with a position `P` of yours, and [`Feed::position`] says where to go on.
     /// The [module](crate::executor::recovery) has an example.
     ///
-    /// A restored source has the saved generator, settings included, in place of `generator`. If it
-    /// follows the clock, [report the backlog](Feed::set_backlogged) before the job starts, or the
-    /// watermark passes the events that are to be read again.
+    /// A restored source goes on with its saved generator if `generator` is as it was in the last run.
+    /// If not, `generator` takes over from the saved watermark. One that follows the clock
+    /// [starts backlogged](Partitions::restore).
     pub fn saved_source<T, G, P>(
         &mut self,
         name: &str,
@@ -84,6 +82,11 @@ impl Job {
         let (source, stream) = self.intake(name, options, names_partitions);
         let mut state = source.intake.lock();
         state.positions = Some(Positions::restore(Vec::new()));
+        state.origins = Some(Origins {
+            by_partition: HashMap::new(),
+            copy: G::clone,
+            are_alike: |one, other| fingerprint(one).ok() == fingerprint(other).ok(),
+        });
         state.save = Some(save);
         if let Some(section) = self.claim(name).first()
             && let Err(error) = load(&mut state, section, times_out)
@@ -102,9 +105,12 @@ where
 {
     let Positions { list, listener, .. } = state.positions.as_ref().ok_or("it has no positions")?;
     let counts = [state.tally.late, state.tally.outliers, state.unticked];
-    let mut encoder = Encoder::new(StepKind::Source)?;
-    let stored = (state.partitions.save(), list, counts, step.last_watermark.get());
-    encoder.put::<Stored<G, P>>(&stored)?;
+    let positions: Vec<_> = list.iter().map(|(name, at)| (name, at.as_slice())).collect();
+    let origins: Vec<_> = state.origins.iter().flat_map(|it| &it.by_partition).collect();
+    let mut encoder = Encoder::new(StepKind::Source);
+    let stored = (state.partitions.save(), positions, counts, step.last_watermark.get());
+    encoder.put::<StoredSource<G, P>>(&stored)?;
+    encoder.put::<StoredOrigins<G>>(&origins)?;
 
     let on_complete = listener.clone().map(|listener| {
         let known = list.iter().filter_map(|(name, at)| Some((name.clone(), at.clone()?)));
@@ -115,7 +121,7 @@ where
         };
         Box::new(move |_: &_| guarded(&name, tell)) as OnComplete
     });
-    Ok(Section { step: step.id, state: Some(encoder.finish()?), on_complete })
+    Ok(Section { step: step.id, state: Some(encoder.finish()), on_complete })
 }
 
 fn load<T, G, P>(
@@ -127,8 +133,13 @@ where
     G: Generator<T> + DeserializeOwned,
     P: DeserializeOwned,
 {
-    let (saved, list, [late, outliers, unticked], last_watermark): Stored<G, P> =
-        Decoder::read(section, StepKind::Source, Decoder::take)?;
+    let (stored, origins): (StoredSource<G, P>, Option<StoredOrigins<G>>) =
+        Decoder::read(section, StepKind::Source, |it| Ok((it.take()?, it.take_added()?)))?;
+    let (saved, list, [late, outliers, unticked], last_watermark) = stored;
+    let list = list.into_iter().map(|(name, at)| (name, at.into_iter().next())).collect();
+    if let Some(own) = &mut state.origins {
+        own.by_partition.extend(origins.unwrap_or_default());
+    }
     let now = Timestamp::MIN;
     let mut partitions = Partitions::restore(saved.with_settings_of(&state.partitions), now)?;
     partitions.set_all_paused(true, now);

@@ -16,7 +16,7 @@ impl Job {
     /// at most `before` earlier and at most `after` later. Its result has the later timestamp.
     ///
     /// Returns the results, and the left and right events that were late. Those join nothing, and the
-    /// counter `dropped` counts them. An event is kept until the watermark has passed the last time
+    /// counter `dropped` counts them, and they are logged if their stream is not read. An event is kept until the watermark has passed the last time
     /// that could match it. The step also adds the transforms `{name}/left` and `{name}/right`.
     ///
     /// With [retries](Self::retries), each bundle copies all that is kept for the keys that it touches.
@@ -81,6 +81,9 @@ impl Job {
             [before, after].map(|it| Duration::new(it.as_secs(), it.subsec_millis() * 1_000_000));
         let step = IntervalJoin { before, after, join, types: PhantomData };
         let pairs = self.keyed(name, &left.union(&right), step, |_| None, saving);
+        self.change_overlaps(&pairs, |overlaps| {
+            overlaps.iter_mut().for_each(|(_, overlap)| *overlap = overlap.without_late_panes());
+        });
         let late_left = self.side_output(&pairs, &SideOutput::new("left"));
         let late_right = self.side_output(&pairs, &SideOutput::new("right"));
         (pairs, late_left, late_right)
@@ -93,7 +96,7 @@ pub(super) enum Side<L, R> {
 }
 
 /// One key's events of one side.
-type Buffer<T> = BTreeMap<Timestamp, SmallVec<[T; 1]>>;
+pub(in crate::executor) type Buffer<T> = BTreeMap<Timestamp, SmallVec<[T; 1]>>;
 
 pub(super) struct IntervalJoin<K, L, R, F> {
     before: Duration,
@@ -142,13 +145,12 @@ where
     ) -> Result<(), BoxError> {
         let (at, side, carried) = (event.at(), &event.value().1, event.watermark());
         if cx.lateness(at) != Lateness::OnTime {
-            cx.count("dropped", 1);
             match side {
                 Side::Left(it) => {
-                    cx.forward(&SideOutput::new("left"), || Event::new(it.clone(), at, carried))
+                    cx.drop_event(&SideOutput::new("left"), || Event::new(it.clone(), at, carried))
                 }
                 Side::Right(it) => {
-                    cx.forward(&SideOutput::new("right"), || Event::new(it.clone(), at, carried))
+                    cx.drop_event(&SideOutput::new("right"), || Event::new(it.clone(), at, carried))
                 }
             }
             return Ok(());

@@ -13,6 +13,8 @@ mod stateless;
 mod two_phase;
 mod windows;
 
+#[cfg(feature = "recovery")]
+pub(super) use join::Buffer;
 pub use pane::Pane;
 pub use sink::Sink;
 #[cfg(feature = "timely")]

@@ -8,10 +8,11 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
 
 use super::Pane;
-use super::windows::{DROPPED, UNASSIGNED, Windows};
-use crate::executor::shard::{Effects, Events, Item, Store};
+use super::windows::{UNASSIGNED, Windows};
+use crate::executor::shard::{DROPPED, Effects, Events, Item, Store};
 use crate::executor::{Event, SideOutput, Transform};
 use crate::window::{Aggregate, Assigner, Timing, Window, end_timer};
 use crate::{Key, Timer, Timestamp};
@@ -79,15 +80,24 @@ impl<K: Key, W: Window, A> PlainWindows<K, W, A> {
         (self.len, all)
     }
 
-    /// Adds keys that are not in `window`. One at a time, a restore would take twice as long.
-    pub(super) fn restore(&mut self, window: W, keys: impl ExactSizeIterator<Item = (K, A, u32)>) {
+    /// Adds keys to `window`, and gives back the first that it has already. One at a time, a restore
+    /// would take twice as long.
+    pub(super) fn restore(
+        &mut self,
+        window: W,
+        keys: impl ExactSizeIterator<Item = (K, A, u32)>,
+    ) -> Result<(), K> {
         let number = self.open(window);
         let table = &mut self.tables[number];
-        self.len += keys.len();
         table.reserve(keys.len(), |it| widen(it.2));
         for new in keys {
-            table.insert_unique(widen(new.2), new, |it| widen(it.2));
+            match table.entry(widen(new.2), |it| it.0 == new.0, |it| widen(it.2)) {
+                Entry::Occupied(_) => return Err(new.0),
+                Entry::Vacant(vacant) => vacant.insert(new),
+            };
+            self.len += 1;
         }
+        Ok(())
     }
 
     /// The number of the table of `window`. If that is new, it must be given a key.
@@ -184,9 +194,10 @@ where
             let mut recent = &self.recent[usize::from(self.recent[1].span.covers(times(first)))];
             if !recent.span.covers(times(first)) {
                 if let Err(counter) = self.assign(assigner, times(first)) {
-                    effects.count(counter, 1);
                     if counter == DROPPED {
-                        effects.forward(&SideOutput::new(DROPPED), || first.clone());
+                        effects.drop_event(&SideOutput::new(DROPPED), || first.clone());
+                    } else {
+                        effects.count(counter, 1);
                     }
                     (done, joins, late) = (done + 1, joins + 1, late + is_late(times(first)));
                     continue;
@@ -272,7 +283,8 @@ where
     fn shrink(&mut self) {
         let Self { mut tables, by_window, .. } = mem::replace(self, Self::new());
         for (window, number) in by_window {
-            self.restore(window, mem::take(&mut tables[number]).into_iter());
+            let keys = mem::take(&mut tables[number]).into_iter();
+            self.restore(window, keys).expect("a table has each key once");
         }
     }
 }

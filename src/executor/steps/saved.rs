@@ -11,12 +11,11 @@ use super::keyed::Saving;
 use super::plain_windows::PlainWindows;
 use super::windows::Windows;
 use crate::Key;
-use crate::executor::checkpointing::Encoded;
-use crate::executor::codec::{Decoder, StepKind};
-use crate::executor::control::Control;
+use crate::executor::codec::layout::{Header, StoredPlain};
+use crate::executor::codec::{Decoder, Encoder, StepKind, same_key};
 use crate::executor::shard::{Loader, Shard};
 use crate::executor::{BoxError, Job, Stream, Transform};
-use crate::window::{Aggregate, Assigner, OpenWindows, Window, Windowing};
+use crate::window::{Aggregate, Assigner, Meaning, OpenWindows, Window, Windowing};
 
 /// Keyed steps that are saved in checkpoints. Without [checkpoints](Job::with_checkpoints) each is
 /// the same as the plain step.
@@ -35,22 +34,31 @@ impl Job {
         X::State: Serialize + DeserializeOwned,
         X::Input: Serialize + DeserializeOwned,
     {
-        let sections = (StepKind::Transform, self.claim(name));
+        let sections = self.claim(name);
         let saving = Saving::<X> {
             save: |shard, control| {
-                let mut encoder = shard.encode(StepKind::Transform, control)?;
+                let mut encoder = Encoder::new(StepKind::Transform);
+                shard.encode(&mut encoder, control)?;
                 shard.encode_deferred(&mut encoder)?;
-                encoder.finish()
+                Ok(encoder.finish())
             },
             load: Box::new(|router, shards| {
-                Loader::load((router, shards), sections, |_, _| (), Loader::deferred)
+                Loader::new(router, shards).load(
+                    StepKind::Transform,
+                    sections,
+                    |loader, decoder| {
+                        loader.keys(decoder, |_, _| ())?;
+                        loader.deferred(decoder)
+                    },
+                )
             }),
         };
         self.keyed(name, input, transform, |_| None, Some(saving))
     }
 
     /// As [`window`](Self::window). A checkpoint has its open windows, their triggers and panes, and
-    /// its counters. The [module](crate::executor::recovery) has an example.
+    /// its counters. A restored job does not start if the step's assigner or aggregate is another.
+    /// The [module](crate::executor::recovery) has an example.
     #[allow(clippy::type_complexity)]
     pub fn saved_window<T, K, S, G>(
         &mut self,
@@ -66,14 +74,28 @@ impl Job {
         G: Aggregate<T> + Send + Sync + 'static,
         G::Accumulator: Serialize + DeserializeOwned + Send + Sync,
     {
-        let sections = (StepKind::Window, self.claim(name));
+        let sections = self.claim(name);
+        let mut windowing = self.fit_to_input(name, input, windowing);
+        if let Err(error) = resume(&mut windowing, &sections) {
+            self.mistake.get_or_insert(format!("`{name}`: {error}"));
+        }
         let saving = Saving::<Windows<T, _, S, G>> {
-            save: save_windows,
+            save: |shard, control| {
+                let mut encoder = Encoder::new(StepKind::Window);
+                encoder.put::<Meaning>(&shard.transform().windowing.meaning())?;
+                shard.encode(&mut encoder, control)?;
+                save_plain_windows(shard, &mut encoder)?;
+                Ok(encoder.finish())
+            },
             load: Box::new(|router, shards| {
-                Loader::load((router, shards), sections, OpenWindows::adopt, load_plain_windows)
+                Loader::new(router, shards).load(StepKind::Window, sections, |loader, decoder| {
+                    decoder.take_added::<Meaning>()?;
+                    loader.keys(decoder, OpenWindows::adopt)?;
+                    load_plain_windows(loader, decoder)
+                })
             }),
         };
-        self.window_step(name, input, (key, windowing), Some(saving))
+        self.window_step(name, input, key, windowing, Some(saving))
     }
 
     /// As [`interval_join`](Self::interval_join). A checkpoint has the events that can still match,
@@ -93,29 +115,47 @@ impl Job {
         R: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
         O: Send + Sync + 'static,
     {
-        let sections = (StepKind::Join, self.claim(name));
+        let sections = self.claim(name);
         let saving = Saving::<IntervalJoin<K, L, R, _>> {
-            save: |shard, control| shard.encode(StepKind::Join, control)?.finish(),
+            save: |shard, control| {
+                let mut encoder = Encoder::new(StepKind::Join);
+                shard.encode(&mut encoder, control)?;
+                Ok(encoder.finish())
+            },
             load: Box::new(|router, shards| {
-                Loader::load((router, shards), sections, |_, _| (), |_, _| Ok(()))
+                Loader::new(router, shards).load(StepKind::Join, sections, |loader, decoder| {
+                    loader.keys(decoder, |_, _| ())
+                })
             }),
         };
         self.join_step(name, left, right, (before, after, join), Some(saving))
     }
 }
 
-/// The keys with their windows, and then the plain windows. A shard has one kind or the other.
-fn save_windows<X, W, A>(shard: &Shard<X>, control: &Control) -> Result<Encoded, BoxError>
+/// Has `windowing` go on from what `sections` say of the windows that were saved.
+fn resume<T, S: Assigner, G: Aggregate<T>>(
+    windowing: &mut Windowing<S, G>,
+    sections: &[Vec<u8>],
+) -> Result<(), BoxError> {
+    for section in sections {
+        let mut decoder = Decoder::new(section, StepKind::Window)?;
+        if let Some(saved) = decoder.take_added()? {
+            windowing.resume(&saved, Header::read(&mut decoder)?.reach)?;
+        }
+    }
+    Ok(())
+}
+
+/// A shard has either these, or keys with their windows.
+fn save_plain_windows<X, W, A>(shard: &Shard<X>, encoder: &mut Encoder) -> Result<(), BoxError>
 where
     X: Transform<Key: Serialize + DeserializeOwned, State = OpenWindows<W, A>>,
     W: Window + Serialize + DeserializeOwned + 'static,
     A: Clone + Serialize + DeserializeOwned + 'static,
 {
-    let mut encoder = shard.encode(StepKind::Window, control)?;
     let none = PlainWindows::new();
     let (len, all) = shard.store::<PlainWindows<X::Key, W, A>>().unwrap_or(&none).contents();
-    encoder.put_all::<(X::Key, W, A)>(len, all)?;
-    encoder.finish()
+    encoder.put_all::<StoredPlain<X::Key, W, A>>(len, all)
 }
 
 /// The step may keep its windows by key now, as when an ordered step has been put after it.
@@ -129,19 +169,21 @@ where
     A: Clone + DeserializeOwned + 'static,
 {
     let mut tables = foldhash::HashMap::<_, Vec<_>>::default();
-    decoder.take_all(|(key, window, accumulator): (X::Key, W, A)| {
+    decoder.take_all(|(key, window, accumulator): StoredPlain<X::Key, W, A>| {
         let (shard, hash) = loader.place(&key);
         tables.entry((shard, window)).or_default().push((key, accumulator, hash));
         Ok(())
     })?;
     for ((shard, window), keys) in tables {
-        match loader.store::<PlainWindows<X::Key, W, A>>(shard) {
-            Some(store) => store.restore(window, keys.into_iter()),
-            None => keys.into_iter().for_each(|(key, accumulator, _)| {
-                loader.add_to_key(&key, |state| {
-                    state.get_or_insert_default().add_plain(window.clone(), accumulator)
-                });
-            }),
+        if let Some(store) = loader.store::<PlainWindows<X::Key, W, A>>(shard) {
+            store.restore(window, keys.into_iter()).map_err(|key| same_key(&key))?;
+            continue;
+        }
+        for (key, accumulator, _) in keys {
+            loader.add_to_key(&key, |state| {
+                let timer = state.get_or_insert_default().add_plain(window.clone(), accumulator);
+                timer.ok_or_else(|| same_key(&key))
+            })?;
         }
     }
     Ok(())

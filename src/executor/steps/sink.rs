@@ -52,14 +52,17 @@ pub trait Sink<T>: Send + 'static {
     }
 
     /// Hears that a checkpoint is being taken. A job that is restored from it does not write the
-    /// events so far again, so a sink that buffers must flush them here. It is not called after
-    /// [`finish`](Self::finish).
+    /// events so far again, so a sink that buffers must flush them here. One that keeps nothing
+    /// returns `Ok(())`. It is not called after [`finish`](Self::finish).
+    ///
+    /// A job with checkpoints calls this once as it starts, and does not start if it has been left
+    /// out. Only a `recovery::TwoPhaseSink` may leave it out, and does not get that first call.
     ///
     /// # Errors
     ///
     /// Any error stops the job.
     fn on_checkpoint(&mut self) -> Result<(), BoxError> {
-        Ok(())
+        Err(NothingSaid.into())
     }
 
     /// Hears that the whole job is done, after advancing to [`Timestamp::MAX`]. A job that fails or
@@ -72,3 +75,10 @@ pub trait Sink<T>: Send + 'static {
         Ok(())
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the job takes checkpoints, and the sink has no `on_checkpoint`; flush there what it has been \
+     given, or return `Ok(())` if it keeps nothing"
+)]
+pub(super) struct NothingSaid;

@@ -22,7 +22,17 @@ impl Job {
         input: &Stream<T>,
         sink: impl Sink<T>,
     ) {
-        self.sink_node(name, input, Box::new(Ordinary(sink)));
+        self.ordinary_sink(name, input, sink);
+    }
+
+    fn ordinary_sink<T: 'static>(
+        &mut self,
+        name: &str,
+        input: &Stream<T>,
+        sink: impl Sink<T>,
+    ) -> usize {
+        let takes_checkpoints = self.control.checkpointing.enabled;
+        self.sink_node(name, input, Box::new(Ordinary { sink, takes_checkpoints }))
     }
 
     pub(super) fn sink_node<T: 'static>(
@@ -46,6 +56,9 @@ impl Job {
     }
 
     /// Ends `input` in a sink that calls `function` for each event. [`Stream`] has an example.
+    ///
+    /// A checkpoint takes an event to be dealt with once the call has returned. For output that is
+    /// buffered, use a [`Sink`].
     pub fn for_each<T: Send + Sync + 'static>(
         &mut self,
         name: &str,
@@ -62,6 +75,10 @@ impl<T, F: FnMut(&Event<T>) -> Result<(), BoxError> + Send + 'static> Sink<T> fo
     fn write(&mut self, events: &[Event<T>]) -> Result<(), BoxError> {
         events.iter().try_for_each(&mut self.0)
     }
+
+    fn on_checkpoint(&mut self) -> Result<(), BoxError> {
+        Ok(())
+    }
 }
 
 /// How far a sink has been told that its input has got.
@@ -72,13 +89,15 @@ pub(super) struct Told {
 }
 
 /// A sink, and its part in checkpoints. The defaults are for one that has no state.
-pub(super) trait Output<T>: Send {
+pub(super) trait Output<T: 'static>: Send {
     fn sink(&mut self) -> &mut dyn Sink<T>;
 
-    /// Goes on from the checkpoint, and says what the sink had been told by then.
-    fn open(&mut self) -> Result<Option<Told>, BoxError> {
-        Ok(None)
+    fn on_checkpoint(&mut self) -> Result<(), BoxError> {
+        self.sink().on_checkpoint()
     }
+
+    /// Goes on from the checkpoint, and says what the sink had been told by then.
+    fn open(&mut self) -> Result<Option<Told>, BoxError>;
 
     fn save(&mut self, _: Told) -> Result<Option<Encoded>, BoxError> {
         Ok(None)
@@ -89,11 +108,22 @@ pub(super) trait Output<T>: Send {
     }
 }
 
-struct Ordinary<S>(S);
+struct Ordinary<S> {
+    sink: S,
+    takes_checkpoints: bool,
+}
 
-impl<T, S: Sink<T>> Output<T> for Ordinary<S> {
+impl<T: 'static, S: Sink<T>> Output<T> for Ordinary<S> {
     fn sink(&mut self) -> &mut dyn Sink<T> {
-        &mut self.0
+        &mut self.sink
+    }
+
+    /// Only a call can tell whether the sink has said what to do at a checkpoint.
+    fn open(&mut self) -> Result<Option<Told>, BoxError> {
+        if self.takes_checkpoints {
+            self.sink.on_checkpoint()?;
+        }
+        Ok(None)
     }
 }
 
@@ -113,7 +143,7 @@ impl<T: 'static> SinkTask<T> {
     fn pass_barrier(&mut self, control: &Control) -> Result<(), BoxError> {
         self.barriers += 1;
         if !self.told.finished {
-            self.output.sink().on_checkpoint()?;
+            self.output.on_checkpoint()?;
         }
         let state = self.output.save(self.told)?;
         let (status, waker) = (self.status.clone(), self.waker.clone());
@@ -191,7 +221,7 @@ impl Gate {
         input: &Stream<T>,
         sink: impl Sink<T>,
     ) -> Self {
-        let node = job.sink_node(name, input, Box::new(Ordinary(sink)));
+        let node = job.ordinary_sink(name, input, sink);
         Self { control: job.control.clone(), node, name: name.into() }
     }
 

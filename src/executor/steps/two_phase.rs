@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Sink;
+use super::sink::NothingSaid;
 use super::sink_task::{Output, Told};
-use crate::Timestamp;
 use crate::executor::checkpointing::Encoded;
+use crate::executor::codec::layout::StoredSink;
 use crate::executor::codec::{Decoder, Encoder, StepKind};
 use crate::executor::{BoxError, Job, Stream};
 
@@ -102,9 +103,6 @@ impl Job {
     }
 }
 
-/// The watermark that it was told, whether it has finished, and what it has yet to publish.
-type Stored<P> = (Timestamp, bool, Vec<P>);
-
 struct TwoPhase<S, P> {
     sink: S,
     section: Option<Vec<u8>>,
@@ -112,16 +110,24 @@ struct TwoPhase<S, P> {
     unpublished: Vec<P>,
 }
 
-impl<T, S: TwoPhaseSink<T>> Output<T> for TwoPhase<S, S::Prepared> {
+impl<T: 'static, S: TwoPhaseSink<T>> Output<T> for TwoPhase<S, S::Prepared> {
     fn sink(&mut self) -> &mut dyn Sink<T> {
         &mut self.sink
+    }
+
+    /// `prepare` says what to do, so the sink need not.
+    fn on_checkpoint(&mut self) -> Result<(), BoxError> {
+        match self.sink.on_checkpoint() {
+            Err(error) if error.is::<NothingSaid>() => Ok(()),
+            result => result,
+        }
     }
 
     fn open(&mut self) -> Result<Option<Told>, BoxError> {
         let Some(section) = self.section.take() else {
             return self.sink.resume(None).map(|()| None);
         };
-        let (watermark, finished, mut prepared): Stored<S::Prepared> =
+        let (watermark, finished, mut prepared): StoredSink<S::Prepared> =
             Decoder::read(&section, StepKind::Sink, Decoder::take)?;
         prepared.iter().try_for_each(|prepared| self.sink.publish(prepared))?;
         self.sink.resume(prepared.pop())?;
@@ -130,9 +136,9 @@ impl<T, S: TwoPhaseSink<T>> Output<T> for TwoPhase<S, S::Prepared> {
 
     fn save(&mut self, Told { watermark, finished }: Told) -> Result<Option<Encoded>, BoxError> {
         self.unpublished.push(self.sink.prepare()?);
-        let mut encoder = Encoder::new(StepKind::Sink)?;
-        encoder.put::<Stored<S::Prepared>>(&(watermark, finished, &self.unpublished))?;
-        encoder.finish().map(Some)
+        let mut encoder = Encoder::new(StepKind::Sink);
+        encoder.put::<StoredSink<S::Prepared>>(&(watermark, finished, &self.unpublished))?;
+        Ok(Some(encoder.finish()))
     }
 
     fn publish(&mut self) -> Result<(), BoxError> {

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use super::Pane;
 use super::keyed::Saving;
 use super::plain_windows::PlainWindows;
-use crate::executor::shard::Input;
+use crate::executor::shard::{DROPPED, Input};
 use crate::executor::{BoxError, Context, Event, Job, SideOutput, Stream, Transform};
 use crate::window::{
     Aggregate, Assigner, DropReason, Effect, OpenWindows, Placement, Window, Windowing,
@@ -21,9 +21,12 @@ impl Job {
     /// keeps the watermark it carried. A trigger is asked after each event, whatever the size of a
     /// bundle, and goes by the engine's clock.
     ///
-    /// If `input` has the panes of a window that [discards or retracts](crate::window::Accumulation),
-    /// directly or by way of `map` and `flat_map`, this one gets at least that one's allowed lateness.
-    /// If it would count that window's events more than once, a warning is logged.
+    /// If nothing reads that stream, drops are logged, at most once a minute.
+    ///
+    /// If `input` stems from the panes of a window that
+    /// [discards or retracts](crate::window::Accumulation), by way of any steps, this one gets at least
+    /// that one's allowed lateness. If it would count that window's events more than once, the job does
+    /// not start, unless you [allow that](Windowing::allow_recounting).
     ///
     /// On a stream that is not [ordered](Stream), windows fire by the transform's own watermark,
     /// and expire for an event by that or by the one it carries, whichever is later. A session
@@ -42,7 +45,26 @@ impl Job {
         S: Assigner<Window: Send + Sync> + Send + Sync + 'static,
         G: Aggregate<T, Accumulator: Send + Sync> + Send + Sync + 'static,
     {
-        self.window_step(name, input, (key, windowing), None)
+        let windowing = self.fit_to_input(name, input, windowing);
+        self.window_step(name, input, key, windowing, None)
+    }
+
+    /// Readies `windowing` for the panes that `input` stems from.
+    pub(super) fn fit_to_input<T, S: Assigner, G: Aggregate<T>>(
+        &mut self,
+        name: &str,
+        input: &Stream<T>,
+        mut windowing: Windowing<S, G>,
+    ) -> Windowing<S, G> {
+        for (upstream, overlap) in self.overlapping_panes(input) {
+            if let Err(problem) = windowing.follow(overlap) {
+                self.mistake.get_or_insert(format!(
+                    "`{name}` reads `{upstream}`, which {problem}; or if the result is right all the \
+                     same, say so with `Windowing::allow_recounting` on `{name}`"
+                ));
+            }
+        }
+        windowing
     }
 
     #[allow(clippy::type_complexity)]
@@ -50,7 +72,8 @@ impl Job {
         &mut self,
         name: &str,
         input: &Stream<T>,
-        (key, mut windowing): (F, Windowing<S, G>),
+        key: F,
+        windowing: Windowing<S, G>,
         saving: Option<Saving<Windows<T, F, S, G>>>,
     ) -> (Stream<Pane<K, S::Window, G::Accumulator>>, Stream<T>)
     where
@@ -60,25 +83,20 @@ impl Job {
         S: Assigner<Window: Send + Sync> + Send + Sync + 'static,
         G: Aggregate<T, Accumulator: Send + Sync> + Send + Sync + 'static,
     {
-        for (upstream, overlap) in self.overlapping_panes(input) {
-            if let Some(problem) = windowing.follow(overlap) {
-                tracing::warn!(transform = name, "`{name}` reads `{upstream}`, which {problem}");
-            }
-        }
         let overlap = windowing.overlap();
         let step = Windows { key, windowing, input: PhantomData };
         let store = |step: &Windows<T, F, S, G>| {
             step.windowing.is_plain().then(|| Box::new(PlainWindows::new()) as _)
         };
         let panes = self.keyed(name, input, step, store, saving);
-        self.note_overlap(&panes, overlap);
+        self.change_overlaps(&panes, |overlaps| {
+            *overlaps = Vec::from_iter(overlap.map(|overlap| (name.into(), overlap)));
+        });
         let dropped = self.side_output(&panes, &SideOutput::new(DROPPED));
         (panes, dropped)
     }
 }
 
-/// The name of both the counter and the side output.
-pub(super) const DROPPED: &str = "dropped";
 pub(super) const UNASSIGNED: &str = "unassigned";
 
 pub(super) struct Windows<T, F, S, G> {
@@ -117,8 +135,7 @@ where
     ) -> Result<(), BoxError> {
         // Whether a session is there yet to take it in would depend on timing.
         if !cx.is_ordered() && self.windowing.has_expired(event.at(), event.watermark()) {
-            cx.count(DROPPED, 1);
-            cx.forward(&SideOutput::new(DROPPED), || event.clone());
+            cx.drop_event(&SideOutput::new(DROPPED), || event.clone());
             return Ok(());
         }
         let clock =
@@ -143,8 +160,7 @@ where
         if placement == Placement::Unassigned {
             cx.count(UNASSIGNED, 1);
         } else {
-            cx.count(DROPPED, 1);
-            cx.forward(&SideOutput::new(DROPPED), || event.clone());
+            cx.drop_event(&SideOutput::new(DROPPED), || event.clone());
         }
         if closed {
             cx.count("closed", 1);

@@ -109,7 +109,7 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
                 PartitionState::Paused
             }
             Some(member) if member.idle => PartitionState::Idle,
-            Some(member) if member.backlogged => PartitionState::Backlogged,
+            Some(member) if member.backlogged || member.catching_up => PartitionState::Backlogged,
             Some(_) => PartitionState::Active,
         }
     }

@@ -81,6 +81,8 @@ pub(super) struct Member<P, G> {
     pub(super) idle: bool,
     pub(super) paused: bool,
     pub(super) backlogged: bool,
+    /// It was restored, and is taken to have a backlog, which its generator must not pass by the clock.
+    pub(super) catching_up: bool,
     /// Paused by alignment.
     pub(super) ahead: bool,
     pub(super) follows_clock: bool,
@@ -122,6 +124,11 @@ impl<P, G> Member<P, G> {
         self.silent_since = self.blocked_since.unwrap_or(reading);
     }
 
+    /// A restored source's reading time starts at zero.
+    pub(super) fn silence_since_restore(&self, reading: i64) -> i64 {
+        self.blocked_since.unwrap_or(reading) - self.silent_since.max(0)
+    }
+
     /// Stops or restarts the timing of its silence, to match its flags.
     pub(super) fn time_silence(&mut self, reading: i64) {
         match (self.paused || self.backlogged || self.ahead, self.blocked_since) {
@@ -136,7 +143,7 @@ impl<P, G> Member<P, G> {
 
     /// The clock as its generator may see it.
     pub(super) fn clock(&self, now: Now, all_paused: bool) -> Option<Timestamp> {
-        (self.follows_clock && !all_paused && self.blocked_since.is_none())
+        (self.follows_clock && !all_paused && !self.catching_up && self.blocked_since.is_none())
             .then(|| if self.uses_steady_clock { now.steady } else { now.wall() })
     }
 }

@@ -31,6 +31,11 @@ use super::{Generator, Guard, Output, SourceError};
 use crate::sync::unique_serial;
 use crate::{Clock, Timestamp};
 
+/// A restored partition has caught up once an event is this near the clock, or after this much
+/// silence if there is no idle timeout.
+const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(1);
+const CAUGHT_UP_AFTER: Duration = Duration::from_secs(60);
+
 /// The partitions of one source, with ids `P`, a generator `G` each, and events `E`.
 ///
 /// The source's watermark is the least among the partitions that are not idle or, if all are idle,
@@ -209,6 +214,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             idle: false,
             paused: false,
             backlogged: false,
+            catching_up: false,
             ahead: false,
             follows_clock,
             uses_steady_clock,
@@ -240,6 +246,9 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         let screening = self.screen(partition, at)?;
         let member = Self::member_mut(&mut self.slots, partition)?;
         member.restart_silence(self.reading);
+        if member.catching_up && screening.outlier.is_none() {
+            member.catching_up = at < self.now.wall() - CAUGHT_UP_WITHIN;
+        }
         if member.listed.is_none() {
             member.listed = Some(self.listed.len());
             self.listed.push(partition.slot);
@@ -275,6 +284,11 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         for place in (0..self.listed.len()).rev() {
             let slot = self.listed[place];
             let Some(member) = &mut self.slots[slot] else { continue };
+            if member.catching_up {
+                let patience = self.idle_timeout.unwrap_or(CAUGHT_UP_AFTER.into());
+                member.catching_up =
+                    member.silence_since_restore(self.reading) <= patience.millis();
+            }
             let mut output = Output::new();
             let clock = member.clock(self.now, self.all_paused);
             if clock.is_some() && std::mem::take(&mut member.interrupted) {
@@ -336,6 +350,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     ) -> Result<(), SourceError> {
         self.update(partition, now, |member| {
             member.backlogged &= !idle;
+            member.catching_up &= !idle;
             Output { watermark: None, idle: Some(idle) }
         })
     }
@@ -354,6 +369,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     ) -> Result<(), SourceError> {
         self.update(partition, now, |member| {
             member.backlogged = backlogged;
+            member.catching_up = false;
             Output { watermark: None, idle: (backlogged && member.idle).then_some(false) }
         })
     }
@@ -408,6 +424,27 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         let generator = self.evict(partition.slot);
         self.settle();
         generator.ok_or(SourceError::Finished)
+    }
+
+    /// Has `generator` go on from the watermark of a partition that has just been restored.
+    #[cfg(not(waterline_loom))]
+    pub(crate) fn replace_generator(
+        &mut self,
+        partition: Partition,
+        generator: G,
+    ) -> Result<(), SourceError> {
+        let member = Self::member_mut(&mut self.slots, partition)?;
+        self.followers -= usize::from(member.follows_clock);
+        member.follows_clock = generator.follows_clock();
+        member.uses_steady_clock = generator.uses_steady_clock();
+        member.catching_up = member.follows_clock && !member.backlogged;
+        member.generator = generator;
+        self.followers += usize::from(member.follows_clock);
+        if member.listed.is_none() {
+            member.listed = Some(self.listed.len());
+            self.listed.push(partition.slot);
+        }
+        Ok(())
     }
 
     /// Ends the input: every partition finishes, and the watermark goes to the end of time.

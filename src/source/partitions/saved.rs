@@ -118,6 +118,10 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     /// [`read_clock`](Self::read_clock). Handles do not carry over: get new ones from
     /// [`get`](Self::get) or [`iter`](Self::iter). Alignment reports its pauses afresh.
     ///
+    /// Events may have gathered meanwhile, so a partition whose generator follows the clock starts
+    /// backlogged. That ends with an event within a second of the clock, with silence for the idle
+    /// timeout or else a minute, or when you call [`set_backlogged`](Self::set_backlogged).
+    ///
     /// # Errors
     ///
     /// [`SourceError::Inconsistent`] if no source could have been in that state.
@@ -147,6 +151,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             member.idle = saved.idle;
             member.paused = saved.paused;
             member.backlogged = saved.backlogged;
+            member.catching_up = member.follows_clock && !saved.backlogged;
             member.silent_since = -saved.silence.millis();
             member.guard = saved.guard;
             member.interrupted = true;

@@ -70,6 +70,14 @@ pub trait Aggregate<E: ?Sized> {
         let _ = event;
         false
     }
+
+    /// What a job's checkpoints call it. A restored job does not start if this has changed.
+    ///
+    /// The default is the name of the type. Add any setting that changes what an accumulator means,
+    /// and return the old name if you rename the type.
+    fn describe(&self) -> String {
+        super::short_name::<Self>().into()
+    }
 }
 
 /// An aggregate that can take an event out again. [`Net`] makes use of it, and has an example.

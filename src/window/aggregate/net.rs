@@ -63,4 +63,8 @@ impl<E: ?Sized, G: Retract<E>, F: Fn(&E) -> bool> Aggregate<E> for Net<G, F> {
     fn is_retraction(&self, event: &E) -> bool {
         (self.is_retraction)(event)
     }
+
+    fn describe(&self) -> String {
+        format!("Net({})", self.aggregate.describe())
+    }
 }

@@ -1,5 +1,6 @@
 //! Counts, sums, extremes and means.
 
+use std::any::Any;
 use std::ops::{AddAssign, SubAssign};
 
 use super::{Aggregate, Retract};
@@ -36,8 +37,12 @@ impl<E: ?Sized> Retract<E> for Count {
 
 /// The sum of a number from each event. [`Windowing`](crate::window::Windowing) has an example.
 ///
-/// It adds with `+=`, so return a type that is wide enough. A sum of floats can differ in its last
-/// digits with the order of the events.
+/// A sum of floats can differ in its last digits with the order of the events.
+///
+/// # Panics
+///
+/// If a sum of integers does not fit their type, in a release build too. That fails a job. Return a
+/// wider type, or [`Wrapping`](std::num::Wrapping) if that is meant.
 #[derive(Clone, Copy)]
 pub struct Sum<F>(F);
 
@@ -51,7 +56,7 @@ impl<F> Sum<F> {
     }
 }
 
-impl<E: ?Sized, V: Clone + Default + AddAssign, F: Fn(&E) -> V> Aggregate<E> for Sum<F> {
+impl<E: ?Sized, V: Clone + Default + AddAssign + 'static, F: Fn(&E) -> V> Aggregate<E> for Sum<F> {
     type Accumulator = V;
 
     fn empty(&self) -> V {
@@ -59,25 +64,53 @@ impl<E: ?Sized, V: Clone + Default + AddAssign, F: Fn(&E) -> V> Aggregate<E> for
     }
 
     fn add(&self, sum: &mut V, event: &E) {
-        *sum += self.0(event);
+        add(sum, self.0(event));
     }
 
     fn merge(&self, sum: &mut V, later: V) {
-        *sum += later;
+        add(sum, later);
     }
 
     fn unordered_merge(&self) -> Option<fn(&mut V, &V)> {
-        Some(|sum, other| *sum += other.clone())
+        Some(|sum, other| add(sum, other.clone()))
     }
 }
 
 impl<E: ?Sized, V, F: Fn(&E) -> V> Retract<E> for Sum<F>
 where
-    V: Clone + Default + AddAssign + SubAssign,
+    V: Clone + Default + AddAssign + SubAssign + 'static,
 {
     fn retract(&self, sum: &mut V, event: &E) {
-        *sum -= self.0(event);
+        subtract(sum, self.0(event));
     }
+}
+
+/// Defines a function that applies `$operator`, and checks it if the type is one of the integers. The
+/// compiler knows which it is, and keeps only that case.
+macro_rules! checked {
+    ($name:ident: $bound:ident, $operator:tt, $method:ident) => {
+        checked!($name: $bound, $operator, $method; u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+    };
+    ($name:ident: $bound:ident, $operator:tt, $method:ident; $($integer:ty)+) => {
+        #[inline]
+        fn $name<V: $bound + 'static>(sum: &mut V, value: V) {
+            $(if let Some(sum) = (sum as &mut dyn Any).downcast_mut::<$integer>()
+                && let Some(value) = (&value as &dyn Any).downcast_ref::<$integer>()
+            {
+                *sum = sum.$method(*value).unwrap_or_else(|| overflow(stringify!($integer)));
+                return;
+            })+
+            *sum $operator value;
+        }
+    };
+}
+
+checked!(add: AddAssign, +=, checked_add);
+checked!(subtract: SubAssign, -=, checked_sub);
+
+#[cold]
+fn overflow(integer: &str) -> ! {
+    panic!("a sum does not fit in `{integer}`; give `Sum` a wider type")
 }
 
 macro_rules! extreme {

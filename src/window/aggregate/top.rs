@@ -116,6 +116,10 @@ impl<E: ?Sized, V: Ord + Clone, F: Fn(&E) -> V> Aggregate<E> for TopN<F> {
     fn unordered_merge(&self) -> Option<fn(&mut Top<V>, &Top<V>)> {
         Some(Top::absorb)
     }
+
+    fn describe(&self) -> String {
+        format!("TopN({})", self.n)
+    }
 }
 
 impl<E: ?Sized, V: Ord + Clone, F: Fn(&E) -> V> Retract<E> for TopN<F> {

@@ -117,12 +117,13 @@ fn a_step_of_another_kind_or_type_is_refused_and_the_checkpoint_is_kept() {
             job.saved_window("windows", it, |item| item.0, counts);
         },
     ];
-    for change in changes {
+    let reasons = ["was a window and is a transform", r#"was "Totals" and is "Count""#];
+    for (change, wanted) in changes.into_iter().zip(reasons) {
         let mut job = storage.job(1);
         let (_feed, items) = source(&mut job, "read");
         change(&mut job, &items);
         let refusal = refusal(job);
-        assert!(refusal.contains("`windows`") && refusal.contains("not of its types"), "{refusal}");
+        assert!(refusal.contains("`windows`") && refusal.contains(wanted), "{refusal}");
     }
 
     let mut job = storage.job(1);
@@ -147,7 +148,7 @@ fn a_value_that_could_not_be_read_again_fails_the_job_before_it_is_relied_on() {
     feed.push_at((1, 1), ms(1), 2).unwrap();
     assert!(running.handle().checkpoint().is_err());
     let error = running.join(Shutdown::Wait).unwrap_err().to_string();
-    assert!(error.contains("`windows`") && error.contains("skip_serializing_if"), "{error}");
+    assert!(error.contains("`windows`") && error.contains("cannot be saved"), "{error}");
     assert_eq!(storage.open().newest().unwrap().number(), 1);
 }
 

@@ -137,13 +137,13 @@ fn any_damage_to_a_complete_checkpoint_is_an_error_that_names_the_file() {
 
 #[test]
 fn a_later_version_is_refused_as_that() {
-    let (storage, mut manifest) = (Memory::default(), b"waterline\n\x02\0\0\0\x01".to_vec());
+    let (storage, mut manifest) = (Memory::default(), b"waterline\n\x03\0\0\0\x01".to_vec());
     let mut checksum = flate2::Crc::new();
     checksum.update(&manifest);
     manifest.extend(checksum.sum().to_le_bytes());
     storage.0.lock().unwrap().insert("manifest".into(), manifest);
     let refusal = Checkpoints::in_storage(storage);
-    assert!(matches!(refusal, Err(CheckpointError::Newer { version: 2, .. })), "{refusal:?}");
+    assert!(matches!(refusal, Err(CheckpointError::Newer { version: 3, .. })), "{refusal:?}");
 }
 
 #[test]

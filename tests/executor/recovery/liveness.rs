@@ -171,7 +171,8 @@ fn a_partition_that_is_closed_because_the_job_failed_is_not_saved_as_finished() 
 
     impl Serialize for Slow {
         fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            GATE.pass();
+            static FIRST: std::sync::Once = std::sync::Once::new();
+            FIRST.call_once(|| GATE.pass());
             serializer.serialize_unit()
         }
     }

@@ -421,6 +421,7 @@ fn the_interval_goes_by_the_engines_clock() {
     let ((feed, items), (sender, calls)) = (source(&mut job, "read"), channel());
     job.sink("sink", &items, Calls(sender));
     let (running, clock) = start_at(job, 0);
+    assert_eq!(next(&calls), "checkpoint", "the call at the start");
     assert_eq!((running.handle().checkpoint().unwrap(), next(&calls)), (1, "checkpoint"));
     clock.advance(span(3_599_999));
     assert_eq!((running.handle().checkpoint().unwrap(), next(&calls)), (2, "checkpoint"));

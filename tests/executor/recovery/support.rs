@@ -7,11 +7,13 @@ use serde::de::DeserializeOwned;
 use waterline::Shutdown;
 use waterline::executor::recovery::{Checkpoints, Storage, TwoPhaseSink};
 use waterline::executor::{
-    BoxError, Event, Feed, FeedError, Job, JobError, Running, Sink, SourceOptions, Stream,
+    BoxError, Context, Event, Feed, FeedError, Job, JobError, Running, Sink, SourceOptions, Stream,
+    Transform,
 };
 use waterline::source::BoundedOutOfOrderness;
+use waterline::window::{Aggregate, Assigner, IntervalWindow, Tumbling, Windowing};
 
-use crate::support::{Item, Total, ms, tumbling};
+use crate::support::{Item, Total, collect, ms, span, tumbling, values};
 
 /// Its position is how many events it has had.
 pub type Counted = Feed<Item, BoundedOutOfOrderness, usize>;
@@ -142,4 +144,84 @@ pub fn crash<F>(running: Running, feeds: F) {
 /// Why the job does not start.
 pub fn refusal(job: Job) -> String {
     job.start().unwrap_err().to_string()
+}
+
+/// Runs `job` with a source called `read` and then `steps`, on the events of `log` that it has not
+/// had. Takes a checkpoint and crashes.
+pub fn interrupt(
+    mut job: Job,
+    log: &[(u32, i64, i64)],
+    steps: impl FnOnce(&mut Job, &Stream<Item>),
+) -> Result<(), JobError> {
+    let (mut feed, items) = source(&mut job, "read");
+    steps(&mut job, &items);
+    let running = job.start()?;
+    push(&mut feed, log).unwrap();
+    if running.handle().checkpoint().is_err() {
+        return running.join(Shutdown::Wait).map(drop);
+    }
+    crash(running, feed);
+    Ok(())
+}
+
+/// As [`interrupt`], but runs to the end. Returns what `steps` made in this run.
+pub fn complete<T: Clone + Send + Sync + 'static>(
+    mut job: Job,
+    log: &[(u32, i64, i64)],
+    steps: impl FnOnce(&mut Job, &Stream<Item>) -> Stream<T>,
+) -> Result<Vec<T>, JobError> {
+    let (mut feed, items) = source(&mut job, "read");
+    let output = steps(&mut job, &items);
+    let output = collect(&mut job, "output", &output);
+    let running = job.start()?;
+    push(&mut feed, log).unwrap();
+    feed.close();
+    running.join(Shutdown::Wait)?;
+    Ok(values(&output))
+}
+
+/// The start and accumulator of each pane of a step called `step`.
+pub fn windows<S, G>(
+    job: &mut Job,
+    items: &Stream<Item>,
+    windowing: Windowing<S, G>,
+) -> Stream<(i64, G::Accumulator)>
+where
+    S: Assigner<Window = IntervalWindow> + Send + Sync + 'static,
+    G: Aggregate<Item> + Send + Sync + 'static,
+    G::Accumulator: Serialize + DeserializeOwned + Send + Sync,
+{
+    let (panes, _) = job.saved_window("step", items, |item| item.0, windowing);
+    job.map("rows", &panes, |pane| (pane.window.start().as_millis(), pane.accumulator.clone()))
+}
+
+pub fn tens<G>(aggregate: G) -> Windowing<Tumbling, G> {
+    Windowing::new(Tumbling::new(span(10)).unwrap(), aggregate)
+}
+
+/// Gives a key with no state this one, and emits the state of a key that has one.
+pub struct Keep<S>(pub Option<S>);
+
+impl<S: Clone + Send + Sync + 'static> Transform for Keep<S> {
+    type Key = u32;
+    type Input = Item;
+    type Output = S;
+    type State = S;
+
+    fn key(&self, item: &Item) -> u32 {
+        item.0
+    }
+
+    fn on_event(
+        &self,
+        event: &Event<Item>,
+        state: &mut Option<S>,
+        cx: &mut Context<'_, Self>,
+    ) -> Result<(), BoxError> {
+        match state {
+            Some(state) => cx.emit(state.clone(), event.at()),
+            None => state.clone_from(&self.0),
+        }
+        Ok(())
+    }
 }

@@ -75,6 +75,7 @@ pub fn open(
         CheckpointError::Storage { .. } => Failure::run(error),
         _ => Failure::usage(error),
     })?;
+    let checkpoints = checkpoints.only_on_request();
     let other = |what: &str| {
         Failure::usage(format!(
             "the checkpoint in {} {what}; run the same line as before, or start again with an empty \

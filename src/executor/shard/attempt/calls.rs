@@ -9,7 +9,6 @@ use crate::executor::shard::context::Asked;
 use crate::executor::shard::enforcement::Cause;
 use crate::executor::shard::keys::Deferred;
 use crate::executor::{Call, Context, Event, JobError, Transform};
-use crate::sync::Ordering;
 use crate::{TimeDomain, Timer, Timestamp};
 
 impl<X: Transform> Attempt<'_, X> {
@@ -53,6 +52,7 @@ impl<X: Transform> Attempt<'_, X> {
         }
         let deferred = Deferred { event: keep(), watermark, share: self.share.clone() };
         self.cursor.deferred = self.cursor.deferred.min(watermark);
+        self.cursor.may_have_deferred = true;
         self.keys.entries[slot].rare().deferred.push(deferred);
         self.settle(slot, true);
         self.mark();
@@ -136,12 +136,9 @@ impl<X: Transform> Attempt<'_, X> {
             enforce(self.settings, &mut self.enforcements, |rule| rule.after_call(&call))?;
         }
         // A timer that is only there to retry deferred events needs no callback.
-        if asked.no_callback
-            && entry.deferred().is_empty()
-            && !self.settings.warned_of_callback.swap(true, Ordering::Relaxed)
-        {
-            let transform = &*self.settings.name;
-            tracing::warn!(transform, "`{transform}` set a timer, and has no `on_timer` to run it");
+        if asked.no_callback && !self.cursor.may_have_deferred {
+            let problem = "it set a timer, and has no `on_timer` to run it";
+            return Err(JobError::failed(&self.settings.name, problem));
         }
         self.apply(slot, asked, is_timer)
     }

@@ -31,6 +31,8 @@ pub(super) struct Cursor {
     /// The least watermark among the deferred events that no token stands for yet.
     pub(super) deferred: Timestamp,
     pub(super) loops: LoopGuard,
+    /// A timer may be left over from retrying an event that has been processed since.
+    pub(super) may_have_deferred: bool,
     /// How many barriers it has passed.
     pub(super) barriers: u64,
     /// The latest input watermark of any shard in the checkpoint. The engine may be behind that.

@@ -1,0 +1,204 @@
+//! A step's section of a checkpoint: a byte for its kind, and then its values.
+//!
+//! Version 2 has the values in MessagePack, with the names of fields and variants, and sets the top
+//! bit of that byte. Version 1 had them in postcard, which has neither names nor types, and is only
+//! read. `layout` says which values each kind of step has.
+
+mod fingerprint;
+pub(super) mod layout;
+mod strict;
+
+use std::fmt::{Debug, Display};
+
+use rmp_serde::config::{DefaultConfig, HumanReadableConfig, StructMapConfig};
+use rmp_serde::decode::ReadRefReader;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::fingerprint::fingerprint;
+use super::BoxError;
+use super::checkpointing::Encoded;
+
+const SINCE_VERSION_2: u8 = 0x80;
+
+// Serde reads `flatten` and tagged enums from a buffer that calls itself human-readable. A type such
+// as `IpAddr` can be read from there only if it was written in that way too.
+type Writer = rmp_serde::Serializer<Vec<u8>, HumanReadableConfig<StructMapConfig<DefaultConfig>>>;
+type Reader<'a> =
+    rmp_serde::Deserializer<ReadRefReader<'a, [u8]>, HumanReadableConfig<DefaultConfig>>;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum StepKind {
+    Source = 0,
+    Transform = 1,
+    Window = 2,
+    Join = 3,
+    Sink = 4,
+}
+
+impl StepKind {
+    fn name(byte: u8) -> &'static str {
+        let names = ["a source", "a transform", "a window", "a join", "a sink"];
+        names.get(usize::from(byte)).unwrap_or(&"no known kind of step")
+    }
+}
+
+/// Reads one part of a section back, and returns its fingerprint.
+type ReadBack = fn(&mut Decoder<'_>) -> Result<u64, BoxError>;
+
+pub(super) struct Encoder {
+    kind: StepKind,
+    writer: Writer,
+    /// For each part, with the fingerprint of what was written.
+    checks: Vec<(ReadBack, u64)>,
+}
+
+impl Encoder {
+    pub(super) fn new(kind: StepKind) -> Self {
+        let writer = rmp_serde::Serializer::new(vec![kind as u8 | SINCE_VERSION_2]);
+        Self { kind, writer: writer.with_struct_map().with_human_readable(), checks: Vec::new() }
+    }
+
+    /// Writes `value`, which is to be read as an `R`.
+    pub(super) fn put<R: Serialize + DeserializeOwned>(
+        &mut self,
+        value: &impl Serialize,
+    ) -> Result<(), BoxError> {
+        let written = self.write(value)?;
+        self.checks.push((|decoder| fingerprint(&decoder.value::<R>()?), written));
+        Ok(())
+    }
+
+    /// Writes `len` values, which are each to be read as an `R`.
+    pub(super) fn put_all<R: Serialize + DeserializeOwned>(
+        &mut self,
+        len: usize,
+        values: impl IntoIterator<Item: Serialize>,
+    ) -> Result<(), BoxError> {
+        self.write(&len)?;
+        let mut written = 0_u64;
+        for value in values {
+            written = written.wrapping_add(self.write(&value)?);
+        }
+        let read_back: ReadBack = |decoder| {
+            let mut read = 0_u64;
+            for _ in 0..decoder.value::<usize>()? {
+                read = read.wrapping_add(fingerprint(&decoder.value::<R>()?)?);
+            }
+            Ok(read)
+        };
+        self.checks.push((read_back, written));
+        Ok(())
+    }
+
+    /// Returns the value's fingerprint.
+    fn write(&mut self, value: &impl Serialize) -> Result<u64, BoxError> {
+        value.serialize(&mut self.writer).map_err(unsaved)?;
+        fingerprint(value).map_err(unsaved)
+    }
+
+    /// The section is yet to be read back. A value that comes back changed, or not at all, must not
+    /// come to light only after a crash.
+    pub(super) fn finish(self) -> Encoded {
+        let Self { kind, writer, checks } = self;
+        Encoded(Box::new(move || {
+            let bytes = writer.into_inner();
+            let mut decoder = Decoder::new(&bytes, kind)?;
+            for (read_back, written) in checks {
+                if read_back(&mut decoder).map_err(unsaved)? != written {
+                    return Err(unsaved(CHANGED));
+                }
+            }
+            Ok(bytes)
+        }))
+    }
+}
+
+const CHANGED: &str = "a value would come back as another, as `Some(None)` and `Some(())` do, or an \
+                       `untagged` variant that looks like an earlier one; use a plain enum there";
+
+fn unsaved(problem: impl Display) -> BoxError {
+    format!("its state cannot be saved and read again: {problem}").into()
+}
+
+pub(super) enum Decoder<'a> {
+    Version1(&'a [u8]),
+    Version2(Reader<'a>),
+}
+
+impl<'a> Decoder<'a> {
+    pub(super) fn new(section: &'a [u8], kind: StepKind) -> Result<Self, BoxError> {
+        let (&first, values) = section.split_first().ok_or_else(|| mismatch("it is empty"))?;
+        let saved = first & !SINCE_VERSION_2;
+        if saved != kind as u8 {
+            let (was, is) = (StepKind::name(saved), StepKind::name(kind as u8));
+            return Err(format!(
+                "it was {was} and is {is}; give it a new name, and give the old name to \
+                 `Checkpoints::discard`"
+            )
+            .into());
+        }
+        Ok(if first == saved {
+            Self::Version1(values)
+        } else {
+            Self::Version2(rmp_serde::Deserializer::from_read_ref(values).with_human_readable())
+        })
+    }
+
+    /// Has `read` read the whole of `section`.
+    pub(super) fn read<T>(
+        section: &'a [u8],
+        kind: StepKind,
+        read: impl FnOnce(&mut Self) -> Result<T, BoxError>,
+    ) -> Result<T, BoxError> {
+        let mut decoder = Self::new(section, kind)?;
+        let value = read(&mut decoder)?;
+        let is_at_end = match &mut decoder {
+            Self::Version1(rest) => rest.is_empty(),
+            Self::Version2(reader) => IgnoredAny::deserialize(reader).is_err(),
+        };
+        if is_at_end { Ok(value) } else { Err(mismatch("bytes are left over")) }
+    }
+
+    pub(super) fn take<R: DeserializeOwned>(&mut self) -> Result<R, BoxError> {
+        self.value().map_err(mismatch)
+    }
+
+    /// Takes a value that version 1 does not have.
+    pub(super) fn take_added<R: DeserializeOwned>(&mut self) -> Result<Option<R>, BoxError> {
+        match self {
+            Self::Version1(_) => Ok(None),
+            Self::Version2(_) => self.take().map(Some),
+        }
+    }
+
+    pub(super) fn take_all<R: DeserializeOwned>(
+        &mut self,
+        mut each: impl FnMut(R) -> Result<(), BoxError>,
+    ) -> Result<(), BoxError> {
+        (0..self.take::<usize>()?).try_for_each(|_| each(self.take()?))
+    }
+
+    fn value<R: DeserializeOwned>(&mut self) -> Result<R, BoxError> {
+        match self {
+            Self::Version1(rest) => {
+                let value;
+                (value, *rest) = postcard::take_from_bytes(rest)?;
+                Ok(value)
+            }
+            Self::Version2(reader) => Ok(strict::deserialize(reader)?),
+        }
+    }
+}
+
+pub(super) fn mismatch(problem: impl Display) -> BoxError {
+    format!(
+        "its state in the checkpoint is not of its types ({problem}); go back to the types that \
+         saved it, or convert it with `Checkpoints::upgrade`"
+    )
+    .into()
+}
+
+pub(super) fn same_key(key: &impl Debug) -> BoxError {
+    mismatch(format!("two keys are read as {key:?}"))
+}
