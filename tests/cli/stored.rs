@@ -87,3 +87,10 @@ fn version_1_can_be_given_a_guard_and_then_keeps_it() {
     folder.run(&job).refuses(&["was made with `--max-jump 30d`"]);
     stopped("command-v1-max-jump").run(&job).refuses(&["was made with `--max-jump 24h`"]);
 }
+
+#[test]
+fn version_2_goes_on_under_the_default_guard() {
+    let sessions = HOURS.replace("tumbling:1h", "session:1m");
+    let job = format!("{sessions} --key k --mean n --allowed-lateness 10m --changes");
+    assert_goes_on("command-v2-sessions", &job);
+}
