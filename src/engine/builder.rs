@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::allocator::{Allocator, Recycler};
 use super::client::Client;
 use super::error::{Error, check_source};
+use super::explain::Diagnose;
 use super::handle::Engine;
 use super::inspect::stalls::StallReport;
 use super::lane::Merge;
@@ -54,6 +55,7 @@ pub struct EngineBuilder<K: Key> {
     capacity: usize,
     pub(super) observers: Vec<Box<dyn Observer<K>>>,
     pub(super) is_recorded: bool,
+    diagnose: Option<Diagnose<K>>,
     pub(super) mode: Mode,
     /// The transforms that go on from a checkpoint.
     pub(super) restored: HashSet<TransformId>,
@@ -77,6 +79,7 @@ impl<K: Key> Engine<K> {
             capacity: DEFAULT_CAPACITY,
             observers: Vec::new(),
             is_recorded: false,
+            diagnose: None,
             mode: Mode::Live,
             restored: HashSet::new(),
         }
@@ -127,7 +130,14 @@ impl<K: Key> EngineBuilder<K> {
     /// Logs a `tracing` warning, with the [explanation](Engine::explain), when an output watermark
     /// has stood still for `patience` by the engine's steady clock. Each stall is reported once.
     pub fn report_stalls(mut self, patience: Duration) -> Self {
-        self.observers.push(Box::new(StallReport::new(patience)));
+        self.observers.push(Box::new(StallReport::new(patience, self.diagnose.clone())));
+        self
+    }
+
+    /// Lets the executor add to each explanation. Call it before [`report_stalls`](Self::report_stalls).
+    #[cfg(feature = "executor")]
+    pub(crate) fn diagnose_with(mut self, diagnose: Diagnose<K>) -> Self {
+        self.diagnose = Some(diagnose);
         self
     }
 
@@ -166,9 +176,8 @@ impl<K: Key> EngineBuilder<K> {
     /// Gives `source` a bundle that stands for all it has yet to read, from `earliest` on.
     ///
     /// **A source with none is finished from the start**, and its watermark is at the end of time.
-    /// One with several follows the earliest, and is [idle](super::Commit::idle) only when all are.
-    /// For shards that go idle one by one, keep one bundle and use
-    /// [`Partitions`](crate::source::Partitions).
+    /// One with several follows the earliest of those that are not [idle](super::Commit::idle) or,
+    /// if all are, the highest.
     ///
     /// # Errors
     ///
@@ -268,6 +277,7 @@ impl<K: Key> EngineBuilder<K> {
             clock,
             timer_shards,
             is_recorded: self.is_recorded,
+            diagnose: self.diagnose,
             entrance: merge.entrance().clone(),
             allocator: self.allocator,
             mailbox,

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::{fmt, mem};
 
 use super::client::Client;
+use super::explain::Abandoned;
 use super::handle::Engine;
 use super::propagate::{Change, Request};
 use super::token::Bundle;
@@ -51,6 +52,35 @@ impl<K: Key> Engine<K> {
     /// Begins a change to the graph. [`GraphChange`] has an example.
     pub fn change_graph(&self) -> GraphChange<K> {
         GraphChange { client: self.client().clone(), id: unique_id(), change: Change::default() }
+    }
+
+    /// Retires `transforms` without finishing their work, and reports all that they had. It is for a
+    /// query whose tasks have died, and ends a [drain](GraphChange::drain) that is stuck too.
+    ///
+    /// Their holds and timers go at once, as do their dropped tokens, and no checkpoint has them. A
+    /// token that is still alive may be committed or dropped, and its transform leaves the graph
+    /// after the last. Their watermarks go to the end of time, so stop any worker that reads those.
+    ///
+    /// It goes ahead whether or not you wait. Waiting fails, and nothing has changed, if one of them
+    /// is not in the graph or is read by a transform that stays, or if the engine has stopped.
+    ///
+    /// ```
+    /// # use waterline::{Commit, Engine, Graph, Timestamp};
+    /// # let mut graph = Graph::builder();
+    /// # let read = graph.transform("read", &[], &[]);
+    /// # let mut engine = Engine::<()>::builder(graph.build()?);
+    /// # let position = engine.initial_bundle(read, Timestamp::MIN)?;
+    /// # let engine = engine.start()?;
+    /// drop(position); // its task has died
+    /// let given_up = engine.cancel([read]).wait()?;
+    /// assert!(given_up[0].is_dropped());
+    /// assert!(engine.graph().transforms().is_empty());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn cancel(&self, transforms: impl IntoIterator<Item = TransformId>) -> Wait<Abandoned<K>> {
+        let transforms = transforms.into_iter().collect();
+        self.client()
+            .order(|it: &mut Abandoned<K>| it.clone(), |to| Request::Cancel(transforms, to))
     }
 }
 

@@ -23,16 +23,47 @@ pub struct Explanation<K> {
     graph: Graph,
     path: Vec<TransformId>,
     watermark: Timestamp,
+    idle_source: Option<TransformId>,
+    blocked_by: Option<TransformId>,
 }
 
+/// What an executor knows of a cause, and the engine does not.
+pub(crate) struct Diagnosis<K> {
+    /// The last of the consumers that keep the cause's transform from sending.
+    pub(crate) blocked_by: Option<TransformId>,
+    /// The cause stands for an event that this key has deferred, at this time.
+    pub(crate) deferred: Option<(K, Timestamp)>,
+}
+
+/// It runs on the propagator, and must not wait for it.
+pub(crate) type Diagnose<K> = Arc<dyn Fn(&Restraint<K>) -> Diagnosis<K> + Send + Sync>;
+
 impl<K: Key> Explanation<K> {
-    pub(crate) fn find(tracker: &mut Tracker<K>, transform: TransformId) -> Option<Self> {
+    pub(crate) fn find(
+        tracker: &mut Tracker<K>,
+        transform: TransformId,
+        diagnose: Option<&Diagnose<K>>,
+    ) -> Option<Self> {
         // It may have left the graph since it was asked about, and was then done.
         let (item, path) =
             tracker.graph().contains(transform).then(|| tracker.explain(transform))??;
-        let cause = Restraint::new(Site::in_tracker(tracker, *path.first()?), item);
+        let mut cause = Restraint::new(Site::in_tracker(tracker, *path.first()?), item);
+        let diagnosis = match diagnose {
+            Some(diagnose) => diagnose(&cause),
+            None => Diagnosis { blocked_by: None, deferred: None },
+        };
+        cause.deferred = diagnosis.deferred.map(Box::new);
+        let idle_source =
+            tracker.idle_source_above(cause.transform()).filter(|_| cause.waits_for_input());
         let watermark = tracker.watermarks(transform).output();
-        Some(Self { cause, graph: tracker.graph().clone(), path, watermark })
+        Some(Self {
+            cause,
+            graph: tracker.graph().clone(),
+            path,
+            watermark,
+            idle_source,
+            blocked_by: diagnosis.blocked_by,
+        })
     }
 
     /// Calls the bundle that is the cause by the id that a trace gave it.
@@ -57,6 +88,16 @@ impl<K: Key> Explanation<K> {
     pub fn watermark(&self) -> Timestamp {
         self.watermark
     }
+
+    /// The idle source that the cause waits for, if that is a hold or timer with only idle input.
+    pub fn idle_source(&self) -> Option<TransformId> {
+        self.idle_source
+    }
+
+    /// In a job, the step or sink whose backpressure keeps the cause's transform from going on.
+    pub fn blocked_by(&self) -> Option<TransformId> {
+        self.blocked_by
+    }
 }
 
 impl<K: Key> fmt::Display for Explanation<K> {
@@ -71,6 +112,16 @@ impl<K: Key> fmt::Display for Explanation<K> {
             watermark => write!(f, "`{asked}` is held at {}", Moment(watermark))?,
         }
         write!(f, " by {}", self.cause)?;
+        if let Some(blocker) = self.blocked_by {
+            let (blocked, blocker) = (self.cause.transform_name(), self.graph.label(blocker));
+            write!(f, "; `{blocked}` cannot send, because `{blocker}` is not keeping up")?;
+        } else if let Some(source) = self.idle_source {
+            let source = self.graph.label(source);
+            write!(
+                f,
+                "; its source `{source}` is idle, so give that a generator that follows the clock"
+            )?;
+        }
         if names.len() > 2 * ENDS_SHOWN + 1 {
             names.splice(ENDS_SHOWN..names.len() - ENDS_SHOWN, ["..."]);
         }
@@ -86,6 +137,8 @@ impl<K: Key> fmt::Display for Explanation<K> {
 pub struct Restraint<K> {
     site: Arc<Site>,
     item: Item<K>,
+    /// The key and time of a deferred event that it stands for.
+    deferred: Option<Box<(K, Timestamp)>>,
 }
 
 /// A transform at one moment, as far as describing its work needs.
@@ -149,7 +202,19 @@ impl fmt::Display for RestraintKind {
 
 impl<K: Key> Restraint<K> {
     pub(crate) fn new(site: Arc<Site>, item: Item<K>) -> Self {
-        Self { site, item }
+        Self { site, item, deferred: None }
+    }
+
+    /// Whether it is likely to stay until the input watermark moves.
+    fn waits_for_input(&self) -> bool {
+        match &self.item {
+            _ if self.site.is_source || self.deferred.is_some() => false,
+            Item::Bundle(_) => false,
+            Item::Hold { .. } => true,
+            Item::Timer { timer, .. } => {
+                timer.domain() == TimeDomain::Event && timer.at() >= self.site.input
+            }
+        }
     }
 
     /// What a shutdown has given up since this was last asked.
@@ -195,10 +260,10 @@ impl<K: Key> Restraint<K> {
         })
     }
 
-    /// The key of a hold or timer, if it has one.
+    /// The key of a hold or timer, if it has one. In a job, also the key that has deferred an event.
     pub fn key(&self) -> Option<&K> {
         match &self.item {
-            Item::Bundle(_) => None,
+            Item::Bundle(_) => self.deferred.as_deref().map(|(key, _)| key),
             Item::Hold { key, .. } | Item::Timer { key, .. } => key.as_ref(),
         }
     }
@@ -232,12 +297,14 @@ impl<K: Key> Restraint<K> {
 
     /// What it is waiting for, where that is not plain from its kind.
     fn remark(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((_, at)) = self.deferred.as_deref() {
+            return write!(f, "; that key has deferred an event at {at}");
+        }
         match &self.item {
             _ if self.is_dropped() => f.write_str("; its token was dropped, so call `reclaim`"),
-            Item::Bundle(bundle) if bundle.note.idle => f.write_str(match self.site.is_idle {
-                true => "; the source is idle",
-                false => "; it is idle, but another bundle of the source is not",
-            }),
+            Item::Bundle(_) if self.site.is_source && self.site.is_idle => {
+                f.write_str("; the source is idle")
+            }
             Item::Timer { state: TimerState::Fired, .. } => {
                 f.write_str("; it has been handed out, and not yet finished")
             }
@@ -300,7 +367,8 @@ impl fmt::Display for Moment {
     }
 }
 
-/// The work that a [`shutdown`](crate::Engine::shutdown) gave up. It derefs to a slice.
+/// The work that a [`shutdown`](crate::Engine::shutdown) or a [`cancel`](crate::Engine::cancel) gave
+/// up. It derefs to a slice.
 #[derive(Clone, Debug)]
 pub struct Abandoned<K>(Arc<[Restraint<K>]>);
 

@@ -30,10 +30,11 @@ impl<K: Key> Engine<K> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn explain(&self, transform: TransformId) -> Wait<Option<Explanation<K>>> {
+        let diagnose = self.shared().diagnose.clone();
         match self.watermarks(transform) {
             Ok(_) => self.client().call(
                 |it| it.clone(),
-                move |state| Explanation::find(&mut state.tracker, transform),
+                move |state| Explanation::find(&mut state.tracker, transform, diagnose.as_ref()),
             ),
             Err(error) => Wait::failed(error),
         }

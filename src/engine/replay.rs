@@ -14,7 +14,7 @@ use super::propagate::{Mode, State};
 use super::token::Delivery;
 use crate::graph::{Graph, TransformId};
 use crate::time::Timestamp;
-use crate::tracker::{Key, Shutdown};
+use crate::tracker::{IdleRule, Key, Shutdown};
 
 impl<K: Key> EngineBuilder<K> {
     pub(crate) fn is_restored(&self) -> bool {
@@ -28,7 +28,8 @@ impl<K: Key> EngineBuilder<K> {
     }
 
     /// The engine then walks only when its manual clock is set, and settles no change by itself.
-    pub(crate) fn for_replay(mut self) -> Self {
+    pub(crate) fn for_replay(mut self, idle_rule: IdleRule) -> Self {
+        self.tracker.idle_rule = idle_rule;
         self.mode = Mode::Replay;
         self
     }
@@ -56,9 +57,13 @@ impl<K: Key> Hooks<'_, K> {
         self.run(move |state| state.tracker.set_clock(now, now))
     }
 
-    /// Settles the change that `retired` these.
-    pub(crate) fn settle(&self, retired: BTreeSet<TransformId>) -> Result<(), Error> {
-        self.run(move |state| state.settle(&retired))
+    /// Settles the change that `retired` and `cancelled` these.
+    pub(crate) fn settle(
+        &self,
+        retired: BTreeSet<TransformId>,
+        cancelled: Vec<TransformId>,
+    ) -> Result<(), Error> {
+        self.run(move |state| drop(state.settle(&retired, &cancelled)))
     }
 
     /// The engine itself runs on, so that what a shutdown left can still be explained.

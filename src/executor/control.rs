@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::checkpointing::Checkpointing;
-use super::schedule::{Scheduler, Signal};
+use super::schedule::{AnyQueue, Scheduler, Signal};
 use super::{AnyKey, FeedError, JobError};
 use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock};
 use crate::{Commit, Delivery, Engine, Graph, Shutdown, Timestamp, TransformId};
@@ -47,6 +47,8 @@ pub(super) struct Step {
     pub(super) id: TransformId,
     pub(super) name: Arc<str>,
     pub(super) producers: Vec<TransformId>,
+    /// The queues that it sends to, each with its consumer.
+    pub(super) queues: Mutex<Vec<(TransformId, Box<dyn AnyQueue>)>>,
     /// A source's watermark just before it ended.
     pub(super) last_watermark: OnceLock<Timestamp>,
     /// Its shards are the tasks from this one on.
@@ -67,10 +69,20 @@ pub(super) struct Status {
     pub(super) shutdown: Shutdown,
     /// Each sets a timer or hold that the shutdown gave up.
     pub(super) abandoned: Vec<Commit<AnyKey>>,
+    pub(super) deferral: Option<Deferral>,
     /// A sink's gate is shut.
     pub(super) shut: bool,
     /// A checkpoint is complete, and the sink is to publish what it prepared for it.
     pub(super) may_publish: bool,
+}
+
+/// The deferred event that holds a shard furthest back.
+#[derive(Clone)]
+pub(super) struct Deferral {
+    pub(super) key: AnyKey,
+    pub(super) event_at: Timestamp,
+    /// The time of the shard's first token for deferred events.
+    pub(super) token_at: Timestamp,
 }
 
 pub(super) fn add(

@@ -47,6 +47,7 @@ mod checkpointing;
 #[cfg(feature = "recovery")]
 mod codec;
 mod control;
+mod diagnosis;
 mod error;
 mod event;
 mod flow;

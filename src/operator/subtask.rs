@@ -465,8 +465,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
     fn commit(&mut self, token: Option<Bundle>, hold: Timestamp) -> Result<(), Error> {
         let Outbox { member, committer, .. } = &mut self.outbox;
         let mut commit = token.map_or_else(|| Commit::on(member.id), Commit::completing);
-        // The holds of a query that was cancelled have been released, and must stay so.
-        if mem::replace(&mut self.hold, hold) != hold && member.query.stopped.get().is_none() {
+        if mem::replace(&mut self.hold, hold) != hold {
             commit = commit.key(Holder::Subtask(self.index)).hold(hold);
         }
         _ = committer.commit(commit).map_err(|refused| member.refusal(refused))?;

@@ -10,7 +10,7 @@ use crate::time::{TimeDomain, Timer, Timestamp};
 use crate::tracker::{Shutdown, Watermarks};
 
 /// The version that recordings are written in. A plain trace has none.
-pub(super) const VERSION: u64 = 1;
+pub(super) const VERSION: u64 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "lowercase", deny_unknown_fields)]
@@ -67,7 +67,10 @@ pub(super) enum Line {
         bundles: Vec<Initial>,
     },
     /// No more commits go by the graph from before the oldest change.
-    Settle {},
+    Settle {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        cancel: Vec<String>,
+    },
     Shutdown {
         #[serde(with = "How")]
         how: Shutdown,

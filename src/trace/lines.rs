@@ -56,9 +56,9 @@ fn check_version(text: &[u8]) -> Result<(), Fault> {
     }
 
     match parse::<Header>(text)?.version {
-        None | Some(VERSION) => Ok(()),
+        None | Some(1..=VERSION) => Ok(()),
         Some(found) => Err(Fault::Illegal(format!(
-            "the trace is in format version {found} and this release reads version {VERSION}; \
+            "the trace is in format version {found} and this release reads up to version {VERSION}; \
              replay it with the release that recorded it, or a newer one"
         ))),
     }

@@ -17,6 +17,7 @@ use super::work::Work;
 use crate::engine::{Batch, Commit, Committer, Delivery, Engine, Hooks};
 use crate::graph::{CollectionId, Graph, TransformId};
 use crate::time::{ManualClock, Timestamp};
+use crate::tracker::IdleRule;
 
 #[derive(Debug)]
 pub(super) struct Player {
@@ -77,13 +78,16 @@ impl Player {
     pub(super) fn start(
         graph: Graph,
         now: Timestamp,
-        recorded: bool,
+        version: Option<u64>,
         bundles: Vec<Initial>,
     ) -> Result<Self, Fault> {
+        let recorded = version.is_some();
         let clock = ManualClock::new(now);
         let mut builder = Engine::builder(graph.clone()).clock(clock.clone());
         if recorded {
-            builder = builder.for_replay();
+            let idle_rule =
+                if version == Some(1) { IdleRule::Counted } else { IdleRule::PassedOver };
+            builder = builder.for_replay(idle_rule);
         }
         let mut work = Work::new(graph.clone(), recorded);
         for Initial { id, transform, min, sync, key } in bundles {
@@ -122,6 +126,11 @@ impl Player {
                     Some(id) => drop(self.work.take_bundle(at, id)?),
                     None => drop(self.work.take_delivery(at, &key)?),
                 }
+                // That completes the work of a transform that has been cancelled.
+                if self.work.graph.is_retiring(at) {
+                    self.engine.flush()?;
+                    self.stale = true;
+                }
             }
             Line::Unclaimed { transform, key, redelivery } => {
                 let at = find(&self.work.graph, &transform)?;
@@ -129,11 +138,19 @@ impl Player {
                 self.stale = true;
             }
             Line::Change { retire, add, bundles } => self.change(&retire, &add, bundles)?,
-            Line::Settle {} => {
+            Line::Settle { cancel } => {
+                let cancelled = cancel.iter().map(|name| find(&self.work.graph, name));
+                let cancelled: Vec<_> = cancelled.collect::<Result<_, _>>()?;
+                if let Some(&id) = cancelled.iter().find(|&&id| !self.work.graph.is_retiring(id)) {
+                    let name = self.work.graph.label(id);
+                    return Err(Fault::Illegal(format!(
+                        "`{name}` is cancelled, but no change has retired it"
+                    )));
+                }
                 let oldest = self.unsettled.pop_back();
                 let oldest =
                     oldest.ok_or_else(|| Fault::illegal("there is no change to settle"))?;
-                Hooks(&self.engine).settle(oldest.retired)?;
+                Hooks(&self.engine).settle(oldest.retired, cancelled)?;
                 self.stale = true;
             }
             Line::Reclaim {} => {

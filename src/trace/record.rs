@@ -186,10 +186,12 @@ impl<K: Key> Recorder<K> {
             Event::Walked(_) => self.walked(tracker)?,
             Event::Took { limit, deliveries } => self.took(limit, deliveries, tracker)?,
             Event::BundleDropped(at, id) => {
+                self.stale |= tracker.is_cancelled(at);
                 let bundle = Some(self.copies.get(&id).copied().unwrap_or(id.0));
                 self.write(&Line::Drop { transform: name(at), bundle, key: None })?;
             }
             Event::DeliveryDropped(at, key) => {
+                self.stale |= tracker.is_cancelled(at);
                 let key = self.keys.name(key.as_ref());
                 self.write(&Line::Drop { transform: name(at), bundle: None, key })?;
             }
@@ -199,9 +201,11 @@ impl<K: Key> Recorder<K> {
                 self.write(&Line::Unclaimed { transform: name(at), key, redelivery })?;
             }
             Event::Changed(edit, positions) => self.changed(edit, positions, tracker.graph())?,
-            Event::Settled => {
+            Event::Settled(cancelled) => {
                 self.stale = true;
-                self.write(&Line::Settle {})?;
+                self.write(&Line::Settle {
+                    cancel: cancelled.iter().copied().map(name).collect(),
+                })?;
             }
             Event::Reclaimed => self.write(&Line::Reclaim {})?,
             Event::ShuttingDown(how) => {

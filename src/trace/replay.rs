@@ -128,16 +128,16 @@ impl Replay {
 }
 
 fn play(lines: &mut Lines<impl BufRead>) -> Result<Player, Fault> {
-    let (recorded, transforms, clock) = match lines.next()? {
-        Some(Line::Graph { version, transforms, clock }) => (version.is_some(), transforms, clock),
+    let (version, transforms, clock) = match lines.next()? {
+        Some(Line::Graph { version, transforms, clock }) => (version, transforms, clock),
         Some(_) => return Err(Fault::illegal("the first line must be a `graph`")),
         None => return Err(Fault::illegal("the trace is empty; it must start with a `graph`")),
     };
-    let graph = build_graph(&transforms, recorded)?;
+    let graph = build_graph(&transforms, version.is_some())?;
     let Some(Line::Initialize { bundles }) = lines.next()? else {
         return Err(Fault::illegal("the second line must be an `initialize`"));
     };
-    let mut player = Player::start(graph, clock.0, recorded, bundles)?;
+    let mut player = Player::start(graph, clock.0, version, bundles)?;
     while let Some(line) = lines.next()? {
         player.play(line)?;
     }

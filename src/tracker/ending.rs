@@ -56,7 +56,7 @@ impl<K: Key> Tracker<K> {
         keyed.ending = true;
         let mut items = Vec::new();
         if self.shutdown == Shutdown::Cancel && !mem::replace(&mut keyed.cancelled, true) {
-            items = keyed.timers.cancel_clock_timers();
+            items = keyed.timers.cancel(&[TimeDomain::Processing, TimeDomain::Synchronized]);
         }
         if keyed.timers.len() == 0 {
             items.extend(mem::take(&mut keyed.holds).items());

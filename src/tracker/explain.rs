@@ -45,6 +45,15 @@ impl<K: Key> Tracker<K> {
         }
     }
 
+    /// An idle source that feeds `transform`, if all its unfinished inputs are idle.
+    pub(crate) fn idle_source_above(&self, transform: TransformId) -> Option<TransformId> {
+        let idle_producer =
+            |&index: &usize| self.nodes[index].producers().find(|&it| self.nodes[it].progress.idle);
+        let start = Some(transform.index()).filter(|&index| self.nodes[index].progress.idle);
+        let source = std::iter::successors(start, idle_producer).last()?;
+        Some(self.graph.transform_at(source))
+    }
+
     /// Names something at the first transform on the way that is not done, since synchronized timers
     /// further down may be waiting for just that.
     fn explain_unfinished(&self, index: usize) -> Option<(Item<K>, Vec<TransformId>)> {
@@ -77,7 +86,7 @@ impl<K: Key> Tracker<K> {
     fn least_items(&mut self, index: usize, work_only: bool) -> (Option<Item<K>>, Option<Item<K>>) {
         let node = &mut self.nodes[index];
         let is_position = node.producers.is_empty();
-        let bundle = node.pending.least().filter(|_| !(work_only && is_position));
+        let bundle = node.pending.least(self.idle_rule).filter(|_| !(work_only && is_position));
         let keyed = node.keyed.iter_mut().flat_map(|k| [k.holds.least(), k.timers.least()]);
         (bundle.map(Item::Bundle), keyed.flatten().min_by_key(Item::restraint))
     }

@@ -202,6 +202,9 @@ impl<K: Key> Tracker<K> {
 
     /// Queues an open delivery to be handed out again, as it was.
     pub(crate) fn redeliver(&mut self, at: TransformId, id: DeliveryId) {
+        if self.is_cancelled(at) {
+            return self.discard_delivery(at, id);
+        }
         self.timers(at.index()).set_state(id, TimerState::Queued);
         let shard = self.timers(at.index()).shard_of(id);
         self.agendas[shard].redeliveries.push_back((at, id));

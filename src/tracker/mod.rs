@@ -4,6 +4,7 @@
 //! [walks](Tracker::walk), which brings every watermark up to date. The equations are in `walk`.
 
 mod bundles;
+mod cancelling;
 mod changes;
 mod ending;
 mod explain;
@@ -35,6 +36,7 @@ pub use ending::Shutdown;
 pub(crate) use firing::{Fired, Router};
 pub(crate) use item::{Item, Note, PendingBundle, TimerState};
 pub(crate) use min_tree::MinTree;
+pub(crate) use pending::IdleRule;
 pub(crate) use progress::Progress;
 pub use progress::Watermarks;
 pub(crate) use timer_table::TimerGroup;
@@ -88,6 +90,7 @@ pub(crate) struct Tracker<K> {
     /// Those that are retiring and done.
     retired: Vec<TransformId>,
     notices: Vec<(TransformId, Notice)>,
+    pub(crate) idle_rule: IdleRule,
     shutdown: Shutdown,
     abandoned: Vec<(TransformId, Item<K>)>,
 }
@@ -107,6 +110,8 @@ struct Node<K> {
     rank: u64,
     /// Whether it is retiring, and can get no more bundles from transforms that stay.
     disconnected: bool,
+    /// Whether it is disconnected, and its work has been given up too.
+    cancelled: bool,
     dirty: bool,
     late_bundles: u64,
     late_commits: u64,
@@ -132,6 +137,7 @@ impl<K> Default for Node<K> {
             consumers: Vec::new(),
             rank: 0,
             disconnected: false,
+            cancelled: false,
             dirty: false,
             late_bundles: 0,
             late_commits: 0,
@@ -182,6 +188,7 @@ impl<K: Key> Tracker<K> {
             router: None,
             retired: Vec::new(),
             notices: Vec::new(),
+            idle_rule: IdleRule::PassedOver,
             shutdown: Shutdown::Wait,
             abandoned: Vec::new(),
         };

@@ -317,12 +317,12 @@ impl<K: Key> Timers<K> {
         (self.table.deliveries[id.index()].fired.len() == 1).then_some(id)
     }
 
-    /// Disarms every processing and synchronized timer, and returns them.
-    pub(super) fn cancel_clock_timers(&mut self) -> Vec<Item<K>> {
+    /// Disarms every timer in `domains`, and returns them.
+    pub(super) fn cancel(&mut self, domains: &[TimeDomain]) -> Vec<Item<K>> {
         let mut cancelled = Vec::new();
         for position in self.table.keys.positions().collect::<Vec<_>>() {
             let before = self.table.ranks(position);
-            for domain in [TimeDomain::Processing, TimeDomain::Synchronized] {
+            for &domain in domains {
                 while let Some((timer, since)) = self.table.armed(position).pop_due(domain, NEVER) {
                     self.live[domain as usize] -= 1;
                     let key = self.table.keys.key(position).clone();

@@ -39,6 +39,8 @@ impl<K: Key> Tracker<K> {
     /// limit_out = min(limit_in, each live processing or synchronized timer's time)
     /// ```
     ///
+    /// A source's idle positions count only if it has no active one, and then the highest does.
+    ///
     /// `upstream` is the least of the producers' barriers and, if all that are unfinished are idle,
     /// no more than the highest of their outputs. An active transform's barrier is its output. An
     /// idle one's leaves out the sources' positions, and counts only real work:
@@ -52,14 +54,16 @@ impl<K: Key> Tracker<K> {
             self.wind_down(index);
         }
 
-        if self.nodes[index].disconnected && upstream.done {
+        if self.nodes[index].cancelled {
+            self.give_up_keys(index);
+        } else if self.nodes[index].disconnected && upstream.done {
             self.release_last_holds(index);
         }
 
         let node = &mut self.nodes[index];
         let (old, allowed_before) = (node.progress, node.allows);
         node.pending.compact(&mut self.directory);
-        let pending = node.pending.least_time();
+        let pending = node.pending.least_time(self.idle_rule);
         let (held, clock_timers, keys_done) = match &mut node.keyed {
             None => (Timestamp::MAX, Timestamp::MAX, true),
             Some(keyed) => (
@@ -76,7 +80,7 @@ impl<K: Key> Tracker<K> {
         let limit_out = limit_in.min(clock_timers);
 
         let (idle, data) = if node.producers.is_empty() {
-            (node.pending.all_idle(), Timestamp::MAX)
+            (node.pending.is_idle(self.idle_rule), Timestamp::MAX)
         } else {
             (upstream.idle_at().is_some(), pending)
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use waterline::{Commit, Engine, Explanation, RestraintKind, Timer};
+use waterline::{Bundle, Commit, Engine, Explanation, RestraintKind, Timer};
 
 use crate::support::{Job, MAX, graph, ms};
 
@@ -103,21 +103,40 @@ fn a_timer_says_what_it_waits_for() {
 }
 
 #[test]
-fn a_source_is_called_idle_only_when_all_its_bundles_are() {
+fn an_idle_position_does_not_hold_an_active_one() {
     let graph = graph(&["source"]);
     let source = graph.transforms()[0];
     let mut builder = Engine::<()>::builder(graph);
-    let shards = [10, 20].map(|at| builder.initial_bundle(source, ms(at)).unwrap());
+    let [quiet, busy] = [10, 9000].map(|at| builder.initial_bundle(source, ms(at)).unwrap());
     let (engine, _) = builder.inline().unwrap();
-    let remarks = ["idle, but another bundle of the source is not", "; the source is idle"];
-    let mut positions = Vec::new();
-    for (shard, remark) in shards.into_iter().zip(remarks) {
-        let at = shard.earliest();
-        let commit = Commit::completing(shard).remainder(at).idle();
-        positions.extend(engine.committer().commit(commit).unwrap().take_remainder());
-        let sentence = engine.explain(source).wait().unwrap().unwrap().to_string();
-        assert!(sentence.ends_with(remark), "{sentence}");
-    }
+    let idle = |position: Bundle| {
+        let at = position.earliest();
+        let commit = Commit::completing(position).remainder(at).idle();
+        engine.committer().commit(commit).unwrap().take_remainder().unwrap()
+    };
+
+    let _quiet = idle(quiet);
+    let why = engine.explain(source).wait().unwrap().unwrap();
+    assert_eq!((why.watermark(), why.cause().bundle()), (ms(9000), Some(busy.id())));
+    assert!(!engine.watermarks(source).unwrap().is_idle());
+    let busy = idle(busy);
+    let why = engine.explain(source).wait().unwrap().unwrap();
+    assert_eq!((why.watermark(), why.cause().bundle()), (ms(9000), Some(busy.id())));
+    assert!(why.to_string().ends_with("; the source is idle"), "{why}");
+}
+
+#[test]
+fn a_window_behind_an_idle_source_names_that_source_and_the_cure() {
+    let mut job = Job::new(&["a", "b", "parse: a", "window: parse", "both: window b"]);
+    job.set("window", "k", Timer::event(ms(99)));
+    job.advance("b", 5000);
+    job.advance("a", 10);
+    assert_eq!(explain(&job, "both").idle_source(), None);
+    job.idle("a", 10);
+    let why = explain(&job, "both");
+    assert_eq!((why.cause().key(), why.idle_source()), (Some(&"k"), Some(job.id("a"))));
+    let cure = "its source `a` is idle, so give that a generator that follows the clock";
+    assert!(why.to_string().contains(cure), "{why}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The engine, through its public API.
 
+mod cancelling;
 mod cases;
 mod changing;
 mod explaining;

@@ -170,14 +170,17 @@ pub fn restraint(timer: &Timer) -> Timestamp {
 
 fn event_time(node: &mut Node, upstream: &[&Node]) {
     let unfinished = || upstream.iter().filter(|producer| producer.marks.output < MAX);
+    let times =
+        |idle| node.bundles.values().filter(move |it| it.idle == idle).map(|it| it.earliest);
+    let highest_idle = times(true).filter(|&at| at < MAX).max();
     let idle = match upstream {
-        [] => !node.bundles.is_empty() && node.bundles.values().all(|bundle| bundle.idle),
+        [] => least(times(false)) == MAX && times(true).next().is_some(),
         _ => unfinished().count() > 0 && unfinished().all(|producer| producer.marks.idle),
     };
     let allowed = least(upstream.iter().map(|producer| producer.allows));
     let highest = unfinished().map(|producer| producer.marks.output).max();
     let ceiling = highest.filter(|_| idle).unwrap_or(MAX);
-    let bundles = least(node.bundles.values().map(|bundle| bundle.earliest));
+    let bundles = highest_idle.filter(|_| idle).unwrap_or(least(times(false)));
     let keyed = least(node.holds.values().copied().chain(node.live_timers().map(restraint)));
 
     let marks = &mut node.marks;

@@ -5,6 +5,7 @@ mod chained;
 mod contract;
 mod endings;
 mod enforcement;
+mod explaining;
 mod failing;
 mod flights;
 mod flow;

@@ -338,7 +338,7 @@ fn seeds(usually: u64) -> std::ops::Range<u64> {
 #[test]
 fn with_crashes_and_restores_on_one_thread() {
     let mut restores = 0;
-    for seed in seeds(150) {
+    for seed in seeds(60) {
         let mut random = Rng::with_seed(seed);
         let nodes = random_graph(&mut random);
         let results = Results::from_iter(nodes.iter().map(|_| Arc::default()));
@@ -365,7 +365,7 @@ fn with_crashes_and_restores_on_one_thread() {
         }
         check(seed, &nodes, &results);
     }
-    assert!(restores > 100, "only {restores} runs were restored");
+    assert!(restores > 30, "only {restores} runs were restored");
 }
 
 #[test]

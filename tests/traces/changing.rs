@@ -88,3 +88,45 @@ fn a_commit_that_raced_with_a_change_replays_and_stays_readable() {
         assert_eq!(names, [(Some("read"), ms(30)), (Some("new"), ms(30))]);
     }
 }
+
+/// One of a source's two positions goes idle, and a query is cancelled with a token still out.
+fn idle_and_cancelled() -> Tape {
+    let mut graph = Graph::builder();
+    let events = graph.collection("events");
+    let read = graph.transform("read", &[], &[events]);
+    let query = graph.transform("query", &[events], &[]);
+    let mut builder = Engine::<u8>::builder(graph.build().unwrap()).clock(ManualClock::new(ms(0)));
+    let [quiet, _busy] = [10, 9000].map(|at| builder.initial_bundle(read, ms(at)).unwrap());
+    let tape = Tape::default();
+    let _recording = builder.record(tape.clone()).unwrap();
+    let (engine, _) = builder.inline().unwrap();
+    let mut committer = engine.committer();
+
+    let commit = Commit::completing(quiet).output(events, ms(10)).remainder(ms(10)).idle();
+    let mut made = committer.commit(commit).unwrap();
+    _ = committer.commit(Commit::on(query).key(1).set_timer(Timer::event(ms(99)))).unwrap();
+    assert_eq!(engine.cancel([query]).wait().unwrap().len(), 2);
+    drop(made.next());
+    engine.flush().unwrap();
+    drop(engine);
+    tape
+}
+
+#[test]
+fn idle_positions_and_a_cancellation_replay_and_stay_readable() {
+    let fresh = idle_and_cancelled().0.lock().unwrap().clone();
+    for trace in [fresh, data::read("recordings/v2.jsonl.gz")] {
+        let replay = Replay::run(&trace[..]).unwrap();
+        assert!(replay.snapshot().iter().map(|(_, marks)| marks.output()).eq([ms(9000)]));
+    }
+}
+
+#[test]
+fn in_a_recording_of_version_1_an_idle_position_still_holds_its_source() {
+    let trace = r#"{"op":"graph","version":1,"transforms":[{"name":"read"}],"clock":0}
+{"op":"initialize","bundles":[{"id":1,"transform":"read","min":10,"sync":"max"},{"id":2,"transform":"read","min":9000,"sync":"max"}]}
+{"op":"commit","transform":"read","completed":1,"unprocessed":{"id":3,"min":20,"idle":true}}
+"#;
+    let replay = Replay::run(trace.as_bytes()).unwrap();
+    assert!(replay.snapshot().iter().map(|(_, marks)| marks.output()).eq([ms(20)]));
+}

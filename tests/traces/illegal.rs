@@ -26,7 +26,7 @@ fn a_bad_start_is_refused() {
     assert_illegal("", 1, "empty");
     assert_illegal("time,key\n", 1, "not a JSON object");
     assert_illegal(r#"{"op":"clock","now":1}"#, 1, "must be a `graph`");
-    assert_illegal(r#"{"op":"start","version":2,"shape":{}}"#, 1, "format version 2");
+    assert_illegal(r#"{"op":"start","version":3,"shape":{}}"#, 1, "format version 3");
     assert_illegal(&graph(source.into()), 2, "`initialize`");
     assert_illegal(&graph(sink.into()), 1, "`a`");
     assert_illegal(&graph(format!("{source},{source}")), 1, "`s`");

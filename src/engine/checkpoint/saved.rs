@@ -135,7 +135,7 @@ impl<K: Key> Saved<K> {
         next_id: u64,
     ) -> Self {
         let (mut transforms, mut retiring) = (Vec::new(), Vec::new());
-        for &id in tracker.graph().transforms() {
+        for &id in tracker.graph().transforms().iter().filter(|&&id| !tracker.is_cancelled(id)) {
             let (saved, is_retiring) =
                 (SavedTransform::new(tracker, id), tracker.graph().is_retiring(id));
             if saved.has_work() || !is_retiring {

@@ -123,7 +123,7 @@ impl<K: Key> Commit<K> {
 
     /// Marks a source's remainder as idle, until the commit that completes it.
     ///
-    /// While all its bundles are idle, a source's position does not hold back a consumer that has
+    /// An idle position holds back neither a source that has an active one, nor a consumer that has
     /// an active input. What it emits on waking may therefore be late.
     pub fn idle(mut self) -> Self {
         self.extras.make().note.get_or_insert_default().idle = true;

@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use crate::engine::explain::Explanation;
+use crate::engine::explain::{Diagnose, Explanation};
 use crate::engine::propagate::observer::{Event, Observer};
 use crate::time::Timestamp;
 use crate::tracker::{Key, MinTree, Tracker};
 
-pub(crate) struct StallReport {
+pub(crate) struct StallReport<K> {
+    diagnose: Option<Diagnose<K>>,
     patience: Duration,
     /// By the transform's index, its output watermark.
     outputs: Vec<Timestamp>,
@@ -16,13 +17,13 @@ pub(crate) struct StallReport {
     deadlines: MinTree,
 }
 
-impl StallReport {
-    pub(crate) fn new(patience: Duration) -> Self {
-        Self { patience, outputs: Vec::new(), deadlines: MinTree::default() }
+impl<K: Key> StallReport<K> {
+    pub(crate) fn new(patience: Duration, diagnose: Option<Diagnose<K>>) -> Self {
+        Self { diagnose, patience, outputs: Vec::new(), deadlines: MinTree::default() }
     }
 
     /// Notes which of the transforms that the last walk visited have moved, or are new.
-    fn watch<K: Key>(&mut self, tracker: &Tracker<K>) {
+    fn watch(&mut self, tracker: &Tracker<K>) {
         let deadline = tracker.steady() + self.patience.saturating_sub(Duration::from_millis(1));
         for index in tracker.visited().iter().map(|&index| index as usize) {
             let output = tracker.progress(index).at(tracker.now()).output();
@@ -34,7 +35,7 @@ impl StallReport {
     }
 
     /// Goes from the sinks up, so that one report covers a whole path.
-    fn report<K: Key>(&mut self, tracker: &mut Tracker<K>) {
+    fn report(&mut self, tracker: &mut Tracker<K>) {
         let mut stalled = Vec::new();
         while let Some((_, index)) = self.deadlines.least().filter(|(at, _)| *at < tracker.steady())
         {
@@ -45,7 +46,7 @@ impl StallReport {
         let mut covered = std::collections::HashSet::new();
         for id in stalled {
             if !covered.contains(&id)
-                && let Some(explanation) = Explanation::find(tracker, id)
+                && let Some(explanation) = Explanation::find(tracker, id, self.diagnose.as_ref())
             {
                 let (cause, graph) = (explanation.cause(), tracker.graph());
                 tracing::warn!(
@@ -61,7 +62,7 @@ impl StallReport {
     }
 }
 
-impl<K: Key> Observer<K> for StallReport {
+impl<K: Key> Observer<K> for StallReport<K> {
     fn observe(&mut self, event: &Event<'_, K>, tracker: &mut Tracker<K>) {
         if let Event::Started(_) | Event::Walked(_) = event {
             self.watch(tracker);

@@ -24,6 +24,7 @@ pub(crate) enum Request<K: Key> {
     #[cfg(feature = "serde")]
     Checkpoint(Box<dyn Waiter<K>>),
     Change(Box<Change>, Responder<Vec<Bundle>>),
+    Cancel(Vec<TransformId>, Responder<Abandoned<K>>),
     /// A change that was never applied, whose indexes are free again.
     Unapplied(Box<Edit>),
     Shutdown(Shutdown, Responder<Abandoned<K>>),

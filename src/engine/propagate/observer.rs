@@ -43,8 +43,8 @@ pub(crate) enum Event<'a, K: Key> {
     },
     /// The tracker has a new graph, and these initial bundles.
     Changed(&'a Edit, &'a [Bundle]),
-    /// No more commits can go by the graph from before the oldest change.
-    Settled,
+    /// No more commits can go by the graph from before the oldest change, which cancels these.
+    Settled(&'a [TransformId]),
     /// Every dropped token has been reclaimed.
     Reclaimed,
     ShuttingDown(Shutdown),

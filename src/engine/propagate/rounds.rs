@@ -16,11 +16,12 @@ use super::pace::Pace;
 use super::shared::Shared;
 use super::state::{Change, State};
 use super::waiters::Waiters;
-use crate::engine::error::Stopped;
+use crate::engine::error::{Error, Stopped};
 use crate::engine::explain::Abandoned;
 use crate::engine::lane::{Merge, Seal};
 use crate::engine::reply::Responder;
 use crate::engine::token::Bundle;
+use crate::graph::TransformId;
 use crate::sync::Arc;
 use crate::tracker::{Key, Shutdown};
 
@@ -212,7 +213,11 @@ impl<K: Key> Rounds<K> {
         let Some(request) = self.requests.pop_front() else { return };
         match request {
             Request::Wait(goal, to) => self.waiters.add(goal, to, &mut self.state),
-            Request::Change(change, to) if !self.aborted => self.change(&change, to),
+            Request::Change(change, mut to) if !self.aborted => match self.change(&change, &[]) {
+                Ok((tokens, _)) => to.send(tokens),
+                Err(error) => to.fail(error),
+            },
+            Request::Cancel(transforms, to) if !self.aborted => self.cancel(transforms, to),
             Request::Unapplied(edit) => self.state.free_indexes(&edit),
             Request::Cancelled(count) => {
                 self.cancelled += count;
@@ -221,7 +226,12 @@ impl<K: Key> Rounds<K> {
                     self.cancelled = 0;
                 }
             }
-            Request::Dropped(token) => self.state.dropped(token),
+            Request::Dropped(token) => {
+                self.state.dropped(token);
+                if self.mode == Mode::Live && self.state.tracker.is_cancelled(token.transform()) {
+                    self.publish();
+                }
+            }
             Request::Unclaimed(at, id) => {
                 self.state.unclaimed(at, id);
                 self.publish();
@@ -230,29 +240,43 @@ impl<K: Key> Rounds<K> {
             Request::Shutdown(how, waiter) => self.shut_down(how, waiter),
             #[cfg(feature = "serde")]
             Request::Checkpoint(_) => {}
-            Request::Call(_) | Request::Change(..) | Request::Tick => {}
+            Request::Call(_) | Request::Change(..) | Request::Cancel(..) | Request::Tick => {}
         }
     }
 
     /// Committers are told to look for a new graph **before** it is published, so one that has been
     /// given an id or a token of the new graph goes by that. Commits that went by the old graph are
     /// all applied **before** what it retires is disconnected, so none of their bundles is stranded.
-    fn change(&mut self, change: &Change, mut to: Responder<Vec<Bundle>>) {
-        let tokens = match self.state.change(change) {
-            Ok(tokens) => tokens,
-            Err(error) => {
-                self.state.free_indexes(&change.edit);
-                return to.fail(error);
-            }
-        };
+    ///
+    /// Returns the tokens of the new sources, and the work of those that are `cancelled`.
+    fn change(
+        &mut self,
+        change: &Change,
+        cancelled: &[TransformId],
+    ) -> Result<(Vec<Bundle>, Abandoned<K>), Error> {
+        let tokens =
+            self.state.change(change).inspect_err(|_| self.state.free_indexes(&change.edit))?;
         self.merge.outdate_gate();
         self.publish();
         self.seal(Seal::Change);
-        if self.mode == Mode::Live {
-            self.state.settle(&change.edit.retired);
-            self.publish();
+        if self.mode != Mode::Live {
+            return Ok((tokens, Abandoned::new(std::iter::empty())));
         }
-        to.send(tokens);
+        let given_up = self.state.settle(&change.edit.retired, cancelled);
+        self.publish();
+        Ok((tokens, given_up))
+    }
+
+    fn cancel(&mut self, mut transforms: Vec<TransformId>, mut to: Responder<Abandoned<K>>) {
+        transforms.sort_unstable();
+        transforms.dedup();
+        let (graph, mut change) = (self.state.tracker.graph(), Change::default());
+        change.edit.retired =
+            transforms.iter().copied().filter(|&id| !graph.is_retiring(id)).collect();
+        match self.change(&change, &transforms) {
+            Ok((_, given_up)) => to.send(given_up),
+            Err(error) => to.fail(error),
+        }
     }
 
     fn shut_down(&mut self, how: Shutdown, waiter: Responder<Abandoned<K>>) {

@@ -3,7 +3,7 @@
 use super::mailbox::Mailbox;
 use crate::engine::allocator::Allocator;
 use crate::engine::error::Stopped;
-use crate::engine::explain::Abandoned;
+use crate::engine::explain::{Abandoned, Diagnose};
 use crate::engine::lane::Entrance;
 #[cfg(feature = "serde")]
 use crate::engine::lineage::Lineage;
@@ -16,6 +16,7 @@ pub(crate) struct Shared<K: Key> {
     pub(crate) clock: ProcessingClock,
     pub(crate) timer_shards: usize,
     pub(crate) is_recorded: bool,
+    pub(crate) diagnose: Option<Diagnose<K>>,
     pub(crate) entrance: Arc<Entrance<K>>,
     pub(crate) allocator: Arc<Allocator>,
     pub(crate) mailbox: Arc<Mailbox<K>>,

@@ -142,9 +142,43 @@ impl<K: Key> State<K> {
     }
 
     /// Call it once no commit can go by the graph from before the change that `retired` these.
-    pub(crate) fn settle(&mut self, retired: &BTreeSet<TransformId>) {
+    /// Returns the work that it gives up, which is all that those to be `cancelled` have.
+    pub(crate) fn settle(
+        &mut self,
+        retired: &BTreeSet<TransformId>,
+        cancelled: &[TransformId],
+    ) -> Abandoned<K> {
         self.tracker.disconnect(retired);
-        self.notify(Event::Settled);
+        // One that was being drained may have left since the change began.
+        let is_left =
+            |id: &_| self.tracker.graph().contains(*id) && !self.tracker.is_cancelled(*id);
+        let cancelled = Vec::from_iter(cancelled.iter().copied().filter(is_left));
+        let mut work = Vec::new();
+        for &id in &cancelled {
+            let site = Site::in_tracker(&self.tracker, id);
+            let items = self.tracker.cancel(id).into_iter();
+            work.extend(items.map(|item| Restraint::new(site.clone(), item)));
+        }
+        if !cancelled.is_empty() {
+            for token in mem::take(&mut self.dropped) {
+                if self.tracker.is_cancelled(token.transform()) {
+                    self.discard(token);
+                } else {
+                    self.dropped.push(token);
+                }
+            }
+        }
+        self.notify(Event::Settled(&cancelled));
+        Abandoned::new(work.into_iter())
+    }
+
+    /// Spends a dropped token of a transform that has been cancelled.
+    fn discard(&mut self, token: Dropped) {
+        self.publisher.gauges(token.transform()).dropped_tokens.set(0);
+        match token {
+            Dropped::Bundle(_, slot) => self.tracker.discard_bundle(slot),
+            Dropped::Delivery(at, id) => self.tracker.discard_delivery(at, id),
+        }
     }
 
     pub(crate) fn free_slots(&mut self, slots: Vec<Slot>) {
@@ -221,29 +255,39 @@ impl<K: Key> State<K> {
         deliveries
     }
 
+    /// The token holds its watermark until it is reclaimed, unless its transform has been cancelled.
     pub(super) fn dropped(&mut self, token: Dropped) {
-        self.dropped.push(token);
-        self.publisher.gauges(token.transform()).dropped_tokens.add(1);
+        let is_lost = !self.tracker.is_cancelled(token.transform());
         match token {
             Dropped::Bundle(at, slot) => {
                 let bundle = self.tracker.set_dropped(slot, true);
-                tracing::warn!(
-                    transform = self.tracker.graph().label(at),
-                    bundle = bundle.id.0,
-                    earliest = %bundle.earliest,
-                    "a bundle was dropped without a commit, and holds the watermark until it is reclaimed"
-                );
+                if is_lost {
+                    tracing::warn!(
+                        transform = self.tracker.graph().label(at),
+                        bundle = bundle.id.0,
+                        earliest = %bundle.earliest,
+                        "a bundle was dropped without a commit, and holds the watermark until it is reclaimed"
+                    );
+                }
                 self.notify(Event::BundleDropped(at, bundle.id));
             }
             Dropped::Delivery(at, id) => {
                 let key = self.tracker.set_delivery_dropped(at, id);
-                tracing::warn!(
-                    transform = self.tracker.graph().label(at),
-                    key = key.as_ref().map(tracing::field::debug),
-                    "timers were dropped without a commit, and hold the watermark until they are reclaimed"
-                );
+                if is_lost {
+                    tracing::warn!(
+                        transform = self.tracker.graph().label(at),
+                        key = key.as_ref().map(tracing::field::debug),
+                        "timers were dropped without a commit, and hold the watermark until they are reclaimed"
+                    );
+                }
                 self.notify(Event::DeliveryDropped(at, &key));
             }
+        }
+        if is_lost {
+            self.dropped.push(token);
+            self.publisher.gauges(token.transform()).dropped_tokens.add(1);
+        } else {
+            self.discard(token);
         }
     }
 

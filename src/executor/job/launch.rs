@@ -6,6 +6,7 @@ use std::{iter, mem};
 
 use super::{Job, Kind, Node, Running, Side};
 use crate::executor::control::{Started, Status, Step};
+use crate::executor::diagnosis::diagnose;
 use crate::executor::error::guarded;
 use crate::executor::flow::{Edge, Inlet, Order};
 use crate::executor::schedule::{Scheduler, channel};
@@ -140,6 +141,7 @@ impl Job {
                 id: graph.transform(&*node.name, inputs, outputs),
                 name: node.name.clone(),
                 producers: node.inputs.iter().map(|port| steps[port.node].id).collect(),
+                queues: Mutex::default(),
                 last_watermark: OnceLock::new(),
                 first_task,
                 shards: (0..shards).map(|_| Arc::default()).collect(),
@@ -147,7 +149,10 @@ impl Job {
             });
         }
         let graph = graph.build()?;
-        let mut builder = configure(Engine::builder(graph.clone())).map_err(JobError::setup)?;
+        let weak = Arc::downgrade(&control);
+        let builder = Engine::builder(graph.clone())
+            .diagnose_with(Arc::new(move |cause| diagnose(&weak, cause)));
+        let mut builder = configure(builder).map_err(JobError::setup)?;
         if let Some(saved) = self.recovering.as_ref().and_then(|it| it.processing_time) {
             builder = builder.resume_processing_time(saved);
         }
@@ -232,6 +237,7 @@ impl Job {
                     let sender = task.unwrap_or_else(|| control.feeders.clone().into());
                     let (sender, queue) = channel(self.capacity, [sender, receiver.clone()]);
                     let (shards, ordered) = (step.shards.len(), order != Order::Arrival);
+                    lock(&steps[port.node].queues).push((step.id, Box::new(sender.clone())));
                     outputs[port.output].push(Edge { collection, sender, shards, ordered });
                     queues.push((input, queue));
                 }

@@ -43,6 +43,17 @@ impl<M> Sender<M> {
     }
 }
 
+/// A queue, whatever its messages.
+pub(crate) trait AnyQueue: Send {
+    fn has_room(&self) -> bool;
+}
+
+impl<M: Send> AnyQueue for Sender<M> {
+    fn has_room(&self) -> bool {
+        self.has_room()
+    }
+}
+
 impl<M> Clone for Sender<M> {
     fn clone(&self) -> Self {
         Self(self.0.clone())

@@ -7,6 +7,6 @@ mod scheduler;
 mod signal;
 
 pub(super) use barriers::Barriers;
-pub(super) use channel::{Receiver, Sender, channel};
+pub(super) use channel::{AnyQueue, Receiver, Sender, channel};
 pub(super) use scheduler::Scheduler;
 pub(super) use signal::Signal;

@@ -37,7 +37,7 @@ use self::earliest::Earliest;
 use self::keys::Keys;
 use self::recorded::Recorded;
 use super::checkpointing::{Encoded, Section};
-use super::control::{self, Control, Counters, Status};
+use super::control::{self, Control, Counters, Deferral, Status};
 use super::flow::{AnyOutlet, InputWait, Order, Outbox, Outlet, Position, Queued, Task};
 use super::schedule::Receiver;
 use super::warning::RateLimit;
@@ -279,6 +279,21 @@ impl<X: Transform> Shard<X> {
         }
     }
 
+    /// Tells explanations which key the tokens for deferred events are waiting for.
+    fn note_deferral(&mut self) {
+        let first_token = self.deferred.first().map(|(_, token)| token.earliest());
+        let token_at = first_token.unwrap_or(self.cursor.deferred);
+        if token_at == Timestamp::MAX {
+            return;
+        }
+        let entry = self.keys.holds.first().map(|slot| &self.keys.entries[slot]);
+        lock(&self.status).deferral = entry.and_then(|entry| {
+            let event = &entry.deferred().first()?.event;
+            let key = AnyKey::new(entry.key.clone(), self.index);
+            Some(Deferral { key, event_at: event.event(&event.pin()).at(), token_at })
+        });
+    }
+
     /// Commits the bundle with the tokens that it is done with, or with how far it has got.
     fn commit(&mut self, outbox: &mut Outbox, finished: bool) -> Result<(), JobError> {
         self.effects.outlets().for_each(|outlet| outlet.pack(outbox));
@@ -322,6 +337,7 @@ impl<X: Transform> Shard<X> {
         self.effects.outlets().for_each(|outlet| outlet.mark(Position::START, hold));
         self.part = Some(Part { merged: Arc::default(), items: Vec::new(), tokens: vec![token] });
         self.publish(outbox, Vec::new())?;
+        self.note_deferral();
         self.commit(outbox, true)
     }
 
@@ -370,6 +386,7 @@ impl<X: Transform> Task for Shard<X> {
         let ends = self.effects.ending && self.is_at_end() && !clocked;
         let holds = if ends { self.abandon() } else { Vec::new() };
         self.publish(outbox, holds)?;
+        self.note_deferral();
         self.commit(outbox, finished)?;
         self.shrink(&control);
 

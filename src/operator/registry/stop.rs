@@ -48,15 +48,14 @@ impl Registry {
         self.driver.engine.flush()?;
         let report = operators.iter().map(|&id| self.given_up(id)).collect();
 
-        let mut change = self.driver.engine.change_graph();
+        let cancelled = self.driver.engine.cancel(operators.iter().copied()).wait();
         for id in operators {
             self.remove(id);
-            change.drain(id);
         }
         for query in &queries {
             self.queries.remove(query);
         }
-        change.apply().wait()?;
+        cancelled?;
         report
     }
 
@@ -109,7 +108,7 @@ impl Registry {
         Ok(GivenUp { operator: operator.name.clone(), watermark, batches, timers })
     }
 
-    /// Forgets the operator, and lets go of all that would keep it in the engine's graph.
+    /// Forgets the operator. It leaves the engine's graph once its tasks have let go of their tokens.
     fn remove(&mut self, id: TransformId) {
         let Some(operator) = self.operators.remove(&id) else { return };
         self.names.remove(&operator.name);
@@ -124,10 +123,6 @@ impl Registry {
         if let Body::Source(source) = &operator.body {
             let position = lock(source).take_position();
             self.complete(position);
-        }
-        let subtasks = operator.inputs.first().map_or(0, |(channel, _)| channel.subtasks);
-        for holder in (0..subtasks).map(Holder::Subtask).chain([Holder::Barrier, Holder::Failure]) {
-            self.hold(id, holder, Timestamp::MAX);
         }
     }
 }
