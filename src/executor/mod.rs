@@ -69,6 +69,8 @@ pub use shard::{
     Call, Context, Enforcement, Lateness, MaxSkew, Outcome, SideOutput, TimelyHolds, Transform,
     UnchangedInput, WithinWindow,
 };
+#[cfg(feature = "kafka")]
+pub(crate) use source::LATEST_PLAUSIBLE;
 pub use source::{Feed, NoPosition, Relay, Source, SourceOptions};
 #[cfg(feature = "timely")]
 pub(crate) use steps::Gate;

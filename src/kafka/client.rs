@@ -8,8 +8,9 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::context::{Context, Secrets};
 use super::error::Result;
+use super::position::TopicId;
 use super::{KafkaError, Offsets, TopicPartition, Topics};
-use crate::sync::{Arc, Instant, thread};
+use crate::sync::{Arc, Instant, Mutex, lock, thread};
 
 /// How long to wait before a question that failed at the start is put again.
 const RETRY: Duration = Duration::from_millis(100);
@@ -20,6 +21,8 @@ pub(super) struct Client {
     pub(super) timeout: Duration,
     brokers: String,
     has_group: bool,
+    /// Held while events are served, so that a thread which finds none knows that all have had effect.
+    serving: Arc<Mutex<()>>,
 }
 
 impl Client {
@@ -43,6 +46,7 @@ impl Client {
             timeout: topics.timeout,
             brokers: topics.brokers.clone(),
             has_group: topics.settings.contains_key("group.id"),
+            serving: Arc::default(),
         })
     }
 
@@ -133,6 +137,7 @@ impl Client {
     /// Logs what the client has to say apart from records, and returns the last reason that it gave
     /// for losing a connection. It fails if the credentials were refused or the client is broken.
     pub(super) fn serve_events(&self) -> Result<Option<String>> {
+        let _serving = lock(&self.serving);
         let (context, mut cause) = (self.consumer.context(), None);
         let broken = |reason| Err(KafkaError::Read { subject: "from Kafka".into(), reason });
         loop {
@@ -154,6 +159,28 @@ impl Client {
                 },
             }
         }
+    }
+
+    /// Fails if the client is broken or a topic has been replaced. Otherwise, whatever it has fetched
+    /// so far is of the topics that it first saw.
+    pub(super) fn check_topics(&self) -> Result<()> {
+        loop {
+            match self.serve_events() {
+                // The monitor reports an outage.
+                Err(KafkaError::Connection { .. }) => {}
+                Err(broken) => return Err(broken),
+                Ok(_) => break,
+            }
+        }
+        match self.consumer.context().replaced.get() {
+            Some(topic) => Err(KafkaError::TopicReplaced(topic.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// It is known once the fetching client has been asked for the topic's partitions, and checked.
+    pub(super) fn topic_id(&self, partition: &TopicPartition) -> Option<TopicId> {
+        self.consumer.context().topic_id(partition.topic())
     }
 
     /// Commits `offsets` in the background if the user has named a group. A failure is only logged.

@@ -22,6 +22,8 @@ pub(super) struct Share {
 }
 
 impl Share {
+    pub(super) const UNLIMITED: Self = Self { records: usize::MAX, kilobytes: usize::MAX };
+
     pub(super) fn among(partitions: usize) -> Self {
         let [records, kilobytes] = [200_000, 65_536].map(|all| (all / partitions.max(1)).max(1024));
         Self { records, kilobytes }
@@ -30,7 +32,7 @@ impl Share {
 
 /// For the client that fetches the records.
 pub(super) fn fetching(topics: &Topics, share: Share) -> Result<ClientConfig> {
-    configure(
+    let mut config = configure(
         topics,
         &[
             // librdkafka assigns nothing without a group, though this client never joins it.
@@ -45,7 +47,11 @@ pub(super) fn fetching(topics: &Topics, share: Share) -> Result<ClientConfig> {
             ("fetch.queue.backoff.ms", "5"),
             ("fetch.wait.max.ms", "50"),
         ],
-    )
+    )?;
+    // Only this log gives the topics' ids.
+    let debug = config.get("debug").map_or("metadata".into(), |more| format!("metadata,{more}"));
+    config.set("debug", debug);
+    Ok(config)
 }
 
 /// For the client that asks about partitions and offsets, and commits them.

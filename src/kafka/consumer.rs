@@ -15,12 +15,12 @@ use super::config::Share;
 use super::error::Result;
 use super::handle::{Entry, Shared, State, Wake};
 use super::monitor::{self, Monitor};
-use super::partition::Position;
+use super::position::{Marks, Position};
 use super::progress::{End, Progress};
 use super::queue::{Fetched, Queue, REVIEW_EVERY};
 use super::{
-    Decoded, KafkaError, KafkaHandle, Record, Status, TopicPartition, Topics, Undecodable, config,
-    start,
+    Decoded, KafkaError, KafkaHandle, Offsets, Record, Status, TopicPartition, Topics, Undecodable,
+    config, continuity, start,
 };
 use crate::sync::{Arc, AtomicBool, AtomicI64, Instant, Mutex, Ordering, lock};
 use crate::{Clock, Timestamp};
@@ -61,6 +61,7 @@ struct Assigned {
     queue: Option<Queue>,
     progress: Progress,
     status: Status,
+    awaits_transaction: bool,
     paused: bool,
     /// Whether it is in `Consumer::order`.
     listed: bool,
@@ -102,13 +103,15 @@ impl Consumer {
         if let Some(name) = watermarks.left_over() {
             return Err(KafkaError::UnknownPartition(name));
         }
-        let positions = start::positions(topics, (&fetching, &client), &partitions, &saved)?;
-
-        let entries = partitions.iter().zip(&positions);
-        let entries =
-            entries.map(|(it, &(position, end))| Entry::new(it.clone(), position.next, end));
-        let state = Mutex::new(State { partitions: entries.collect(), ..State::default() });
+        let mut plans = start::plan(topics, &fetching, &client, &partitions, saved)?;
         let (waker, wakes) = unbounded();
+        let queues = continuity::begin(topics, &fetching, &mut plans, &waker)?;
+
+        let entries = plans.iter();
+        let entries =
+            entries.map(|it| Entry::new(it.partition.clone(), it.position.next, it.extent.end));
+        let losses = plans.iter().filter_map(|it| it.loss.clone()).collect();
+        let state = Mutex::new(State { partitions: entries.collect(), losses, ..State::default() });
         let monitor = Monitor {
             client,
             fetching,
@@ -132,14 +135,23 @@ impl Consumer {
             monitor,
             monitoring: None,
         };
-        for (position, _) in positions {
-            consumer.assign(position, watermarks)?;
+        for (plan, queue) in plans.iter().zip(queues) {
+            consumer.assign(plan.position, queue, watermarks)?;
         }
         Ok(consumer)
     }
 
     pub(super) fn handle(&self) -> KafkaHandle {
         KafkaHandle(self.monitor.shared.clone())
+    }
+
+    /// The offsets after the records that have been passed on.
+    pub(super) fn offsets(&self) -> Offsets {
+        let mut offsets = Offsets::new();
+        for Assigned { partition, progress, .. } in &self.assigned {
+            offsets.insert_position(partition.clone(), progress.position);
+        }
+        offsets
     }
 
     /// The client that commits offsets.
@@ -156,20 +168,23 @@ impl Consumer {
     }
 
     /// Starts on the next of the shared entries, which `watermarks` has already.
-    fn assign<T>(&mut self, position: Position, watermarks: &mut impl Watermarks<T>) -> Result<()> {
-        let (index, Monitor { shared, fetching, .. }) = (self.assigned.len(), &self.monitor);
+    fn assign<T>(
+        &mut self,
+        position: Position,
+        queue: Option<Queue>,
+        watermarks: &mut impl Watermarks<T>,
+    ) -> Result<()> {
+        let index = self.assigned.len();
         let (partition, end, next) = {
-            let entry = &lock(&shared.state).partitions[index];
+            let entry = &lock(&self.monitor.shared.state).partitions[index];
             (entry.partition.clone(), entry.end, entry.next.clone())
         };
-        let assign =
-            || Queue::assign(fetching, (&partition, position.next), (shared.waker.clone(), index));
-        let queue = (!position.is_finished()).then(assign).transpose()?;
         self.assigned.push(Assigned {
             partition,
             queue,
             progress: Progress::new(position, end),
             status: Status::Lagging,
+            awaits_transaction: false,
             paused: false,
             listed: false,
             next,
@@ -187,7 +202,7 @@ impl Consumer {
         watermarks: &mut impl Watermarks<T>,
         decode: &mut impl FnMut(&Record<'_>) -> Decoded<T>,
     ) -> Result<Step> {
-        while let Some(wake) = self.woken.take().or_else(|| self.wakes.try_recv().ok()) {
+        while let Some(wake) = self.next_wake() {
             match wake {
                 Wake::Fetched(index) => self.list(index, watermarks),
                 Wake::Changed => self.refresh(watermarks)?,
@@ -210,7 +225,7 @@ impl Consumer {
         let progress = &mut assigned.progress;
         let fetched = assigned.queue.as_mut().map(|queue| queue.take(progress.position.next));
         match fetched.transpose()? {
-            Some(Fetched::Record(record)) if progress.take(record.offset()) => {
+            Some(Fetched::Record(record)) if progress.take(record.id()) => {
                 let taken = decode(&record).map_err(|error| record.undecodable(error));
                 let standing = watermarks.push(index, taken, progress.position)?;
                 if standing.0 == Timestamp::MAX && !progress.position.is_finished() {
@@ -232,6 +247,15 @@ impl Consumer {
             }
         }
         Ok(Step::Busy)
+    }
+
+    #[inline]
+    fn next_wake(&mut self) -> Option<Wake> {
+        // `try_recv` has a fence even when the channel is empty, as it is for most records.
+        if self.woken.is_none() && !self.wakes.is_empty() {
+            self.woken = self.wakes.try_recv().ok();
+        }
+        self.woken.take()
     }
 
     /// Sleeps until there may be something to do, or for `timeout`.
@@ -290,7 +314,11 @@ impl Consumer {
 
         for partition in new {
             watermarks.add(&partition)?;
-            self.assign(Position { next: 0, stop: None }, watermarks)?;
+            let Monitor { shared, fetching, .. } = &self.monitor;
+            let (waker, index) = (shared.waker.clone(), self.assigned.len());
+            let queue = Queue::assign(fetching, &partition, 0, waker, index)?;
+            let marks = Marks { topic: fetching.topic_id(&partition), last: None };
+            self.assign(Position { next: 0, stop: None, marks }, Some(queue), watermarks)?;
         }
         // Those that lag come first, or one that idles could let the watermark past them.
         for (index, end) in ends.into_iter().enumerate() {
@@ -326,6 +354,10 @@ impl Consumer {
     ) -> Result<()> {
         let (status, assigned) = (self.status(index), &mut self.assigned[index]);
         assigned.next.store(assigned.progress.position.next, Ordering::Relaxed);
+        if assigned.progress.awaits_transaction() != assigned.awaits_transaction {
+            assigned.awaits_transaction = !assigned.awaits_transaction;
+            report_transaction(assigned, &mut lock(&self.monitor.shared.state).partitions[index]);
+        }
         if status != assigned.status || moved {
             if (assigned.status, status) == (Status::Idle, Status::CaughtUp) {
                 // A record that made no event has ended its idleness, as a backlog would.
@@ -358,6 +390,17 @@ impl Consumer {
             self.assigned[first.0.1].paused = paused;
             first.0.0 = watermark;
         }
+    }
+}
+
+#[cold]
+fn report_transaction(assigned: &Assigned, entry: &mut Entry) {
+    entry.awaits_transaction = assigned.awaits_transaction;
+    if assigned.awaits_transaction {
+        let (offset, partition) = (assigned.progress.position.next, &assigned.partition);
+        tracing::warn!(
+            "waiting for the open transaction at offset {offset} of `{partition}` to end"
+        );
     }
 }
 

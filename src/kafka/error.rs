@@ -2,6 +2,9 @@ use super::{TopicPartition, Undecodable};
 use crate::executor::FeedError;
 use crate::source::SourceError;
 
+const AFTER_LOSS: &str = "to accept the loss and go on from the earliest or the nearest offset, start \
+                          again with `Topics::after_loss`, or `--after-loss` in the command";
+
 /// Why Kafka cannot be read. None of these holds the value of a secret setting.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -24,14 +27,18 @@ pub enum KafkaError {
     /// There is an offset to go on from for a partition, as it prints, that is not being read.
     #[error(
         "there is an offset for `{0}`, which is not a partition of the topics being read; read its \
-         topic too, or start without that offset or its checkpoint"
+         topic too, add the partition if the topic lacks it, or start without that offset or its \
+         checkpoint"
     )]
     UnknownPartition(String),
-    /// The next record to read is not on the broker.
+    /// The topic with this name is not the one that was being read.
     #[error(
-        "cannot go on from offset {offset} of `{partition}`: {reason}; to accept the loss, start \
-         again without that offset or its checkpoint"
+        "`{0}` is not the topic that was being read: it has been deleted and created again, or is on \
+         another cluster; {AFTER_LOSS}"
     )]
+    TopicReplaced(String),
+    /// The next record to read is not on the broker, or its offset has been given to another.
+    #[error("cannot go on from offset {offset} of `{partition}`: {reason}; {AFTER_LOSS}")]
     #[non_exhaustive]
     OffsetOutOfRange {
         /// Its partition.

@@ -2,7 +2,7 @@
 
 use super::consumer::{Standing, Taken, Watermarks};
 use super::error::Result;
-use super::partition::Position;
+use super::position::Position;
 use super::{KafkaError, Status, TopicPartition, Undecodable};
 use crate::Timestamp;
 use crate::executor::{Feed, FeedError, Source};
@@ -38,12 +38,12 @@ impl<T, G: Generator<T>> Feeds<T, G> {
 
 impl<T, G: Generator<T> + Clone> Watermarks<T> for Feeds<T, G> {
     fn add(&mut self, partition: &TopicPartition) -> Result<Option<Position>> {
-        let ended_at = |next| Ok(Some(Position { next, stop: Some(next) }));
+        let ended_at = |last: Position| Ok(Some(Position { stop: Some(last.next), ..last }));
         let mut feed = match self.source.add(&partition.to_string(), self.generator.clone()) {
             // The checkpoint is of a job that had ended, and the partition is newer.
             Err(FeedError::Partition(SourceError::Closed)) => {
                 self.feeds.push(None);
-                return ended_at(0);
+                return ended_at(Position::new(0, None));
             }
             added => added?,
         };
@@ -51,7 +51,7 @@ impl<T, G: Generator<T> + Clone> Watermarks<T> for Feeds<T, G> {
         if feed.is_finished() {
             feed.close();
             self.feeds.push(None);
-            return ended_at(saved.map_or(0, |saved| saved.next));
+            return ended_at(saved.unwrap_or(Position::new(0, None)));
         }
         feed.set_backlogged(true)?;
         self.feeds.push(Some(feed));

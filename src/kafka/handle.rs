@@ -32,12 +32,14 @@ pub(super) struct State {
     pub(super) problem: Option<String>,
     pub(super) failure: Option<KafkaError>,
     pub(super) closing: bool,
+    pub(super) losses: Vec<String>,
 }
 
 pub(super) struct Entry {
     pub(super) partition: TopicPartition,
     pub(super) end: End,
     pub(super) status: Status,
+    pub(super) awaits_transaction: bool,
     /// The offset to read next. The reading thread stores it for each record, without the lock.
     pub(super) next: Arc<AtomicI64>,
 }
@@ -45,7 +47,13 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn new(partition: TopicPartition, next: i64, end: i64) -> Self {
         let next = Arc::new(AtomicI64::new(next));
-        Self { partition, end: End::new(end), status: Status::Lagging, next }
+        Self {
+            partition,
+            end: End::new(end),
+            status: Status::Lagging,
+            awaits_transaction: false,
+            next,
+        }
     }
 }
 
@@ -69,7 +77,13 @@ impl KafkaHandle {
         let stats = |entry: &Entry| {
             let offset = entry.next.load(Ordering::Relaxed);
             let lag = (entry.end.offset - offset).try_into().unwrap_or(0);
-            PartitionStats { partition: entry.partition.clone(), offset, lag, status: entry.status }
+            PartitionStats {
+                partition: entry.partition.clone(),
+                offset,
+                lag,
+                status: entry.status,
+                awaits_transaction: entry.awaits_transaction,
+            }
         };
         lock(&self.0.state).partitions.iter().map(stats).collect()
     }
@@ -77,6 +91,11 @@ impl KafkaHandle {
     /// Why the brokers did not answer the last check, if they did not. The source goes on trying.
     pub fn outage(&self) -> Option<String> {
         lock(&self.0.state).problem.clone()
+    }
+
+    /// A sentence for each partition whose loss [was accepted](super::Topics::after_loss) at the start.
+    pub fn losses(&self) -> Vec<String> {
+        lock(&self.0.state).losses.clone()
     }
 
     /// Ends the input where it is, so that the watermark goes to the end of time and every window
@@ -110,4 +129,7 @@ pub struct PartitionStats {
     pub lag: u64,
     /// How it stands with its broker.
     pub status: Status,
+    /// The source is to [stop at the end](super::Topics::until_end), and cannot get there until the
+    /// transaction at `offset` is committed or aborted. The broker aborts it when it times out.
+    pub awaits_transaction: bool,
 }

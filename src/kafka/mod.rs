@@ -36,14 +36,18 @@
 //! ```
 
 mod client;
+mod compaction;
 mod config;
 mod consumer;
 mod context;
+mod continuity;
 mod error;
 mod feeds;
 mod handle;
 mod monitor;
+mod offsets;
 mod partition;
+mod position;
 mod progress;
 mod queue;
 mod reader;
@@ -54,9 +58,10 @@ mod topics;
 
 pub use error::KafkaError;
 pub use handle::{KafkaHandle, PartitionStats};
-pub use partition::{Offsets, TopicPartition};
+pub use offsets::Offsets;
+pub use partition::TopicPartition;
 pub use progress::Status;
 pub use reader::Reader;
 pub use record::{Decoded, Record, Undecodable};
 pub use source::KafkaSource;
-pub use topics::{Start, Topics};
+pub use topics::{AfterLoss, Start, Topics};

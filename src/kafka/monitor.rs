@@ -62,12 +62,9 @@ impl Monitor {
     }
 
     fn check(&mut self, clock: &Clock) -> Result<()> {
-        let (events, cause) = (self.fetching.serve_events(), self.client.serve_events());
+        self.fetching.check_topics()?;
         // A refused login is an outage like any other, since credentials and brokers can be mended.
-        let cause = match (events, cause) {
-            (Err(broken @ KafkaError::Read { .. }), _) | (_, Err(broken)) => return Err(broken),
-            (_, Ok(cause)) => cause,
-        };
+        let cause = self.client.serve_events()?;
         self.ask(clock).map_err(|error| match (error, cause) {
             (KafkaError::Connection { .. }, Some(cause)) => self.client.no_connection(cause),
             (error, _) => error,
@@ -115,7 +112,7 @@ impl Monitor {
         self.shared.change(|state| {
             state.partitions.iter_mut().for_each(|entry| entry.end.miss());
             (state.checked, before) = (None, state.problem.replace(text.clone()));
-            if is_gone || matches!(error, KafkaError::Read { .. }) {
+            if is_gone || matches!(error, KafkaError::Read { .. } | KafkaError::TopicReplaced(_)) {
                 state.failure.get_or_insert(error);
             }
         });

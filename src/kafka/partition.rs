@@ -1,6 +1,5 @@
-//! A partition's name, and a place in it.
+//! A partition's name.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -42,32 +41,12 @@ impl fmt::Display for TopicPartition {
     }
 }
 
-/// For each partition, the offset of the next record to read.
-pub type Offsets = BTreeMap<TopicPartition, i64>;
-
-/// What a checkpoint holds of a partition. Its fields and their order are a stored format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Position {
-    /// The offset to read next.
-    pub(super) next: i64,
-    /// The offset to stop before, in a source that stops.
-    pub(super) stop: Option<i64>,
-}
-
-impl Position {
-    pub(super) fn is_finished(self) -> bool {
-        self.stop.is_some_and(|stop| self.next >= stop)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn what_checkpoints_hold_of_a_partition_still_opens() {
-        let position = postcard::from_bytes(&[6, 1, 14]);
-        assert_eq!(position, Ok(Position { next: 3, stop: Some(7) }));
+    fn checkpoints_name_a_partition_as_it_prints() {
         let partition = TopicPartition::new("web-clicks", 12);
         assert_eq!(partition.to_string(), "web-clicks-12");
         assert_eq!(TopicPartition::parse("web-clicks-12"), Some(partition));

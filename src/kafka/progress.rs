@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-use super::partition::Position;
+use super::position::{Position, RecordId};
 use crate::Timestamp;
 
 /// How a partition stands with its broker.
@@ -66,20 +66,29 @@ impl Progress {
         Self { position, end, drained: false, last_read: Timestamp::MIN }
     }
 
-    /// Moves past the record at `offset`, and says whether it comes before the stop.
-    pub(super) fn take(&mut self, offset: i64) -> bool {
+    /// Moves past `record`, and says whether it comes before the stop.
+    #[inline]
+    pub(super) fn take(&mut self, record: RecordId) -> bool {
         let stop = self.position.stop.unwrap_or(i64::MAX);
-        (self.position.next, self.drained) = ((offset + 1).min(stop), false);
+        (self.position.next, self.drained) = ((record.offset + 1).min(stop), false);
         self.last_read = self.end.asked;
-        offset < stop
+        let is_before_stop = record.offset < stop;
+        if is_before_stop {
+            self.position.marks.last = Some(record);
+        }
+        is_before_stop
     }
 
     /// Moves past the transaction markers, aborted records and gaps before an end-of-partition event
-    /// at `offset`. That can be short of the stop, if a replica that is behind has answered.
-    pub(super) fn reach_end(&mut self, offset: Option<i64>) {
-        let Position { next, stop } = self.position;
-        let reached = offset.into_iter().chain(stop).min();
-        (self.position.next, self.drained) = (next.max(reached.unwrap_or(next)), true);
+    /// at `offset`. That is short of the stop if a transaction is open.
+    pub(super) fn reach_end(&mut self, offset: i64) {
+        let reached = offset.min(self.position.stop.unwrap_or(i64::MAX));
+        (self.position.next, self.drained) = (self.position.next.max(reached), true);
+    }
+
+    /// Whether the broker has no more to give, although the stop is still ahead.
+    pub(super) fn awaits_transaction(&self) -> bool {
+        self.drained && self.position.stop.is_some_and(|stop| self.position.next < stop)
     }
 
     /// The stop, if it is still to be reached and the partition now ends before it.
@@ -99,7 +108,7 @@ impl Progress {
 
     /// `is_recent` says whether the end offset can be relied on.
     pub(super) fn status(&self, is_recent: bool, idle_timeout: Option<Duration>) -> Status {
-        let (Position { next, stop }, End { offset, since, asked }) = (self.position, self.end);
+        let (Position { next, stop, .. }, End { offset, since, asked }) = (self.position, self.end);
         let silence = || Some(asked.saturating_duration_since(since?.max(self.last_read)));
         if self.position.is_finished() {
             Status::Finished
@@ -128,12 +137,16 @@ mod tests {
     }
     use Step::*;
 
+    fn record_at(offset: i64) -> RecordId {
+        RecordId { offset, checksum: 0 }
+    }
+
     fn after(stop: Option<i64>, steps: &[Step]) -> Progress {
-        let mut progress = Progress::new(Position { next: 0, stop }, End::new(0));
+        let mut progress = Progress::new(Position::new(0, stop), End::new(0));
         for &step in steps {
             match step {
-                Record(offset) => _ = progress.take(offset),
-                Eof(offset) => progress.reach_end(Some(offset)),
+                Record(offset) => _ = progress.take(record_at(offset)),
+                Eof(offset) => progress.reach_end(offset),
                 Answer(end, asked, given) => {
                     progress.end.hear(
                         end,
@@ -202,7 +215,7 @@ mod tests {
         assert_eq!((short.status(true, None), short.position.next), (Lagging, 3));
         assert_eq!((short.expects_more(), short.lost_stop()), (true, None));
         assert_eq!(after(Some(5), &[Answer(4, 0, 0)]).lost_stop(), Some(5));
-        assert!(after(Some(5), &[]).take(4));
-        assert!(!after(Some(5), &[]).take(5));
+        assert!(after(Some(5), &[]).take(record_at(4)));
+        assert!(!after(Some(5), &[]).take(record_at(5)));
     }
 }

@@ -15,7 +15,7 @@ use crossbeam_channel::Sender;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::consumer::base_consumer::PartitionQueue;
-use rdkafka::error::{KafkaError as ClientError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError as ClientError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{BorrowedMessage, OwnedMessage};
 
 use super::client::{Client, list};
@@ -34,6 +34,9 @@ const RUN: usize = 64;
 pub(super) const REVIEW_EVERY: Duration = Duration::from_millis(250);
 const REVIEWS_AHEAD: usize = 4;
 
+const UNKNOWN_WORDING: &str = "this version of librdkafka does not say where a partition ends; build \
+                               with the rdkafka-sys that waterline's Cargo.lock names";
+
 type Run<'a> = Vec<BorrowedMessage<'a>>;
 
 self_cell::self_cell!(
@@ -45,14 +48,14 @@ self_cell::self_cell!(
 );
 
 enum Interruption {
-    End(Option<i64>),
+    End(i64),
     Error(Option<Code>, String),
 }
 
 pub(super) enum Fetched<'a> {
     Record(Record<'a>),
     /// There was nothing more to read at this offset.
-    End(Option<i64>),
+    End(i64),
     Nothing,
 }
 
@@ -80,21 +83,43 @@ impl Queue {
     /// to take.
     pub(super) fn assign(
         client: &Client,
-        (partition, offset): (&TopicPartition, i64),
-        (waker, index): (Sender<Wake>, usize),
+        partition: &TopicPartition,
+        offset: i64,
+        waker: Sender<Wake>,
+        index: usize,
     ) -> Result<Self> {
-        let failed = |reason| KafkaError::Read { subject: format!("`{partition}`"), reason };
         // Before it is assigned, so that no record goes to the consumer's own queue.
         let queue = client.consumer.split_partition_queue(partition.topic(), partition.partition());
-        let mut queue = queue.ok_or_else(|| failed("the client has no queue for it".into()))?;
+        let mut queue =
+            queue.ok_or_else(|| failed(partition, "the client has no queue for it".into()))?;
         queue.set_nonempty_callback(move || _ = waker.send(Wake::Fetched(index)));
-        let assignment = list([(partition, Offset::Offset(offset))]);
-        let assigned = client.consumer.incremental_assign(&assignment);
-        assigned.map_err(|error| failed(client.describe(&error)))?;
-        let (partition, buffered) = (partition.clone(), Buffered::new(queue, |_| Vec::new()));
-        let (copies, lent, paused, pace, taken, interruption) = Default::default();
-        let client = client.clone();
-        Ok(Self { partition, copies, lent, paused, pace, buffered, taken, interruption, client })
+        let queue = Self {
+            partition: partition.clone(),
+            copies: VecDeque::new(),
+            lent: None,
+            paused: false,
+            pace: 0,
+            buffered: Buffered::new(queue, |_| Vec::new()),
+            taken: 0,
+            interruption: None,
+            client: client.clone(),
+        };
+        queue.fetch_from(offset)?;
+        Ok(queue)
+    }
+
+    fn fetch_from(&self, offset: i64) -> Result<()> {
+        let assignment = list([(&self.partition, Offset::Offset(offset))]);
+        self.checked(self.client.consumer.incremental_assign(&assignment))
+    }
+
+    /// Drops what has been fetched, and starts again at `offset`. It is for before any review.
+    pub(super) fn restart_at(&mut self, offset: i64) -> Result<()> {
+        let own = list([(&self.partition, Offset::Invalid)]);
+        self.checked(self.client.consumer.incremental_unassign(&own))?;
+        self.buffered.with_dependent_mut(|_, run| run.clear());
+        (self.taken, self.interruption) = (0, None);
+        self.fetch_from(offset)
     }
 
     /// Takes what is first in the queue, without waiting. `next` is the offset that is expected.
@@ -106,25 +131,47 @@ impl Queue {
             let message = Held::Copied(self.lent.insert(copy));
             return Ok(Fetched::Record(Record { partition: &self.partition, message }));
         }
-        loop {
-            if self.taken == self.buffered.borrow_dependent().len() {
-                if let Some(interruption) = self.interruption.take() {
-                    match interruption {
-                        Interruption::End(offset) => return Ok(Fetched::End(offset)),
-                        Interruption::Error(code, reason) => self.judge(code, reason, next)?,
-                    }
+        if !self.has_record(next)? {
+            return Ok(match self.interruption.take() {
+                Some(Interruption::End(offset)) => Fetched::End(offset),
+                _ => Fetched::Nothing,
+            });
+        }
+        let message = Held::Borrowed(&self.buffered.borrow_dependent()[self.taken]);
+        (self.taken, self.pace) = (self.taken + 1, self.pace + 1);
+        Ok(Fetched::Record(Record { partition: &self.partition, message }))
+    }
+
+    /// What [`take`](Self::take) would give. It is for before any review.
+    pub(super) fn peek(&mut self, next: i64) -> Result<Fetched<'_>> {
+        if !self.has_record(next)? {
+            return Ok(match self.interruption {
+                Some(Interruption::End(offset)) => Fetched::End(offset),
+                _ => Fetched::Nothing,
+            });
+        }
+        let message = Held::Borrowed(&self.buffered.borrow_dependent()[self.taken]);
+        Ok(Fetched::Record(Record { partition: &self.partition, message }))
+    }
+
+    /// Whether a record comes first in the run, which is refilled if need be. If not, any interruption
+    /// is an end of the partition.
+    #[inline]
+    fn has_record(&mut self, next: i64) -> Result<bool> {
+        while self.taken == self.buffered.borrow_dependent().len() {
+            match self.interruption.take() {
+                Some(Interruption::Error(code, reason)) => self.judge(code, reason, next)?,
+                end @ Some(Interruption::End(_)) => {
+                    self.interruption = end;
+                    return Ok(false);
                 }
-                self.refill();
+                None => {}
             }
-            if self.taken < self.buffered.borrow_dependent().len() {
-                let message = Held::Borrowed(&self.buffered.borrow_dependent()[self.taken]);
-                (self.taken, self.pace) = (self.taken + 1, self.pace + 1);
-                return Ok(Fetched::Record(Record { partition: &self.partition, message }));
-            }
-            if self.interruption.is_none() {
-                return Ok(Fetched::Nothing);
+            if !self.refill()? {
+                return Ok(false);
             }
         }
+        Ok(true)
     }
 
     /// Copies the queue if, at the present pace, its end is far off. `lag` is how many records are
@@ -132,13 +179,19 @@ impl Queue {
     pub(super) fn review(&mut self, lag: usize, share: Share) -> Result<()> {
         let soon = REVIEWS_AHEAD * mem::take(&mut self.pace);
         if soon < lag.min(share.records) {
-            self.copy(share);
+            self.copy(share)?;
         }
         self.copies.shrink_to(2 * self.copies.len());
-        self.set_paused(self.copies.len() > soon)
+        let must_pause = self.copies.len() > soon;
+        if must_pause && !self.paused {
+            self.set_paused(true)?;
+            // librdkafka frees the records that a pause has made stale only when they are polled for.
+            self.copy(Share::UNLIMITED)?;
+        }
+        self.set_paused(must_pause)
     }
 
-    fn copy(&mut self, share: Share) {
+    fn copy(&mut self, share: Share) -> Result<()> {
         let mut bytes = 0;
         loop {
             self.buffered.with_dependent_mut(|_, run| {
@@ -149,32 +202,33 @@ impl Queue {
             });
             let is_full = self.copies.len() >= share.records || bytes / 1024 >= share.kilobytes;
             if is_full || matches!(self.interruption, Some(Interruption::Error(..))) {
-                return;
+                return Ok(());
             }
             // An end of the partition matters only if nothing follows it.
             let end = self.interruption.take();
-            self.refill();
-            if self.buffered.borrow_dependent().is_empty() && self.interruption.is_none() {
-                return self.interruption = end;
+            if !self.refill()? {
+                self.interruption = end;
+                return Ok(());
             }
         }
     }
 
-    /// librdkafka goes on after the last record that was polled, and drops those that were not.
+    /// librdkafka goes on after the last record that was polled, and fetches the others again.
     #[inline]
     fn set_paused(&mut self, paused: bool) -> Result<()> {
         if mem::replace(&mut self.paused, paused) == paused {
             return Ok(());
         }
         let (consumer, own) = (&self.client.consumer, list([(&self.partition, Offset::Invalid)]));
-        let result = if paused { consumer.pause(&own) } else { consumer.resume(&own) };
-        result.map_err(|error| KafkaError::Read {
-            subject: format!("`{}`", self.partition),
-            reason: self.client.describe(&error),
-        })
+        self.checked(if paused { consumer.pause(&own) } else { consumer.resume(&own) })
     }
 
-    fn refill(&mut self) {
+    fn checked(&self, result: KafkaResult<()>) -> Result<()> {
+        result.map_err(|error| failed(&self.partition, self.client.describe(&error)))
+    }
+
+    /// Replaces the run and its interruption, and says whether anything has come.
+    fn refill(&mut self) -> Result<bool> {
         let context = self.client.consumer.context();
         self.taken = 0;
         self.interruption = self.buffered.with_dependent_mut(|queue, run| {
@@ -183,7 +237,10 @@ impl Queue {
                 match queue.poll(Duration::ZERO)? {
                     Ok(message) => run.push(message),
                     Err(ClientError::PartitionEOF(_)) => {
-                        return Some(Interruption::End(context.take_end()));
+                        return Some(match context.take_end() {
+                            Some(offset) => Interruption::End(offset),
+                            None => Interruption::Error(None, UNKNOWN_WORDING.into()),
+                        });
                     }
                     Err(error) => {
                         let (code, reason) = (error.rdkafka_error_code(), context.describe(&error));
@@ -193,6 +250,12 @@ impl Queue {
             }
             None
         });
+        if self.buffered.borrow_dependent().is_empty() && self.interruption.is_none() {
+            return Ok(false);
+        }
+        // After the poll and before any use, so that nothing of a new topic passes for the old one's.
+        self.client.check_topics()?;
+        Ok(true)
     }
 
     /// librdkafka tries again by itself after the errors of a broker or a connection. After most that
@@ -213,16 +276,28 @@ impl Queue {
             }
             _ => {
                 let subject = format!("`{partition}` at offset {offset}");
+                let way_out = match code {
+                    Some(Code::BadMessage) => "; the setting `check.crcs=false` reads it as it is",
+                    _ => "",
+                };
+                let reason = reason + way_out;
                 Err(KafkaError::Read { subject, reason })
             }
         }
     }
 }
 
+fn failed(partition: &TopicPartition, reason: String) -> KafkaError {
+    KafkaError::Read { subject: format!("`{partition}`"), reason }
+}
+
 impl Drop for Queue {
     fn drop(&mut self) {
         // Unassigning is slower when there are many partitions. If this is refused, the
         // fetching stops anyway once the queue is full.
-        let _ = self.set_paused(true);
+        if self.set_paused(true).is_ok() {
+            // This frees what was queued.
+            drop(self.buffered.borrow_owner().poll(Duration::ZERO));
+        }
     }
 }

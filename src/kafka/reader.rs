@@ -1,14 +1,15 @@
 //! Kafka and its watermark, for an executor of the caller's own.
 
 use std::fmt;
+use std::mem;
 use std::time::Duration;
 
 use super::consumer::{Consumer, Standing, Step, Taken, Watermarks};
 use super::error::Result;
-use super::partition::Position;
+use super::position::Position;
 use super::{Decoded, KafkaError, KafkaHandle, Offsets, Record, Status, TopicPartition, Topics};
-use crate::executor::Event;
-use crate::source::{Generator, Partition, PartitionState, Partitions};
+use crate::executor::{BoxError, Event, LATEST_PLAUSIBLE};
+use crate::source::{Generator, Guard, Partition, PartitionState, Partitions};
 use crate::sync::Instant;
 use crate::{Clock, Timestamp};
 
@@ -26,13 +27,23 @@ pub struct Reader<T, G> {
     tracked: Tracked<T, G>,
     decode: Box<Decode<T>>,
     clock: Clock,
+    /// The default guard is to be put on at the first poll.
+    lacks_guard: bool,
+    /// Any later time is taken for a mistake.
+    latest: Timestamp,
     /// What the error was, once there has been one that reading cannot go on from.
     failure: Option<String>,
 }
 
 impl<T, G: Generator<T> + Clone> Reader<T, G> {
     /// Connects, and adds every partition that `partitions` lacks, with a copy of `generator`. The
-    /// idle timeout, alignment and guard are those of `partitions`.
+    /// idle timeout, alignment and guard are those of `partitions`. If they have no guard, they are
+    /// given the [default one](Guard), so that one far-future time cannot make the rest late.
+    ///
+    /// Restored partitions keep their saved generators, with the settings of those, unless you call
+    /// [`replacing_generators`](Self::replacing_generators).
+    ///
+    /// A record whose time `decode` puts after the year 9999 is [undecodable](KafkaError::Undecodable).
     ///
     /// # Errors
     ///
@@ -44,11 +55,44 @@ impl<T, G: Generator<T> + Clone> Reader<T, G> {
         decode: impl FnMut(&Record<'_>) -> Decoded<T> + Send + 'static,
     ) -> Result<Self> {
         let idle_timeout = partitions.delegate_idle_timeout();
+        let lacks_guard = !partitions.has_guard();
         let mut tracked =
             Tracked { partitions, generator, handles: Vec::new(), now: Timestamp::MIN, read: None };
-        let consumer = Consumer::open(topics, idle_timeout, &mut tracked)?;
-        let (decode, clock) = (Box::new(decode), Clock::system());
-        Ok(Self { consumer, tracked, decode, clock, failure: None })
+        Ok(Self {
+            consumer: Consumer::open(topics, idle_timeout, &mut tracked)?,
+            tracked,
+            decode: Box::new(decode),
+            clock: Clock::system(),
+            lacks_guard,
+            latest: LATEST_PLAUSIBLE,
+            failure: None,
+        })
+    }
+
+    /// Leaves out the default guard, so that every event can move the watermark. Call it before the
+    /// first `poll`.
+    #[must_use]
+    pub fn unguarded(self) -> Self {
+        Self { lacks_guard: false, ..self }
+    }
+
+    /// Gives restored partitions a copy of the generator that was passed to [`open`](Self::open), in
+    /// place of their own. It goes on from their watermarks. Call it before the first `poll`, when the
+    /// generator's settings have changed.
+    #[must_use]
+    pub fn replacing_generators(mut self) -> Self {
+        let Tracked { partitions, generator, handles, .. } = &mut self.tracked;
+        for &handle in &*handles {
+            // It is refused only for a partition that has finished.
+            let _ = partitions.replace_generator(handle, generator.clone());
+        }
+        self
+    }
+
+    /// Takes times after the year 9999 as meant, and not as micro- or nanoseconds.
+    #[must_use]
+    pub fn allow_any_time(self) -> Self {
+        Self { latest: Timestamp::MAX, ..self }
     }
 
     /// Sets the clock for the idle timeout, the guard and the generators. Call it before the first
@@ -79,6 +123,14 @@ impl<T, G: Generator<T> + Clone> Reader<T, G> {
 
     fn read(&mut self, timeout: Duration) -> Result<()> {
         self.consumer.start(&self.clock)?;
+        if mem::take(&mut self.lacks_guard) {
+            let partitions = &mut self.tracked.partitions;
+            *partitions = mem::take(partitions).with_guard(Guard::default());
+        }
+        let mut decode = |record: &Record<'_>| match (self.decode)(record)? {
+            Some((_, at)) if at > self.latest => Err(wrong_unit(at)),
+            decoded => Ok(decoded),
+        };
         let state = |it: &Tracked<T, G>| (it.partitions.watermark(), it.partitions.is_idle());
         let (before, began) = (state(&self.tracked), Instant::now());
         let mut now = began;
@@ -87,7 +139,7 @@ impl<T, G: Generator<T> + Clone> Reader<T, G> {
             if self.tracked.partitions.needs_clock() {
                 self.tracked.now = self.tracked.partitions.read_clock(&self.clock);
             }
-            let step = self.consumer.step(&mut self.tracked, &mut self.decode)?;
+            let step = self.consumer.step(&mut self.tracked, &mut decode)?;
             match step {
                 Step::Busy => {}
                 Step::Waiting => self.tracked.partitions.tick(self.tracked.now),
@@ -113,9 +165,9 @@ impl<T, G> Reader<T, G> {
         &self.tracked.partitions
     }
 
-    /// The offsets after the events that `poll` has returned.
+    /// The offsets after the events that `poll` has returned, and what identifies their log.
     pub fn offsets(&self) -> Offsets {
-        self.handle().stats().into_iter().map(|it| (it.partition, it.offset)).collect()
+        self.consumer.offsets()
     }
 
     /// Commits `offsets` to the group that the `group.id` setting names, if there is one, for
@@ -134,6 +186,15 @@ impl<T, G> fmt::Debug for Reader<T, G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Reader").field("partitions", self.partitions()).finish_non_exhaustive()
     }
+}
+
+#[cold]
+fn wrong_unit(at: Timestamp) -> BoxError {
+    format!(
+        "its time is {at}, and so is probably not in milliseconds; use `Timestamp::from_micros` or \
+         `from_nanos`, or `Reader::allow_any_time` if it is meant"
+    )
+    .into()
 }
 
 struct Tracked<T, G> {

@@ -2,12 +2,14 @@
 
 use std::error::Error;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use rdkafka::message::{BorrowedMessage, Headers, Message, OwnedHeaders, OwnedMessage};
+use rdkafka::message::{BorrowedMessage, Header, Headers, Message, OwnedHeaders, OwnedMessage};
 
 use super::TopicPartition;
+use super::position::RecordId;
 use crate::Timestamp;
-use crate::executor::BoxError;
+use crate::executor::{BoxError, LATEST_PLAUSIBLE};
 use crate::sync::Arc;
 
 /// What a decoding function makes of a [`Record`]: an event and its time, or `None` to pass over it.
@@ -58,27 +60,48 @@ impl Record<'_> {
 
     /// The value of its last header with this name.
     ///
-    /// # Panics
-    ///
-    /// rdkafka panics at a header whose name is not UTF-8, which Kafka's protocol forbids.
+    /// A header whose name is not UTF-8 is passed over. rdkafka panics at such a name, and the panic
+    /// is caught here, so the program's panic hook sees it, and `panic = "abort"` would end the program.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
         let headers = match self.message {
             Held::Borrowed(message) => message.headers(),
             Held::Copied(message) => message.headers().map(OwnedHeaders::as_borrowed),
-        };
-        headers?.iter().filter(|header| header.key == name).last()?.value
+        }?;
+        let mut newest_first = (0..headers.count()).rev().filter_map(|index| {
+            catch_unwind(AssertUnwindSafe(|| headers.try_get(index))).ok().flatten()
+        });
+        newest_first.find(|header| header.key == name && !is_cut_short(header))?.value
     }
 
     /// The timestamp that its producer or the broker gave it.
     ///
     /// # Errors
     ///
-    /// If it has none.
+    /// If it has none, or one that cannot be in milliseconds, as it would be after the year 9999.
+    #[inline]
     pub fn timestamp(&self) -> Result<Timestamp, BoxError> {
-        let millis = either!(self.message, timestamp).to_millis();
-        Ok(Timestamp::from_millis(
-            millis.ok_or("it has no timestamp; take the time from its value")?,
-        ))
+        let raw =
+            self.raw_timestamp().ok_or("it has no timestamp; take the time from its value")?;
+        match Timestamp::try_from(raw) {
+            Ok(at) if at <= LATEST_PLAUSIBLE => Ok(at),
+            _ => Err(format!(
+                "its timestamp {raw} is not in milliseconds; if its producer uses microseconds or \
+                 nanoseconds, convert `Record::raw_timestamp`"
+            )
+            .into()),
+        }
+    }
+
+    /// Its timestamp as a bare number, for a producer that does not count in milliseconds.
+    #[inline]
+    pub fn raw_timestamp(&self) -> Option<i64> {
+        either!(self.message, timestamp).to_millis()
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> RecordId {
+        let (key, value) = (self.key().unwrap_or_default(), self.value().unwrap_or_default());
+        RecordId::new(self.offset(), self.raw_timestamp().unwrap_or(-1), key, value)
     }
 
     #[cold]
@@ -91,6 +114,13 @@ impl Record<'_> {
             error: error.into(),
         })
     }
+}
+
+/// rdkafka cuts a name short at its first NUL. librdkafka keeps the value right behind the whole name
+/// and one NUL, so the distance between the two shows it, unless there is no value to have an address.
+fn is_cut_short(header: &Header<'_, &[u8]>) -> bool {
+    let after_name = header.key.as_ptr().addr() + header.key.len() + 1;
+    header.value.is_some_and(|value| !value.is_empty() && value.as_ptr().addr() != after_name)
 }
 
 impl fmt::Debug for Record<'_> {

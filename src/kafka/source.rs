@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::consumer::{Consumer, Step};
 use super::error::Result;
 use super::feeds::Feeds;
-use super::{Decoded, KafkaHandle, Record, TopicPartition, Topics, Undecodable};
+use super::{Decoded, KafkaHandle, Record, Start, TopicPartition, Topics, Undecodable};
 use crate::Timestamp;
 use crate::executor::{Job, SourceOptions, Stream};
 use crate::source::{Generator, Output};
@@ -108,9 +108,16 @@ impl KafkaSource {
                 positions.iter().map(|(name, at)| Some((TopicPartition::parse(name)?, at.next)));
             committer.commit(&offsets.flatten().collect());
         });
-        let run = move || match read(&mut consumer, &mut feeds, &mut decode) {
-            Ok(()) => feeds.close(),
-            Err(error) => feeds.source.fail(error),
+        // After a crash the latest offsets are later ones, and the records between would be skipped.
+        let must_save_start = topics.start == Start::Latest;
+        let run = move || {
+            if must_save_start {
+                feeds.source.request_checkpoint();
+            }
+            match read(&mut consumer, &mut feeds, &mut decode) {
+                Ok(()) => feeds.close(),
+                Err(error) => feeds.source.fail(error),
+            }
         };
         Ok(Self { handle, run: Box::new(run) })
     }
@@ -178,6 +185,10 @@ impl<T, G: Generator<T>> Generator<Either<T>> for OfDecoded<G> {
         if let Ok(event) = event {
             self.0.on_event(event, at, now, out);
         }
+    }
+
+    fn on_confirmed(&mut self, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+        self.0.on_confirmed(at, now, output);
     }
 
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {

@@ -6,21 +6,40 @@ use rdkafka::Offset;
 
 use super::client::Client;
 use super::error::Result;
-use super::partition::Position;
+use super::position::Position;
 use super::{KafkaError, Start, TopicPartition, Topics};
 
-/// The position of each of `partitions`, given what a checkpoint has `saved` of it, and the offset
-/// at which it ends for now.
-pub(super) fn positions(
+/// The offsets that a partition has at the start.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub(super) earliest: i64,
+    /// The end by the fetching client's isolation level, which stops short of open transactions.
+    pub(super) readable: i64,
+    pub(super) end: i64,
+}
+
+/// Where a partition is to be read from. The broker may not have that place any more.
+pub(super) struct Planned {
+    pub(super) partition: TopicPartition,
+    pub(super) position: Position,
+    pub(super) extent: Extent,
+    /// It was read to its stop before the checkpoint, or is newer than the stops.
+    pub(super) is_over: bool,
+    /// What has been lost, if the position has been moved because of it.
+    pub(super) loss: Option<String>,
+}
+
+/// Plans each of `partitions`, given what a checkpoint has `saved` of it.
+pub(super) fn plan(
     topics: &Topics,
-    (fetching, monitoring): (&Client, &Client),
+    fetching: &Client,
+    monitoring: &Client,
     partitions: &[TopicPartition],
-    saved: &[Option<Position>],
-) -> Result<Vec<(Position, i64)>> {
+    mut saved: Vec<Option<Position>>,
+) -> Result<Vec<Planned>> {
     let bounds = |client: &Client, at| client.retrying(|time| client.bounds(partitions, at, time));
     let earliest = bounds(monitoring, Offset::Beginning)?;
-    // By the fetching client's isolation level, so these stop short of open transactions. They come
-    // before the search by time, so that no record is written between the two and passed over.
+    // Before the search by time, so that no record is written between the two and passed over.
     let readable = bounds(fetching, Offset::End)?;
     let chosen = match &topics.start {
         Start::Earliest => earliest.clone(),
@@ -33,6 +52,9 @@ pub(super) fn positions(
         Start::Offsets(given) => {
             if let Some(unknown) = given.keys().find(|it| partitions.binary_search(it).is_err()) {
                 return Err(KafkaError::UnknownPartition(unknown.to_string()));
+            }
+            if saved.iter().all(Option::is_none) {
+                saved = partitions.iter().map(|partition| given.saved(partition)).collect();
             }
             let or_earliest = |(partition, earliest)| *given.get(partition).unwrap_or(earliest);
             partitions.iter().zip(&earliest).map(or_earliest).collect()
@@ -48,33 +70,22 @@ pub(super) fn positions(
                 .into(),
         ));
     }
-    let begun = partitions.iter().zip(saved).filter(|(_, saved)| saved.is_some());
+    let begun = partitions.iter().zip(&saved).filter(|(_, saved)| saved.is_some());
     let begun: BTreeSet<_> = begun.map(|(partition, _)| partition.topic()).collect();
-    let position = |(index, partition): (usize, &TopicPartition)| {
-        let stop = topics.until_end.then_some(readable[index]);
+    let plan = |(index, partition): (usize, &TopicPartition)| {
+        let extent =
+            Extent { earliest: earliest[index], readable: readable[index], end: ends[index] };
+        let stop = topics.until_end.then_some(extent.end);
         let position = match saved[index] {
-            Some(saved) if saved.is_finished() => return Ok((saved, ends[index])),
-            Some(saved) => Position { next: saved.next, stop: saved.stop.or(stop) },
-            None if !begun.contains(partition.topic()) => Position { next: chosen[index], stop },
+            Some(saved) => Position { stop: saved.stop.or(stop), ..saved },
+            None if !begun.contains(partition.topic()) => Position::new(chosen[index], stop),
             // It was created after the checkpoint, and so after any stops were chosen.
-            None if had_stops => return Ok((Position { next: 0, stop: Some(0) }, ends[index])),
-            None => Position { next: 0, stop },
+            None if had_stops => Position::new(0, Some(0)),
+            None => Position::new(0, stop),
         };
-        check_range(partition, position.next, (earliest[index], ends[index]))?;
-        Ok((position, ends[index]))
+        let is_over =
+            position.is_finished() && saved[index].map_or(had_stops, Position::is_finished);
+        Planned { partition: partition.clone(), position, extent, is_over, loss: None }
     };
-    partitions.iter().enumerate().map(position).collect()
-}
-
-fn check_range(partition: &TopicPartition, offset: i64, (earliest, end): (i64, i64)) -> Result<()> {
-    let reason = if offset < 0 {
-        "offsets count from 0".into()
-    } else if offset < earliest {
-        format!("the records before offset {earliest} have been removed")
-    } else if offset > end {
-        format!("the partition ends at offset {end}")
-    } else {
-        return Ok(());
-    };
-    Err(KafkaError::OffsetOutOfRange { partition: partition.clone(), offset, reason })
+    Ok(partitions.iter().enumerate().map(plan).collect())
 }

@@ -16,12 +16,29 @@ pub enum Start {
     /// At the oldest record that the broker has.
     #[default]
     Earliest,
-    /// At the next record to be written or committed.
+    /// At the next record to be written or committed. A job takes a checkpoint at once, so that a
+    /// restart does not skip what has been written since.
     Latest,
     /// At the first record whose own timestamp is this or later.
     Time(Timestamp),
     /// At these offsets, and at the earliest in any other partition.
     Offsets(Offsets),
+}
+
+/// Where to go on in a partition that no longer has the place where reading stopped: retention has
+/// removed unread records, the broker has lost the end of the log, or the topic has been made again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AfterLoss {
+    /// Nowhere. It is an error.
+    #[default]
+    Fail,
+    /// At the oldest record that the broker has. This passes over nothing, and reads again whatever
+    /// is left of the records that were read before.
+    Earliest,
+    /// At the same offset, or the nearest that exists. This suits a copy of the topic that has kept
+    /// its offsets.
+    Nearest,
 }
 
 /// The topics to read, where to start and stop, and the client's settings.
@@ -44,6 +61,7 @@ pub struct Topics {
     pub(super) names: BTreeSet<String>,
     pub(super) settings: BTreeMap<String, String>,
     pub(super) start: Start,
+    pub(super) after_loss: AfterLoss,
     pub(super) until_end: bool,
     pub(super) interval: Duration,
     pub(super) timeout: Duration,
@@ -58,6 +76,7 @@ impl Topics {
             names: names.into_iter().map(Into::into).collect(),
             settings: BTreeMap::new(),
             start: Start::Earliest,
+            after_loss: AfterLoss::Fail,
             until_end: false,
             interval: Duration::from_millis(500),
             timeout: Duration::from_secs(5),
@@ -75,8 +94,14 @@ impl Topics {
         Self { start, ..self }
     }
 
-    /// Ends the input at the offsets that the partitions end at when reading first starts. Records
-    /// of a transaction that is open then, and those after them, are not read.
+    /// Accepts a loss that is found at the start, with a warning for each partition that has one. It
+    /// accepts those of later starts too, so set it only until there is a new checkpoint.
+    pub fn after_loss(self, after_loss: AfterLoss) -> Self {
+        Self { after_loss, ..self }
+    }
+
+    /// Ends the input at the offsets that the partitions end at when reading first starts. It
+    /// [waits](super::PartitionStats::awaits_transaction) for any transaction that is open then.
     pub fn until_end(self) -> Self {
         Self { until_end: true, ..self }
     }
@@ -129,6 +154,7 @@ impl fmt::Debug for Topics {
             .field("names", &self.names)
             .field("settings", &self.settings.keys())
             .field("start", &self.start)
+            .field("after_loss", &self.after_loss)
             .field("until_end", &self.until_end)
             .finish_non_exhaustive()
     }

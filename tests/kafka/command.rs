@@ -2,11 +2,13 @@
 
 use std::process::Stdio;
 
+use rdkafka::producer::BaseRecord;
+
 use crate::cli::{Folder, Outcome};
 use crate::flights::{self, HOUR};
 use crate::support::*;
 
-const MINUTES: &str = "--window tumbling:1m --out-of-orderness 0s --format csv";
+pub const MINUTES: &str = "--window tumbling:1m --out-of-orderness 0s --format csv";
 
 pub fn url(topic: &Topic) -> String {
     format!("kafka://{}/{}", topic.address, topic.name)
@@ -109,7 +111,8 @@ fn a_live_run_goes_on_from_its_checkpoint_after_ctrl_c() {
     let mut summary = String::new();
     for (minute, password) in [(0, "swordfish"), (1, "changed")] {
         mock.write(0, ["bad".into(), at(60 * minute + 1), at(60 * minute + 60)]);
-        let live = folder.start(&format!("{job} --kafka sasl.password={password}"), Stdio::null());
+        folder.write("login", format!("sasl.password={password}"));
+        let live = folder.start(&format!("{job} --kafka @login"), Stdio::null());
         live.wait_for("out", &format!("10:0{}:00Z,", minute + 1));
         live.signal(libc::SIGINT);
         summary = live.ends().stderr;
@@ -139,7 +142,26 @@ fn bad_records_are_named_or_skipped_and_late_ones_get_a_line_each() {
 
     let outcome = folder.run(&format!("{job} --time t --skip-bad-rows --late late")).succeeds();
     assert_has(&outcome.stderr, &["Read 2 events", "Found 1 (", "Skipped 1 bad row"]);
+    assert_has(&outcome.stderr, &["tombstones, which have no value. The first is at offset 0 of"]);
     assert_eq!(folder.read("late"), at(5).replace(',', ", ") + "\n");
+}
+
+#[test]
+fn values_are_read_in_the_encoding_that_is_named_or_marked() {
+    let (mock, folder) = (Mock::new(1), Folder::with_log(""));
+    let json = |seconds| at(seconds).replace("\"n\"", "\"k\":\"café\",\"n\"");
+    let latin = |seconds| json(seconds).chars().map(|it| it as u8).collect();
+    let marked =
+        format!("\u{feff}{}\n", json(71)).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for value in [latin(70), marked, latin(5)] as [Vec<u8>; 3] {
+        mock.send(BaseRecord::<(), _>::to("clicks").payload(&value));
+    }
+    mock.flush();
+    let job = format!("run {} --until-end --time t --key k {MINUTES}", url(&mock));
+    folder.run(&job).refuses(&["offset 0 of clicks-0", "--encoding windows-1252"]);
+    let outcome = folder.run(&format!("{job} --encoding windows-1252 --late late"));
+    assert_eq!(outcome.rows(), ["café,10:01,10:02,2,"]);
+    assert_eq!(folder.read("late"), json(5) + "\n");
 }
 
 #[test]
@@ -154,6 +176,8 @@ fn mistakes_are_refused_without_quoting_a_password() {
         (format!("{url} --kafka sasl.password:swordfish"), "is not KEY=VALUE"),
         (format!("{url} --kafka sasl.password swordfish"), "the only input"),
         (format!("{url} --kafka sasl.pasword=swordfish"), "`sasl.pasword` was refused"),
+        (format!("{url} --kafka sasl.password=swordfish"), "put `sasl.password=...` in a file"),
+        (format!("{url} --kafka ssl.key.pem=swordfish"), "`--kafka @FILE`"),
         (format!("{url} --kafka @log"), "log:3 is not KEY=VALUE"),
         (format!("{url} --kafka @missing"), "cannot read `--kafka @missing`"),
         (format!("{url} --partition-by host"), "leave out `--partition-by`"),

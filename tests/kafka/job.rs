@@ -5,11 +5,13 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rdkafka::Offset;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use waterline::executor::recovery::Checkpoints;
 use waterline::executor::{Event, Job, JobError, Running, SourceOptions, Stream};
 use waterline::kafka::Status::{CaughtUp, Idle, Lagging};
 use waterline::kafka::{KafkaError, KafkaHandle, KafkaSource, Start, Status, Topics};
-use waterline::source::{Guard, WallClock};
+use waterline::source::{Generator, Guard, WallClock};
 use waterline::{ManualClock, Shutdown, Timestamp};
 
 use crate::support::*;
@@ -38,7 +40,7 @@ impl Live {
         Self::try_start(job, topics, options).unwrap()
     }
 
-    fn try_start(
+    pub fn try_start(
         mut job: Job,
         topics: &Topics,
         options: SourceOptions,
@@ -48,8 +50,12 @@ impl Live {
         Ok(Self::run(job, source, events))
     }
 
-    fn run(job: Job, source: KafkaSource, events: Receiver<Event<i32>>) -> Self {
-        let (clock, kafka) = (ManualClock::new(ms(0)), source.handle());
+    pub fn run(job: Job, source: KafkaSource, events: Receiver<Event<i32>>) -> Self {
+        Self::run_at(job, source, events, ms(0))
+    }
+
+    fn run_at(job: Job, source: KafkaSource, events: Receiver<Event<i32>>, now: Timestamp) -> Self {
+        let (clock, kafka) = (ManualClock::new(now), source.handle());
         let running = job.start_with(|engine| Ok(engine.clock(clock.clone()))).unwrap();
         Self { running, kafka, clock, events, thread: thread::spawn(|| source.run()) }
     }
@@ -222,11 +228,12 @@ fn offsets_are_saved_and_then_committed_and_secrets_are_not() {
     let topics = mock.topics().start_at(Start::Latest).set("group.id", "reports");
     let topics = topics.set("sasl.password", "swordfish");
     let live = Live::start(saved(&folder), &topics, SourceOptions::new());
+    wait_until(|| mock.committed("reports", 2) == [2, 1].map(Offset::Offset));
     mock.write(0, [10]);
     mock.send(mock.record(0));
     mock.flush();
     wait_until(|| live.kafka.stats()[0].offset == 4);
-    assert_eq!(mock.committed("reports", 2), [Offset::Invalid; 2]);
+    assert_eq!(mock.committed("reports", 2), [2, 1].map(Offset::Offset));
     live.suspend();
     assert_eq!(mock.committed("reports", 2), [4, 1].map(Offset::Offset));
 
@@ -244,6 +251,81 @@ fn offsets_are_saved_and_then_committed_and_secrets_are_not() {
     for file in std::fs::read_dir(&folder).unwrap() {
         let bytes = std::fs::read(file.unwrap().path()).unwrap();
         assert!(!String::from_utf8_lossy(&bytes).contains("swordfish"));
+    }
+}
+
+#[test]
+fn a_job_that_starts_at_the_latest_offset_and_soon_crashes_skips_nothing() {
+    let (mock, folder) = (Mock::new(1), tempfile::tempdir().unwrap());
+    let start = || {
+        let rarely = Checkpoints::open(&folder).unwrap().every(100 * PATIENCE);
+        let topics = mock.topics().start_at(Start::Latest).set("group.id", "reports");
+        Live::start(Job::with_checkpoints(rarely), &topics, SourceOptions::new())
+    };
+    mock.write(0, [1]);
+    let live = start();
+    wait_until(|| mock.committed("reports", 1) == [Offset::Offset(1)]);
+    assert!(matches!(live.join(Shutdown::Abort).0, Err(JobError::Aborted)));
+
+    mock.write(0, [2]);
+    let live = start();
+    assert_eq!(times(&live.take(1)), [2]);
+    live.close();
+}
+
+/// A job with either kind of source, whose clock is at `now`.
+fn start_with<G>(
+    folder: &tempfile::TempDir,
+    topics: &Topics,
+    generator: G,
+    both: bool,
+    now: i64,
+) -> Live
+where
+    G: Generator<i32> + Clone + Serialize + DeserializeOwned + Send + 'static,
+{
+    let (mut job, options) = (saved(folder), SourceOptions::new());
+    let (source, stream) = if both {
+        let added = job.kafka_source_with_undecodable("read", topics, generator, options, decode);
+        added.map(|(source, decoded, _)| (source, decoded)).unwrap()
+    } else {
+        job.kafka_source("read", topics, generator, options, decode).unwrap()
+    };
+    let events = collect(&mut job, "collect", &stream);
+    Live::run_at(job, source, events, ms(now))
+}
+
+#[test]
+fn a_restored_job_has_the_new_bound_from_the_saved_watermark() {
+    for both in [false, true] {
+        let (mock, folder) = (Mock::new(1), tempfile::tempdir().unwrap());
+        mock.write(0, [1]);
+        let live = start_with(&folder, &mock.topics(), bound(0), both, 0);
+        live.take(1);
+        live.suspend();
+
+        mock.write(0, [50, 2]);
+        let live = start_with(&folder, &mock.topics(), bound(100), both, 0);
+        assert_eq!(Vec::from_iter(live.take(2).iter().map(Event::watermark)), [ms(1); 2]);
+        live.close();
+    }
+}
+
+#[test]
+fn a_restored_job_reads_its_backlog_before_it_follows_the_clock() {
+    for both in [false, true] {
+        let (mock, folder) = (Mock::new(1), tempfile::tempdir().unwrap());
+        let generator = || WallClock::new(Duration::ZERO, Duration::ZERO);
+        mock.write(0, [1]);
+        let live = start_with(&folder, &mock.topics(), generator(), both, 1);
+        live.take(1);
+        live.suspend();
+
+        mock.write(0, [2, 3, 11, 12]);
+        let live = start_with(&folder, &mock.topics(), generator(), both, 60_000);
+        assert!(live.take(4).iter().all(|event| !event.is_late()));
+        wait_until(|| live.watermark() == ms(60_000));
+        live.close();
     }
 }
 

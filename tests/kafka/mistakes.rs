@@ -1,14 +1,12 @@
 //! Bad settings, bad records and missing things.
 
-use std::fmt::Write;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
-use tracing::{Event, Metadata, Subscriber, span};
 use waterline::Timestamp;
 use waterline::kafka::{KafkaError, Start, TopicPartition, Topics};
 
+use crate::log;
 use crate::support::*;
 
 #[test]
@@ -103,7 +101,8 @@ fn a_reader_can_go_on_after_an_undecodable_record() {
 fn a_time_at_the_end_of_time_does_not_end_its_partition_silently() {
     let mock = Mock::new(1);
     mock.write(0, [1, Timestamp::MAX.as_millis(), 3]);
-    let (_, error) = read_to_error(&mut open(&mock.topics().until_end()).unwrap());
+    let mut reader = open(&mock.topics().until_end()).unwrap().unguarded().allow_any_time();
+    let (_, error) = read_to_error(&mut reader);
     assert_has(error, &["`clicks-0` after offset 1", "milliseconds"]);
 }
 
@@ -126,34 +125,9 @@ fn a_passing_fetch_error_is_retried_and_a_lasting_one_is_not() {
     assert_has(error, &["`clicks-0` at offset 0", "authorization failed"]);
 }
 
-static LOG: Mutex<String> = Mutex::new(String::new());
-
-struct Listener;
-
-impl Subscriber for Listener {
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        true
-    }
-
-    fn event(&self, event: &Event<'_>) {
-        event.record(&mut |_: &tracing::field::Field, value: &dyn std::fmt::Debug| {
-            writeln!(LOG.lock().unwrap(), "{value:?}").unwrap();
-        });
-    }
-
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
-}
-
 #[test]
 fn secrets_reach_no_log_or_error() {
-    tracing::subscriber::set_global_default(Listener).unwrap();
+    log::listen();
     let mock = Mock::new(1);
     let topics = mock.topics().timeout(Duration::from_secs(1)).set("debug", "all");
     let sasl =
@@ -167,15 +141,17 @@ fn secrets_reach_no_log_or_error() {
             .set("sasl.oauthbearer.config", "principal=ann key=swordfish"),
         topics.clone().set("security.protocol", "SSL").set("ssl.key.pem", "swordfish"),
         topics.clone().set("sasl.pasword", "swordfish"),
+        topics.clone().set("security.protocol", "SASL_SSL sasl.password=swordfish"),
+        topics.clone().set("debug", "broker,sasl.password=swordfish"),
         topics.set("sasl.jaas.config", "PlainLoginModule required password=\"swordfish\";"),
         Topics::new(&format!("ann:swordfish@{}", mock.address), ["clicks"]),
     ] {
         let error = open(&topics).unwrap_err();
         let text = format!("{error} {error:?} {topics:?}");
         assert!(!text.contains("swordfish"), "{text}");
-        writeln!(LOG.lock().unwrap(), "{text}").unwrap();
+        tracing::info!("{text}");
     }
-    let log = LOG.lock().unwrap().clone();
+    let log = log::so_far();
     assert_has(&log, &["Client configuration", "[secret]"]);
     assert_eq!(log.lines().find(|line| line.contains("swordfish")), None);
 }

@@ -9,6 +9,7 @@ use waterline::kafka::{Reader, Record, Start, TopicPartition, Topics};
 use waterline::source::{Guard, PartitionState, Partitions, WallClock};
 use waterline::{ManualClock, Timestamp};
 
+use crate::log;
 use crate::support::*;
 
 #[test]
@@ -180,6 +181,35 @@ fn a_partition_that_waits_is_copied_and_no_longer_fetched_although_its_queue_has
 }
 
 #[test]
+fn records_that_are_queued_when_their_partition_is_paused_are_freed() {
+    log::listen();
+    let mock = Mock::new(2);
+    mock.write(0, [0]);
+    mock.write(1, 100..8100);
+    // With 64 partitions, no more than 3,125 records of each are copied.
+    (2..64).for_each(|n| mock.cluster.create_topic(&format!("empty-{n}"), 1, 1).unwrap());
+    let names = (2..64).map(|n| format!("empty-{n}")).chain(["clicks".into()]);
+    let topics = Topics::new(&mock.address, names).timeout(PATIENCE);
+    let topics =
+        topics.set("queued.max.messages.kbytes", "9000").set("queued.min.messages", "9000");
+    let topics = topics.set("client.id", "paused-queue").set("statistics.interval.ms", "50");
+    let queued = || {
+        let log = log::so_far();
+        let mut all = log.lines().rev().filter(|line| line.contains("\"paused-queue\""));
+        let fetching = all.find(|line| line.contains("\"desired\":true"))?;
+        let stats: serde_json::Value = serde_json::from_str(fetching).unwrap();
+        stats["topics"]["clicks"]["partitions"]["1"]["fetchq_cnt"].as_u64()
+    };
+    let partitions = Partitions::new().with_max_drift(Duration::from_millis(10));
+    let mut reader = Reader::open(&topics, partitions, bound(0), decode).unwrap();
+    // This starts the thread that logs the statistics.
+    let mut events = Vec::from_iter(reader.poll(Duration::ZERO).unwrap());
+    wait_until(|| queued() > Some(7000));
+    events.extend(read_until(&mut reader, |_, _| queued() == Some(0)));
+    assert!(events.len() <= 2, "{} records were read", events.len());
+}
+
+#[test]
 fn a_record_that_makes_no_event_ends_idleness() {
     let mock = Mock::new(2);
     mock.write(1, [10]);
@@ -263,6 +293,38 @@ fn goes_on_from_saved_offsets_and_partitions() {
     assert_eq!((times(&events), events[0].watermark()), (vec![25, 50], ms(30)));
     // The idle timeout was saved too.
     pass_time_until(&mut reader, &clock, &[Idle, Idle]);
+}
+
+#[test]
+fn restored_partitions_can_have_a_new_bound_from_the_saved_watermark() {
+    let mock = Mock::new(1);
+    mock.write(0, [1, 50, 2]);
+    let mut reader = open(&mock.topics()).unwrap();
+    read_until(&mut reader, |_, events| events.len() == 1);
+    let partitions = Partitions::restore(reader.partitions().save(), ms(0)).unwrap();
+    let topics = mock.topics().start_at(Start::Offsets(reader.offsets())).until_end();
+    let reader = Reader::open(&topics, partitions, bound(100), decode).unwrap();
+    let events = read_to_end(reader.replacing_generators());
+    assert_eq!(Vec::from_iter(events.iter().map(|it| it.watermark())), [ms(1); 2]);
+}
+
+#[test]
+fn restored_partitions_read_their_backlog_before_they_follow_the_clock() {
+    let mock = Mock::new(1);
+    let open = |partitions, start, now| {
+        let generator = WallClock::new(Duration::ZERO, Duration::ZERO);
+        let reader = Reader::open(&mock.topics().start_at(start), partitions, generator, decode);
+        reader.unwrap().with_clock(ManualClock::new(ms(now)))
+    };
+    mock.write(0, [1]);
+    let mut reader = open(Partitions::new(), Start::Earliest, 1);
+    read_until(&mut reader, |it, _| statuses(&it.handle()) == [CaughtUp]);
+
+    mock.write(0, [2, 3, 11, 12]);
+    let partitions = Partitions::restore(reader.partitions().save(), ms(60_000)).unwrap();
+    let mut reader = open(partitions, Start::Offsets(reader.offsets()), 60_000);
+    let events = read_until(&mut reader, |it, _| it.partitions().watermark() == ms(60_000));
+    assert_eq!(events.iter().filter(|event| !event.is_late()).count(), 4);
 }
 
 #[test]

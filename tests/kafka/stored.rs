@@ -1,11 +1,12 @@
 //! What earlier releases stored, in `tests/data/kafka`, goes on exactly.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use waterline::executor::{Feed, SourceOptions};
-use waterline::kafka::{Offsets, Reader, Start, TopicPartition, Topics};
+use waterline::kafka::{AfterLoss, KafkaError, Offsets, Reader, Start, TopicPartition, Topics};
 use waterline::source::{BoundedOutOfOrderness, Partitions, SavedPartitions};
 
 use crate::job::{Live, saved};
@@ -80,6 +81,52 @@ fn a_readers_partitions_and_offsets_of_version_1_go_on() {
     let topics = mock.topics().start_at(Start::Offsets(offsets)).until_end();
     let events = read_to_end(Reader::open(&topics, partitions, bound(0), decode).unwrap());
     assert_eq!((times(&events), events[0].watermark()), (vec![25, 50], ms(30)));
+}
+
+/// Each mock cluster gives its topic another id, so to these fixtures it is a copy of theirs.
+#[test]
+fn a_job_of_version_2_goes_on() {
+    let (mock, folder) = (stored_topic(), tempfile::tempdir().unwrap());
+    copy_files(&fixture("job-v2"), folder.path());
+    mock.write(0, [25, 50]);
+    let refused = Live::try_start(saved(&folder), &mock.topics(), SourceOptions::new()).err();
+    assert!(matches!(refused, Some(KafkaError::TopicReplaced(_))), "{refused:?}");
+
+    let topics = mock.topics().after_loss(AfterLoss::Nearest);
+    let live = Live::start(saved(&folder), &topics, SourceOptions::new());
+    let events = live.take(2);
+    assert_eq!((times(&events), events[0].watermark()), (vec![25, 50], ms(30)));
+    assert_eq!(live.close(), [0; 0]);
+}
+
+#[test]
+fn a_readers_offsets_of_version_2_know_their_topic_and_records() {
+    let bytes = fs::read(fixture("offsets-v2.bincode")).unwrap();
+    let read = |mock: &Mock, bytes: &[u8]| {
+        let start = Start::Offsets(bincode::deserialize(bytes).unwrap());
+        open(&mock.topics().start_at(start).until_end()).map(|reader| times(&read_to_end(reader)))
+    };
+    let mock = stored_topic();
+    mock.write(0, [50]);
+    assert!(matches!(read(&mock, &bytes), Err(KafkaError::TopicReplaced(_))));
+
+    // As from a broker that gives no ids, so that the stored checksums decide.
+    let stored: BTreeMap<TopicPartition, i64> = bincode::deserialize(&bytes).unwrap();
+    let without_id = |(stored, next): (TopicPartition, i64)| {
+        let last_record = stored.topic().splitn(3, '/').last().unwrap();
+        (TopicPartition::new(format!("clicks//{last_record}"), stored.partition()), next)
+    };
+    let bytes =
+        bincode::serialize(&BTreeMap::from_iter(stored.into_iter().map(without_id))).unwrap();
+    assert_eq!(read(&mock, &bytes).unwrap(), [50]);
+    for (key, value, time) in [("bob", "30", 30), ("ann", "31", 30), ("ann", "30", 31)] {
+        let other = Mock::new(2);
+        other.write(1, [20, 40]);
+        other.write(0, [10]);
+        other.send(other.record(0).key(key).payload(value).timestamp(time));
+        other.flush();
+        assert_has(read(&other, &bytes).unwrap_err(), &["`clicks-0`", "offset 1 is another now"]);
+    }
 }
 
 #[cfg(all(feature = "cli", unix))]

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::message::ToBytes;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DefaultProducerContext, DeliveryResult, Producer, ProducerContext,
@@ -90,7 +91,7 @@ impl Topic {
         BaseRecord::to(&self.name).partition(partition)
     }
 
-    pub fn send(&self, record: BaseRecord<'_, str, str>) {
+    pub fn send<K: ToBytes + ?Sized, V: ToBytes + ?Sized>(&self, record: BaseRecord<'_, K, V>) {
         self.producer.send(record).map_err(|(error, _)| error).unwrap();
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::intake::State;
 use super::{Feed, Source};
-use crate::executor::{Event, FeedError};
+use crate::executor::{Event, FeedError, Handle};
 use crate::source::{Generator, PartitionState};
 use crate::{Clock, Timestamp};
 
@@ -17,6 +17,11 @@ impl<T, G: Generator<T>, P> Source<T, G, P> {
     /// The job's clock, if the job takes input.
     pub(crate) fn clock(&self) -> Result<&Clock, FeedError> {
         Ok(self.intake.control.accepting()?.clock())
+    }
+
+    /// As [`Handle::request_checkpoint`].
+    pub(crate) fn request_checkpoint(&self) {
+        Handle { control: self.intake.control.clone() }.request_checkpoint();
     }
 
     /// Blocks while a step that reads the source has a full queue.

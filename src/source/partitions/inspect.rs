@@ -30,6 +30,11 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         self.outliers
     }
 
+    #[cfg(feature = "kafka")]
+    pub(crate) fn has_guard(&self) -> bool {
+        self.guard.is_some()
+    }
+
     /// The partition that holds the watermark back: the lowest that is not idle.
     pub fn slowest(&self) -> Option<Partition> {
         let (_, slot) = self.rankings.counted.least()?;

@@ -3,9 +3,11 @@
 use std::fs;
 use std::process::Stdio;
 
-use super::support::{Real, path, setting};
+use rdkafka::producer::Producer;
+
+use super::support::{ANY_TIMESTAMP, Real, path, setting};
 use crate::cli::Folder;
-use crate::command::{check_the_flights, url};
+use crate::command::{MINUTES, at, check_the_flights, url};
 use crate::support::*;
 
 #[test]
@@ -72,4 +74,76 @@ fn a_run_that_is_killed_again_and_again_writes_each_row_once() {
     assert!(folder.run(&job).succeeds().stderr.ends_with(&summary));
     assert_has(folder.run(&job).succeeds().stderr, &["already finished", &summary]);
     assert!(["out", "late"].map(|name| folder.read(name)) == expected);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn an_empty_value_is_a_bad_row() {
+    let (real, folder) = (Real::new(1, &[]), Folder::with_log(""));
+    real.write(0, [at(1), String::new(), " \n".into(), at(2)]);
+    let input = format!("{} --until-end --time t", url(&real));
+    for command in [format!("run {input} {MINUTES}"), format!("lateness {input}")] {
+        folder.run(&command).refuses(&["offset 1 of", "--skip-bad-rows"]);
+        let outcome = folder.run(&format!("{command} --skip-bad-rows")).succeeds();
+        assert_has(outcome.stderr, &["Skipped 2 bad rows"]);
+    }
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_record_that_is_stamped_in_nanoseconds_is_a_bad_row() {
+    let (real, folder) = (Real::new(1, &[ANY_TIMESTAMP]), Folder::with_log(""));
+    let ten = 1_714_989_600_000;
+    for stamp in [ten, ten * 1_000_000, ten + 1, ten + 2] {
+        real.send(real.record(0).payload("{}").timestamp(stamp));
+    }
+    real.flush();
+    let job = format!("run {} --until-end --record-time {MINUTES}", url(&real));
+    folder.run(&job).refuses(&["offset 1 of", "not in milliseconds", "--skip-bad-rows"]);
+    assert_eq!(folder.run(&format!("{job} --skip-bad-rows")).rows(), [",10:00,10:01,3,"]);
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn until_end_waits_for_an_open_transaction_and_says_so() {
+    let real = Real::new(1, &[]);
+    real.write(0, [at(1), at(2)]);
+    let writer = real.transaction();
+    writer.write(0, [at(3)]);
+    real.write(0, [at(4), at(5), at(6)]);
+
+    let input = format!("{} --until-end --time t", url(&real));
+    let folders = [(); 2].map(|()| Folder::with_log(""));
+    let run = folders[0].start(&format!("run {input} {MINUTES}"), Stdio::null());
+    let survey = folders[1].start(&format!("lateness {input}"), Stdio::null());
+    for started in [&run, &survey] {
+        started.wait_for("stderr", "Waiting for the open transaction at offset 2 of");
+    }
+    writer.producer.commit_transaction(PATIENCE).unwrap();
+    assert_eq!(run.ends().rows(), [",10:00,10:01,6,"]);
+    assert_has(survey.ends().succeeds().stdout, &["6 events"]);
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs a broker"]
+fn a_topic_that_was_made_again_is_refused_until_the_loss_is_accepted() {
+    let (real, folder) = (Real::new(1, &[]), Folder::with_log(""));
+    let saved = "--output out --checkpoint-dir state --checkpoint-every 20ms";
+    let job = format!("run {} --time t {MINUTES} {saved}", url(&real));
+    let run_until = |flags: &str, row: &str| {
+        let live = folder.start(&format!("{job} {flags}"), Stdio::null());
+        live.wait_for("out", row);
+        live.signal(libc::SIGINT);
+        live.ends().stderr
+    };
+    real.write(0, [at(1), at(61)]);
+    run_until("", "10:01:00Z,1");
+    real.make_again().write(0, [at(62), at(63), at(121)]);
+
+    let refused = folder.run(&job);
+    assert_eq!(refused.code, Some(1));
+    assert_has(refused.stderr, &["is not the topic that was being read", "`--after-loss`"]);
+    let notes = run_until("--after-loss earliest", "10:02:00Z,3");
+    assert_has(notes, &["After a loss", "goes on from offset 0, and was at 2"]);
 }

@@ -4,5 +4,6 @@
 #[cfg(feature = "cli")]
 mod command;
 mod job;
+mod losses;
 mod reader;
 mod support;

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::Producer;
 use waterline::kafka::Status::{CaughtUp, Idle, Lagging};
-use waterline::kafka::{KafkaError, Reader, Record, Start, Topics};
+use waterline::kafka::{KafkaError, Reader, Record, Start, TopicPartition, Topics};
 
-use super::support::{Real, path, setting};
+use super::support::{ANY_TIMESTAMP, COMPACTED, Real, path, setting};
+use crate::log;
 use crate::support::*;
 
 #[test]
@@ -30,8 +32,6 @@ fn markers_and_aborts_are_not_lag_and_an_open_transaction_is() {
     writer.producer.begin_transaction().unwrap();
     writer.write(0, [5, 6]);
 
-    let bounded = open(&real.topics().until_end()).unwrap();
-    assert_eq!(times(&read_to_end(bounded)), [1, 100, 2, 3, 4]);
     let (mut reader, clock) = open_idling(&real.topics());
     let mut read = pass_time_until(&mut reader, &clock, &[Lagging, Idle]);
     read.extend(times(&read_until(&mut reader, |it, _| it.handle().stats()[0].offset == 12)));
@@ -48,31 +48,99 @@ fn markers_and_aborts_are_not_lag_and_an_open_transaction_is() {
 
 #[test]
 #[ignore = "needs a broker"]
-fn a_compacted_gap_at_the_end_is_not_lag() {
-    let settings = [
-        ("cleanup.policy", "compact"),
-        ("delete.retention.ms", "0"),
-        ("max.compaction.lag.ms", "100"),
-        ("min.cleanable.dirty.ratio", "0"),
+fn reading_until_the_end_waits_for_an_open_transaction_and_says_so() {
+    log::listen();
+    for (commits, rest) in [(true, &[3, 4, 5, 6][..]), (false, &[4, 5, 6])] {
+        let real = Real::new(1, &[]);
+        real.write(0, [1, 2]);
+        let writer = real.transaction();
+        writer.write(0, [3]);
+        real.write(0, [4, 5, 6]);
+
+        let mut reader = open(&real.topics().until_end()).unwrap();
+        let read = read_until(&mut reader, |it, _| {
+            it.partitions().is_closed() || it.handle().stats()[0].awaits_transaction
+        });
+        assert_eq!((times(&read), reader.partitions().is_closed()), (vec![1, 2], false));
+        assert_has(log::so_far(), &[&format!("open transaction at offset 2 of `{}-0`", real.name)]);
+
+        // One that begins later is not waited for.
+        let later = real.transaction();
+        later.write(0, [7]);
+        match commits {
+            true => writer.producer.commit_transaction(PATIENCE).unwrap(),
+            false => writer.producer.abort_transaction(PATIENCE).unwrap(),
+        }
+        let handle = reader.handle();
+        assert_eq!(times(&read_to_end(reader)), rest);
+        assert!(!handle.stats()[0].awaits_transaction);
+    }
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_header_matches_only_by_its_whole_name() {
+    let real = Real::new(1, &[]);
+    let latin = Vec::from(b"caf\xe9");
+    // SAFETY: rdkafka passes on the name's address and length, and never reads it as text.
+    let latin = unsafe { str::from_utf8_unchecked(&latin) };
+    type Headers<'a> = &'a [(&'a str, Option<&'a str>)];
+    let cases: [(Headers<'_>, _); _] = [
+        (&[(latin, Some("latin"))], None),
+        (&[("type\0other", Some("longer"))], None),
+        (
+            &[("type", Some("click")), (latin, Some("latin")), ("type\0", Some("longer"))],
+            Some("click"),
+        ),
+        (&[("type", Some("click")), ("type", None)], None),
+        (&[("", Some("nameless")), ("type", Some(""))], Some("")),
     ];
-    let real = Real::new(1, &settings);
+    for (headers, _) in cases {
+        let insert = |all: OwnedHeaders, &(key, value): &(_, Option<&str>)| {
+            all.insert(Header { key, value })
+        };
+        real.send(real.record(0).headers(headers.iter().fold(OwnedHeaders::new(), insert)));
+    }
+    real.flush();
+    let kind = |record: &Record<'_>| Ok(Some((record.header("type").map(Vec::from), ms(1))));
+    let reader = Reader::open(&real.topics().until_end(), Default::default(), bound(0), kind);
+    let found = read_to_end(reader.unwrap()).into_iter().map(|event| event.into_value());
+    assert_eq!(Vec::from_iter(found), cases.map(|(_, wanted)| wanted.map(Vec::from)));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_record_that_is_stamped_in_a_finer_unit_is_undecodable() {
+    let real = Real::new(1, &[ANY_TIMESTAMP]);
+    let millis = 1_715_000_000_000;
+    for stamp in [millis, millis * 1_000_000, millis + 1, millis * 1000, millis + 2] {
+        real.send(real.record(0).timestamp(stamp));
+    }
+    real.flush();
+    let stamp = |record: &Record<'_>| Ok(Some((0, record.timestamp()?)));
+    let reader = Reader::open(&real.topics().until_end(), Default::default(), bound(0), stamp);
+    let mut reader = reader.unwrap().allow_any_time();
+    for (before, stamp) in [(millis, millis * 1_000_000), (millis + 1, millis * 1000)] {
+        let (read, error) = read_to_error(&mut reader);
+        assert!(
+            read == [before] && matches!(error, KafkaError::Undecodable(_)),
+            "{read:?} {error}"
+        );
+        assert_has(error, &[&format!("timestamp {stamp} is not in milliseconds")]);
+    }
+    let last = read_to_end(reader);
+    assert_eq!((times(&last), last[0].is_late()), (vec![millis + 2], false));
+}
+
+#[test]
+#[ignore = "needs a broker"]
+fn a_compacted_gap_at_the_end_is_not_lag() {
+    let real = Real::new(1, &COMPACTED);
     real.send(real.record(0).key("kept").payload("1"));
     real.send(real.record(0).key("deleted").payload("2"));
     real.send(real.record(0).key("deleted"));
     real.flush();
-    let writer = real.with(&[("transactional.id", &real.name)]);
-    writer.producer.init_transactions(PATIENCE).unwrap();
-    wait_until(|| {
-        // Only a write closes a segment for compaction, and this one leaves nothing to read.
-        writer.producer.begin_transaction().unwrap();
-        writer.send(writer.record(0).key("aborted").payload("9"));
-        writer.flush();
-        writer.producer.abort_transaction(PATIENCE).unwrap();
-        let all = |record: &Record<'_>| Ok(Some(((), ms(record.offset()))));
-        let (topics, partitions) = (real.topics().until_end(), Default::default());
-        let reader = Reader::open(&topics, partitions, bound(0), all).unwrap();
-        times(&read_to_end(reader)) == [0]
-    });
+    real.compact_until_it_has(&[0]);
 
     let (mut reader, clock) = open_idling(&real.topics());
     assert_eq!(pass_time_until(&mut reader, &clock, &[Idle]), [1]);
@@ -164,12 +232,20 @@ fn a_record_that_is_damaged_on_the_brokers_disk_is_an_error() {
 
     let real = Real::new(1, &[]);
     [1, 7_777_777, 3].into_iter().for_each(|time| real.write(0, [time]));
-    let log = path(&format!("data/{}-0/{:020}.log", real.name, 0));
+    let log = real.log_file();
     let place = std::fs::read(&log).unwrap().windows(7).position(|it| it == b"7777777").unwrap();
     let mut log = std::fs::File::options().write(true).open(log).unwrap();
     log.seek(SeekFrom::Start(place as u64)).and_then(|_| log.write_all(b"8")).unwrap();
 
     let (read, error) = read_to_error(&mut open(&real.topics().until_end()).unwrap());
     assert_eq!(read, [1]);
-    assert_has(error, &["at offset 1", "CRC"]);
+    assert_has(error, &["at offset 1", "CRC", "`check.crcs=false`"]);
+
+    let as_it_is = real.topics().until_end().set("check.crcs", "false");
+    assert_eq!(times(&read_to_end(open(&as_it_is).unwrap())), [1, 8_777_777, 3]);
+    let after_it = Start::Offsets([(TopicPartition::new(&real.name, 0), 2)].into());
+    assert_eq!(
+        times(&read_to_end(open(&real.topics().until_end().start_at(after_it)).unwrap())),
+        [3]
+    );
 }

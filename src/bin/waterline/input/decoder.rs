@@ -97,7 +97,6 @@ impl Decoder {
     /// Reads the value of a Kafka record, in the encoding that a byte-order mark or `--encoding`
     /// names. Returns it as `--late` has it.
     #[cfg(feature = "kafka")]
-    #[expect(dead_code)]
     pub fn read_value<'a>(&mut self, value: &'a [u8]) -> Result<Cow<'a, [u8]>, Flaw> {
         let (encoding, value) = match encoding_rs::Encoding::for_bom(value) {
             Some((marked, length)) => (Some(marked), &value[length..]),

@@ -34,7 +34,7 @@ pub use self::columns::{Column, Measure, Role};
 pub use self::decoder::Event;
 #[cfg(feature = "kafka")]
 pub use self::decoder::{Decoder, Learnt};
-use self::flaw::Flaw;
+pub use self::flaw::Flaw;
 pub use self::log::{Log, Position};
 pub use self::merge::{Logs, Next};
 pub use self::options::{InputOptions, Syntax};

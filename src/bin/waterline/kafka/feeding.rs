@@ -12,7 +12,7 @@ use waterline::Timestamp;
 use waterline::executor::{Handle, Job};
 use waterline::kafka::{self, Decoded, KafkaHandle, KafkaSource, Status};
 
-use super::topic::{Topic, decode, lock, note_outage};
+use super::topic::{Delays, Topic, decode, lock};
 use crate::failure::{Failure, Result, note};
 use crate::input::{Column, Decoder, Learnt, Syntax};
 use crate::run::reading::{Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
@@ -43,6 +43,9 @@ impl Topic {
         let decode = move |record: &kafka::Record<'_>| lock(&theirs).record(record, record_time);
         let added = job.kafka_source(SOURCE, &self.topics, bound, options, decode);
         let (source, records) = added.map_err(|error| Failure::kafka(&error))?;
+        for loss in source.handle().losses() {
+            note(format_args!("After a loss, {loss}."));
+        }
         let (kafka, name, waits_for_silent) =
             (source.handle(), self.name(), idle_timeout.is_none());
         let watcher = Watcher { kafka, name, decoding, keeper, checkpoint_every, waits_for_silent };
@@ -64,10 +67,11 @@ impl Decoding {
         record.partition().topic().clone_into(topic);
         (*partition, *offset) = (record.partition().partition(), record.offset());
 
-        let Some(event) = decode(&mut self.decoder, record, record_time)? else { return Ok(None) };
+        let Some(json) = decode(&mut self.decoder, record, record_time)? else { return Ok(None) };
         // `--late` has one line for each, and JSON takes a space wherever it takes a line end.
-        let json = record.value().unwrap_or_default().trim_ascii().iter();
+        let json = json.trim_ascii().iter();
         let text = || json.map(|&byte| if b"\r\n".contains(&byte) { b' ' } else { byte }).collect();
+        let event = &self.decoder.event;
         Ok(Some((self.recorder.record(event, text), event.time)))
     }
 
@@ -124,7 +128,7 @@ impl Watcher {
 
     /// Returns once the source has ended or failed, or on Ctrl-C.
     fn watch(&mut self, reading: &JoinHandle<()>, job: &Handle) -> Result<()> {
-        let (mut saved_at, mut was_out) = (Instant::now(), false);
+        let (mut saved_at, mut delays) = (Instant::now(), Delays::default());
         while !reading.is_finished() {
             let interrupted = interrupt::requested();
             let is_due = |every| interrupted || saved_at.elapsed() >= every;
@@ -135,7 +139,7 @@ impl Watcher {
             if interrupted {
                 return Err(Failure::Interrupted);
             }
-            note_outage(&self.kafka, &mut was_out);
+            delays.note(&self.kafka);
             self.note_empty_partition();
             thread::sleep(WATCH);
         }

@@ -28,10 +28,23 @@ pub struct KafkaOptions {
     #[arg(long, conflicts_with = "time")]
     record_time: bool,
 
-    /// A setting of librdkafka, or @FILE for a file of them. Give it any number of times
+    /// Where to go on if the topic has lost the checkpoint's place, or has been made again
+    #[arg(long, value_name = "OFFSET")]
+    after_loss: Option<AfterLoss>,
+
+    /// A setting of librdkafka, or @FILE for a file of them, which passwords must be in. Give it any
+    /// number of times
     // Not parsed by clap, whose errors would quote a password.
     #[arg(long, value_name = "KEY=VALUE")]
     kafka: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum AfterLoss {
+    /// The oldest record that the broker has
+    Earliest,
+    /// The checkpoint's offset, or the nearest that exists
+    Nearest,
 }
 
 impl KafkaOptions {
@@ -41,6 +54,7 @@ impl KafkaOptions {
             let flags = [
                 ("--until-end", self.until_end),
                 ("--record-time", self.record_time),
+                ("--after-loss", self.after_loss.is_some()),
                 ("--kafka", !self.kafka.is_empty()),
             ];
             return flags.iter().find(|flag| flag.1).map_or(Ok(None), |(flag, _)| {

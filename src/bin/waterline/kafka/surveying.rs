@@ -8,7 +8,7 @@ use std::time::Duration;
 use waterline::kafka::{Reader, Record};
 use waterline::source::BoundedOutOfOrderness;
 
-use super::topic::{Topic, decode, lock, note_outage};
+use super::topic::{Delays, Topic, decode, lock};
 use crate::failure::{Failure, Result, note};
 use crate::input::{Column, Decoder, Syntax};
 use crate::interrupt;
@@ -35,7 +35,7 @@ impl Topic {
             decoder.event.origin.number = record.offset().unsigned_abs();
             decoder.event.partition.clear();
             write!(decoder.event.partition, "{}", record.partition())?;
-            Ok(decode(&mut decoder, record, record_time)?.map(|event| ((), event.time)))
+            Ok(decode(&mut decoder, record, record_time)?.map(|_| ((), decoder.event.time)))
         };
         let ascending = BoundedOutOfOrderness::ascending();
         let reader = Reader::open(&self.topics, options.guarded(), ascending, decode);
@@ -43,7 +43,8 @@ impl Topic {
             if !self.until_end {
                 note("Reading until Ctrl-C. `--until-end` stops where the topic ends now.");
             }
-            read(reader, &decoder, survey)
+            // Any guard that the flags ask for is on already.
+            read(reader.unguarded(), &decoder, survey)
         });
         let decoder = lock(&decoder);
         (ended.and_then(|()| decoder.finish()), decoder.notes().collect())
@@ -55,7 +56,7 @@ fn read(
     decoder: &Mutex<Decoder>,
     survey: &mut Survey,
 ) -> Result<()> {
-    let (mut open, mut was_out) = (BTreeSet::new(), false);
+    let (mut open, mut delays) = (BTreeSet::new(), Delays::default());
     while !reader.partitions().is_closed() {
         if reader.partitions().len() != open.len() {
             let now: BTreeSet<_> =
@@ -73,7 +74,7 @@ fn read(
                 survey.observe(event)?;
                 open.extend((!open.contains(&event.partition)).then(|| event.partition.clone()));
             }
-            None => note_outage(&reader.handle(), &mut was_out),
+            None => delays.note(&reader.handle()),
         }
     }
     open.iter().try_for_each(|name| survey.close(name))

@@ -1,14 +1,19 @@
 //! A topic as the flags describe it, and what both subcommands do with its records and errors.
 
+use std::borrow::Cow;
 use std::fs;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use waterline::kafka::{KafkaHandle, Record, Topics};
+use waterline::kafka::{self, KafkaHandle, Record, Topics};
 
-use super::{KafkaOptions, SCHEME};
+use super::{AfterLoss, KafkaOptions, SCHEME};
 use crate::failure::{Failure, Result, note};
-use crate::input::{Decoder, Event};
+use crate::input::{Decoder, Flaw};
 use crate::text::printable;
+
+/// A setting with one of these in its name would show a secret to whoever can list processes.
+const ONLY_IN_A_FILE: [&str; 6] =
+    ["password", "passphrase", "secret", "key.pem", "jaas", "bearer.config"];
 
 pub struct Topic {
     pub(super) topics: Topics,
@@ -33,11 +38,16 @@ impl Topic {
         for setting in &options.kafka {
             topics = match setting.strip_prefix('@') {
                 Some(path) => set_from_file(topics, path)?,
-                None => set(topics, setting, "a `--kafka` setting")?,
+                None => set_from_flag(topics, setting)?,
             };
         }
         let &KafkaOptions { until_end, record_time, .. } = options;
         let topics = if until_end { topics.until_end() } else { topics };
+        let topics = topics.after_loss(match options.after_loss {
+            None => kafka::AfterLoss::Fail,
+            Some(AfterLoss::Earliest) => kafka::AfterLoss::Earliest,
+            Some(AfterLoss::Nearest) => kafka::AfterLoss::Nearest,
+        });
         Ok(Self { topics, until_end, record_time, names: names.into() })
     }
 
@@ -47,13 +57,24 @@ impl Topic {
     }
 }
 
-fn set(topics: Topics, setting: &str, place: &str) -> Result<Topics> {
+fn key_and_value<'a>(setting: &'a str, place: &str) -> Result<(&'a str, &'a str)> {
     let is_key =
         |key: &str| key.trim().bytes().all(|it| it.is_ascii_alphanumeric() || b"._".contains(&it));
     let setting = setting.split_once('=').filter(|(key, _)| is_key(key));
     let (key, value) =
         setting.ok_or_else(|| Failure::usage(format!("{place} is not KEY=VALUE")))?;
-    Ok(topics.set(key.trim(), value.trim()))
+    Ok((key.trim(), value.trim()))
+}
+
+fn set_from_flag(topics: Topics, setting: &str) -> Result<Topics> {
+    let (key, value) = key_and_value(setting, "a `--kafka` setting")?;
+    if ONLY_IN_A_FILE.iter().any(|word| key.contains(word)) {
+        return Err(Failure::usage(format!(
+            "other users can see a command line, so put `{key}=...` in a file and pass \
+             `--kafka @FILE`"
+        )));
+    }
+    Ok(topics.set(key, value))
 }
 
 fn set_from_file(topics: Topics, path: &str) -> Result<Topics> {
@@ -61,28 +82,48 @@ fn set_from_file(topics: Topics, path: &str) -> Result<Topics> {
         .map_err(|error| Failure::usage(format!("cannot read `--kafka @{path}`: {error}")))?;
     let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
     let mut lines = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-    lines.try_fold(topics, |topics, (number, line)| set(topics, line, &format!("{path}:{number}")))
+    lines.try_fold(topics, |topics, (number, line)| {
+        let (key, value) = key_and_value(line, &format!("{path}:{number}"))?;
+        Ok(topics.set(key, value))
+    })
 }
 
-/// The event in `record`, unless that has no value or is a bad row to be skipped.
+/// Reads `record` into the decoder's event, and returns its JSON. A tombstone has none, and neither
+/// has a bad row that is skipped.
 #[inline]
 pub(super) fn decode<'a>(
-    decoder: &'a mut Decoder,
-    record: &Record<'_>,
+    decoder: &mut Decoder,
+    record: &'a Record<'_>,
     record_time: bool,
-) -> Result<Option<&'a Event>> {
-    let Some(json) = record.value().map(<[u8]>::trim_ascii).filter(|it| !it.is_empty()) else {
+) -> Result<Option<Cow<'a, [u8]>>> {
+    let place = || format!("offset {} of {}", record.offset(), record.partition());
+    let Some(value) = record.value() else {
+        static FIRST_TOMBSTONE: Once = Once::new();
+        FIRST_TOMBSTONE.call_once(|| {
+            note(format_args!(
+                "Passing over tombstones, which have no value. The first is at {}.",
+                place()
+            ));
+        });
         return Ok(None);
     };
-    let place = || format!("offset {} of {}", record.offset(), record.partition());
-    if record_time {
-        let missing = |_| Failure::usage(format!("{} has no timestamp; use `--time`", place()));
-        decoder.event.time = record.timestamp().map_err(missing)?;
+    let mut read = || {
+        if record_time {
+            decoder.event.time = record.timestamp().map_err(|_| bad_timestamp(record))?;
+        }
+        decoder.read_value(value)
+    };
+    match read() {
+        Ok(json) => Ok(Some(json)),
+        Err(flaw) => decoder.skip(flaw, place, value.trim_ascii()).map(|()| None),
     }
-    match decoder.read_json(json) {
-        Ok(()) => Ok(Some(&decoder.event)),
-        Err(flaw) => decoder.skip(flaw, place, json).map(|()| None),
-    }
+}
+
+fn bad_timestamp(record: &Record<'_>) -> Flaw {
+    Flaw::bad(match record.raw_timestamp() {
+        Some(raw) => format!("has the timestamp {raw}, which is not in milliseconds; use `--time`"),
+        None => "has no timestamp; use `--time`".into(),
+    })
 }
 
 /// For what a decoding closure shares. A panic in it fails the run by itself.
@@ -90,12 +131,28 @@ pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Tells the user when the brokers stop answering, and when they answer again.
-pub(super) fn note_outage(kafka: &KafkaHandle, was_out: &mut bool) {
-    let outage = kafka.outage();
-    match (std::mem::replace(was_out, outage.is_some()), outage) {
-        (false, Some(why)) => note(format_args!("Waiting for Kafka: {}", printable(&why))),
-        (true, None) => note("Kafka answers again."),
-        _ => {}
+/// Tells the user why reading stands still, once for each reason.
+#[derive(Default)]
+pub(super) struct Delays {
+    was_out: bool,
+    awaited_transaction: bool,
+}
+
+impl Delays {
+    pub(super) fn note(&mut self, kafka: &KafkaHandle) {
+        let outage = kafka.outage();
+        match (std::mem::replace(&mut self.was_out, outage.is_some()), outage) {
+            (false, Some(why)) => note(format_args!("Waiting for Kafka: {}", printable(&why))),
+            (true, None) => note("Kafka answers again."),
+            _ => {}
+        }
+        let awaiting = kafka.stats().into_iter().find(|it| it.awaits_transaction);
+        if let Some(stats) = awaiting.as_ref().filter(|_| !self.awaited_transaction) {
+            note(format_args!(
+                "Waiting for the open transaction at offset {} of {} to be committed or aborted.",
+                stats.offset, stats.partition
+            ));
+        }
+        self.awaited_transaction = awaiting.is_some();
     }
 }
