@@ -8,7 +8,7 @@ pub enum Error {
     /// The engine has stopped for good. Its last watermarks can still be read.
     #[error(transparent)]
     Stopped(#[from] Stopped),
-    /// The committer's queue has no room.
+    /// The committer's queue has no room, or thousands of committers are waiting to be first heard.
     #[error("the commit queue is full; try again after `when_room`, or use the call that waits")]
     Full,
     /// A wait ran out of time.

@@ -57,7 +57,7 @@ pub use checkpoint::{Checkpoint, Migrated, Migration, RestoreError};
 pub use commit::{Batch, Bundles, Commit, Committer, Refused, RefusedBatch};
 pub use error::{Error, Stopped};
 #[cfg(feature = "executor")]
-pub(crate) use explain::Diagnosis;
+pub(crate) use explain::{Diagnosis, Site};
 pub use explain::{Abandoned, Explanation, Restraint, RestraintKind};
 pub use handle::Engine;
 #[cfg(feature = "trace")]

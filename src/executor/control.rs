@@ -7,7 +7,8 @@ use super::checkpointing::Checkpointing;
 use super::schedule::{AnyQueue, Scheduler, Signal};
 use super::{AnyKey, FeedError, JobError};
 use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock};
-use crate::{Commit, Delivery, Engine, Graph, Shutdown, Timestamp, TransformId};
+use crate::tracker::Item;
+use crate::{Delivery, Engine, Graph, Shutdown, Timestamp, TransformId};
 
 /// One transform's counters, by name.
 pub(super) type Counters = BTreeMap<Cow<'static, str>, u64>;
@@ -67,8 +68,8 @@ pub(super) struct Status {
     pub(super) deliveries: Vec<Delivery<AnyKey>>,
     /// Set once nothing more can reach the shard, if the job is not to wait for the clock.
     pub(super) shutdown: Shutdown,
-    /// Each sets a timer or hold that the shutdown gave up.
-    pub(super) abandoned: Vec<Commit<AnyKey>>,
+    /// The timers and holds that the shutdown gave up. Shards do not know their ages.
+    pub(super) abandoned: Vec<Item<AnyKey>>,
     pub(super) deferral: Option<Deferral>,
     /// A sink's gate is shut.
     pub(super) shut: bool,

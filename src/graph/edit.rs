@@ -62,12 +62,12 @@ impl Graph {
     /// This graph less some transforms that are retiring, and their outputs.
     pub(crate) fn without(&self, transforms: &[TransformId]) -> Self {
         let mut shape = self.0.copy();
-        for (_, transform) in transforms.iter().filter_map(|id| shape.transforms.remove(id.index()))
-        {
-            transform
-                .outputs
-                .iter()
-                .for_each(|output| drop(shape.collections.remove(output.index())));
+        for id in transforms {
+            let Some((_, transform)) = shape.transforms.remove(id.index()) else { continue };
+            for &output in &transform.outputs {
+                shape.collections.remove(output.index());
+                shape.update_pipe(output);
+            }
             shape.retiring -= 1;
         }
         Self(Arc::new(shape))
@@ -78,7 +78,13 @@ impl Shape {
     /// A copy to edit, without what only describes this one.
     fn copy(&self) -> Self {
         let (transforms, collections) = (self.transforms.clone(), self.collections.clone());
-        Self { transforms, collections, order: Default::default(), ..*self }
+        Self {
+            transforms,
+            collections,
+            pipes: self.pipes.clone(),
+            order: Default::default(),
+            ..*self
+        }
     }
 
     fn name(&self, id: TransformId) -> String {
@@ -108,6 +114,7 @@ impl Shape {
             if let Some(collection) = collection.filter(|it| !retired.contains(&it.producer)) {
                 collection.consumers.retain(|consumer| !retired.contains(consumer));
             }
+            self.update_pipe(input);
         }
         for id in retired {
             let Some(transform) = self.transforms.get_mut(id.index()) else { continue };
@@ -177,6 +184,7 @@ impl Shape {
                     .get_mut(input.index())
                     .into_iter()
                     .for_each(|it| it.consumers.push(transform.id));
+                self.update_pipe(*input);
             }
         }
         let Some((name, id)) = unproduced else { return Ok(()) };

@@ -4,73 +4,25 @@
 mod builder;
 mod edit;
 mod error;
+mod ids;
+mod pipes;
 mod table;
 mod tree;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::num::NonZeroU32;
 
 pub use builder::GraphBuilder;
 pub(crate) use edit::Edit;
 pub use error::GraphError;
+pub use ids::{CollectionId, TransformId};
 pub(crate) use tree::Tree;
 
 use smallvec::SmallVec;
 
+use self::pipes::{Pipe, Pipes};
 use self::table::Table;
 use crate::sync::{Arc, Memo};
-
-/// Names one step of a [`Graph`].
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TransformId {
-    graph: NonZeroU32,
-    index: u32,
-}
-
-/// Names one stream of a [`Graph`], with one producer and any number of consumers.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CollectionId {
-    graph: NonZeroU32,
-    index: u32,
-}
-
-impl TransformId {
-    /// How many transforms were declared before this one, for indexing your own tables. One that is
-    /// added to a running engine may have the index of one that has left.
-    #[inline]
-    pub fn index(self) -> usize {
-        self.index as usize
-    }
-}
-
-#[cfg(feature = "serde")]
-impl TransformId {
-    /// An id that no graph has, for a transform of which only a report is left.
-    pub(crate) fn of_no_graph() -> Self {
-        Self { graph: crate::sync::unique_id(), index: 0 }
-    }
-}
-
-impl CollectionId {
-    /// How many collections were declared before this one, for indexing your own tables.
-    #[inline]
-    pub fn index(self) -> usize {
-        self.index as usize
-    }
-}
-
-impl fmt::Debug for TransformId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "TransformId({})", self.index)
-    }
-}
-
-impl fmt::Debug for CollectionId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "CollectionId({})", self.index)
-    }
-}
 
 /// The shape of a job: transforms joined by collections, with no cycle. Cloning is cheap.
 ///
@@ -101,6 +53,7 @@ struct Shape {
     /// How many transforms have ever been added, and how many are retiring.
     ranks: u64,
     retiring: usize,
+    pipes: Pipes,
     /// By rank. After an edit it is made when it is first asked for.
     order: Memo<Vec<TransformId>>,
 }
@@ -140,6 +93,15 @@ impl Shape {
 
     fn is_retiring(&self, id: TransformId) -> bool {
         self.transform(id).is_some_and(|(_, transform)| transform.retiring)
+    }
+
+    /// Call it when the consumers of `id` have changed, or it has gone.
+    fn update_pipe(&mut self, id: CollectionId) {
+        let pipe = self.collection(id).and_then(|(_, it)| match it.consumers[..] {
+            [consumer] => Some(Pipe { collection: id, producer: it.producer, consumer }),
+            _ => None,
+        });
+        self.pipes.set(id.index(), pipe);
     }
 
     fn sorted(&self) -> Vec<TransformId> {
@@ -215,10 +177,8 @@ impl Graph {
     /// The consumer of `to`, if it has just one and `from` produces it.
     #[inline(always)]
     pub(crate) fn only_consumer(&self, from: TransformId, to: CollectionId) -> Option<TransformId> {
-        match self.route(from, to)? {
-            &[consumer] => Some(consumer),
-            _ => None,
-        }
+        let pipe = self.0.pipes.get(to.index())?;
+        (pipe.collection == to && pipe.producer == from).then_some(pipe.consumer)
     }
 
     #[inline]

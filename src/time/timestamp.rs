@@ -58,6 +58,13 @@ impl Timestamp {
         }
     }
 
+    /// For a number that [`as_millis`](Self::as_millis) gave.
+    #[inline]
+    pub(crate) const fn from_valid_millis(millis: i64) -> Self {
+        debug_assert!(millis.unsigned_abs() <= LIMIT.unsigned_abs());
+        Self(millis)
+    }
+
     /// The timestamp `seconds` after the epoch, saturating at the bounds.
     pub const fn from_secs(seconds: i64) -> Self {
         Self::from_millis(seconds.saturating_mul(1000))

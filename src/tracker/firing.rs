@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::min_tree::MinTree;
-use super::timers::Timers;
-use super::{DeliveryId, Item, Key, TimerChange, TimerGroup, TimerState, Tracker};
+use super::timers::{Fired, Timers};
+use super::{DeliveryId, Item, Key, TimerChange, TimerState, Tracker};
 use crate::graph::TransformId;
 use crate::sync::Arc;
 use crate::time::{TimeDomain, Timestamp};
@@ -23,14 +23,6 @@ pub(super) struct Agenda {
 
 /// Says which shard a key's timers are in.
 pub(crate) type Router<K> = Arc<dyn Fn(TransformId, Option<&K>) -> usize + Send + Sync>;
-
-/// A delivery that has just been handed out.
-pub(crate) struct Fired<K> {
-    pub(crate) transform: TransformId,
-    pub(crate) id: DeliveryId,
-    pub(crate) key: Option<K>,
-    pub(crate) timers: TimerGroup,
-}
 
 impl<K: Key> Tracker<K> {
     fn timers(&mut self, index: usize) -> &mut Timers<K> {
@@ -104,27 +96,53 @@ impl<K: Key> Tracker<K> {
             .min()
     }
 
-    /// Hands out every due timer of the key that has the earliest one. Call it after a walk.
+    /// Hands out the due timers of up to `limit` keys, earliest first, and each key's together. Call
+    /// it after a walk.
     ///
     /// Deliveries that are being handed out again come first.
-    pub(crate) fn fire(&mut self, shard: Option<usize>) -> Option<Fired<K>> {
-        let again = self.agendas(shard).find_map(|(agenda, _)| {
+    pub(crate) fn fire(
+        &mut self,
+        shard: Option<usize>,
+        limit: usize,
+        mut give: impl FnMut(Fired<K>),
+    ) {
+        let mut left = limit;
+        while left > 0
+            && let Some((transform, id)) = self.next_redelivery(shard)
+        {
+            give(self.timers(transform.index()).hand_out(transform, id));
+            left -= 1;
+        }
+        while left > 0
+            && let Some((_, index, due_shard)) = self.next_due(shard)
+        {
+            // This transform's keys are next until they reach the earliest of any other.
+            self.agendas[due_shard].due.clear(index);
+            self.agendas[due_shard].timed.clear(index);
+            let rival = self.next_due(shard);
+            let transform = self.graph.transform_at(index);
+            let now = self.thresholds(index, self.walked_at);
+            let timers = self.timers(index);
+            while left > 0
+                && let Some((at, position)) = timers.earliest_due(due_shard, now)
+                && rival.is_none_or(|rival| (at, index, due_shard) < rival)
+            {
+                let id = timers.fire(position, now);
+                give(timers.hand_out(transform, id));
+                left -= 1;
+            }
+            self.reschedule(index, due_shard);
+        }
+    }
+
+    fn next_redelivery(&mut self, shard: Option<usize>) -> Option<(TransformId, DeliveryId)> {
+        self.agendas(shard).find_map(|(agenda, _)| {
             let next = agenda.redeliveries.pop_front()?;
             if agenda.redeliveries.is_empty() {
                 agenda.redeliveries.shrink_to_fit();
             }
             Some(next)
-        });
-        let (transform, id) = again.or_else(|| {
-            let (_, index, shard) = self.next_due(shard)?;
-            let now = self.thresholds(index, self.walked_at);
-            let (_, position) = self.timers(index).earliest_due(shard, now)?;
-            let id = self.timers(index).fire(position, now);
-            self.reschedule(index, shard);
-            Some((self.graph.transform_at(index), id))
-        })?;
-        let (key, timers) = self.timers(transform.index()).set_state(id, TimerState::Fired);
-        Some(Fired { transform, id, key: key.clone(), timers })
+        })
     }
 
     /// For a replay, whose engine has one shard: puts `key` among the next `limit` that
@@ -168,7 +186,7 @@ impl<K: Key> Tracker<K> {
 
     /// Notes that the token for an open delivery is lost, and returns its key.
     pub(crate) fn set_delivery_dropped(&mut self, at: TransformId, id: DeliveryId) -> Option<K> {
-        self.timers(at.index()).set_state(id, TimerState::Dropped).0.clone()
+        self.timers(at.index()).set_state(id, TimerState::Dropped).clone()
     }
 
     /// Undoes the handing out of a delivery that never reached its taker. Returns its key, and

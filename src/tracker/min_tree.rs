@@ -27,7 +27,7 @@ impl Default for MinTree {
 impl MinTree {
     #[inline]
     pub(crate) fn get(&self, position: usize) -> Timestamp {
-        self.leaves.get(position).map_or(Timestamp::MAX, |&time| Timestamp::from_millis(time))
+        self.leaves.get(position).map_or(Timestamp::MAX, |&time| Timestamp::from_valid_millis(time))
     }
 
     pub(crate) fn clear(&mut self, position: usize) {
@@ -66,7 +66,7 @@ impl MinTree {
         if self.bound.0 != VACANT && self.leaves[self.bound.1] != self.bound.0 {
             self.repair();
         }
-        (self.bound.0 != VACANT).then(|| (Timestamp::from_millis(self.bound.0), self.bound.1))
+        (self.bound.0 != VACANT).then(|| (Timestamp::from_valid_millis(self.bound.0), self.bound.1))
     }
 
     /// The least time, which for an empty tree is the end of time.

@@ -33,13 +33,14 @@ use std::hash::Hash;
 pub use changes::BundleId;
 pub(crate) use changes::{DeliveryId, KeyChange, Op, Output, Slot, TimerChange};
 pub use ending::Shutdown;
-pub(crate) use firing::{Fired, Router};
+pub(crate) use firing::Router;
 pub(crate) use item::{Item, Note, PendingBundle, TimerState};
 pub(crate) use min_tree::MinTree;
 pub(crate) use pending::IdleRule;
 pub(crate) use progress::Progress;
 pub use progress::Watermarks;
 pub(crate) use timer_table::TimerGroup;
+pub(crate) use timers::Fired;
 
 use self::bundles::Directory;
 use self::firing::Agenda;

@@ -28,7 +28,7 @@ impl Entry {
     }
 
     fn get(self) -> (Timestamp, usize) {
-        (Timestamp::from_millis((self.0 >> 64) as i64), self.0 as u32 as usize)
+        (Timestamp::from_valid_millis((self.0 >> 64) as i64), self.0 as u32 as usize)
     }
 }
 
@@ -37,8 +37,16 @@ impl TimeQueue {
         self.near.is_empty() && self.far.is_empty()
     }
 
+    #[inline]
     pub(super) fn push(&mut self, time: Timestamp, position: usize) {
         let entry = Entry::new(time, position);
+        match self.far.first_mut() {
+            Some((bound, latest)) if entry >= *bound => latest.push(entry),
+            _ => self.insert(entry),
+        }
+    }
+
+    fn insert(&mut self, entry: Entry) {
         let range = self.far.partition_point(|(bound, _)| entry < *bound);
         if let Some((_, range)) = self.far.get_mut(range) {
             return range.push(entry);
@@ -50,6 +58,7 @@ impl TimeQueue {
     }
 
     /// The least entry that `holds`: the one at the lowest position, if several tie.
+    #[inline(always)]
     pub(super) fn least(
         &mut self,
         holds: impl Fn(Timestamp, usize) -> bool,
@@ -64,6 +73,7 @@ impl TimeQueue {
         }
     }
 
+    #[inline(never)]
     fn refill(&mut self, holds: &impl Fn(Timestamp, usize) -> bool) {
         let Some((_, mut range)) = self.far.pop() else { return };
         if range.len() > SORTED {

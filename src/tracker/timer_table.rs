@@ -66,14 +66,19 @@ pub(super) const NEVER: Timestamp = Timestamp::MAX;
 /// A key's time in each [`Rank`].
 pub(super) type Ranks = [Timestamp; 6];
 
-/// The earliest timer in each domain, and the least output.
-fn summary(armed: &Armed) -> ([Timestamp; 3], Timestamp) {
-    if armed.is_empty() {
-        return ([NEVER; 3], NEVER);
-    }
+/// No timer of a key can fire while it has an open delivery.
+fn ranks_of(armed: &Armed, is_open: bool) -> Ranks {
     let first = |domain| armed.first(domain).map_or(NEVER, |timer| timer.at());
+    let [event, processing, synchronized] = TimeDomain::ALL.map(first);
     let output = armed.least_restraint().map_or(NEVER, |(timer, _)| timer.restraint());
-    (TimeDomain::ALL.map(first), output)
+    let clock = processing.min(synchronized);
+    if is_open {
+        [NEVER, NEVER, NEVER, NEVER, output, clock]
+    } else if event == output {
+        [NEVER, processing, synchronized, event, NEVER, clock]
+    } else {
+        [event, processing, synchronized, NEVER, output, clock]
+    }
 }
 
 impl<K: Key> Table<K> {
@@ -87,33 +92,20 @@ impl<K: Key> Table<K> {
         (timer.domain() == TimeDomain::Event && timer.at() == timer.restraint()).then(|| timer.at())
     }
 
+    #[inline(always)]
     pub(super) fn ranks(&self, position: usize) -> Ranks {
-        match self.only_timer(position) {
-            Some(at) => [NEVER, NEVER, NEVER, at, NEVER, NEVER],
-            None => self.ranks_of(position),
+        if let Some(at) = self.only_timer(position) {
+            return [NEVER, NEVER, NEVER, at, NEVER, NEVER];
         }
+        let (armed, is_open) = match self.keys.get(position) {
+            None => return [NEVER; 6],
+            Some(KeyTimers::Armed(armed)) => (armed, false),
+            Some(KeyTimers::Open(id)) => (&self.deliveries[id.index()].armed, true),
+        };
+        if armed.is_empty() { [NEVER; 6] } else { ranks_of(armed, is_open) }
     }
 
-    pub(super) fn ranks_of(&self, position: usize) -> Ranks {
-        match self.keys.get(position) {
-            None => [NEVER; 6],
-            Some(KeyTimers::Armed(armed)) => {
-                let ([event, processing, synchronized], output) = summary(armed);
-                let clock = processing.min(synchronized);
-                match event == output {
-                    true => [NEVER, processing, synchronized, event, NEVER, clock],
-                    false => [event, processing, synchronized, NEVER, output, clock],
-                }
-            }
-            Some(KeyTimers::Open(id)) => {
-                let open = &self.deliveries[id.index()];
-                let ([_, processing, synchronized], output) = summary(&open.armed);
-                let clock = processing.min(synchronized);
-                [NEVER, NEVER, NEVER, NEVER, output, clock]
-            }
-        }
-    }
-
+    #[inline]
     pub(super) fn armed(&mut self, position: usize) -> &mut Armed {
         match &mut self.keys[position] {
             KeyTimers::Armed(armed) => armed,
@@ -122,6 +114,7 @@ impl<K: Key> Table<K> {
     }
 
     /// The key's open delivery, which is new and empty if it had none.
+    #[inline(always)]
     pub(super) fn open(&mut self, position: usize) -> DeliveryId {
         let id = DeliveryId(self.deliveries.vacant_key() as u32);
         let armed = match &mut self.keys[position] {

@@ -30,6 +30,15 @@ pub(super) struct Timers<K> {
     live: [usize; 3],
 }
 
+/// A delivery that has just been handed out.
+pub(crate) struct Fired<K> {
+    pub(crate) transform: TransformId,
+    pub(crate) id: DeliveryId,
+    pub(crate) key: Option<K>,
+    pub(crate) timers: TimerGroup,
+}
+
+#[inline]
 fn shard_at(shards: &[u32], position: usize) -> usize {
     shards.get(position).map_or(0, |&shard| shard as usize)
 }
@@ -176,6 +185,7 @@ impl<K: Key> Timers<K> {
     }
 
     /// Gives back the memory of keys that have gone, and of entries that have gone stale.
+    #[inline]
     fn tidy(&mut self) {
         let Table { keys, deliveries } = &mut self.table;
         if deliveries.is_empty() && is_sparse(keys.len(), deliveries.capacity()) {
@@ -199,13 +209,14 @@ impl<K: Key> Timers<K> {
         self.pushes = 0;
     }
 
+    #[inline(always)]
     fn least_by(&mut self, shard: usize, rank: Rank) -> Option<(Timestamp, usize)> {
         let queue =
             Some(&mut self.queues.get_mut(shard)?[rank as usize]).filter(|it| !it.is_empty())?;
         queue.least(|time, position| {
             let ranked = match self.table.only_timer(position) {
                 Some(at) => at == time && matches!(rank, Rank::EventAndOutput),
-                None => self.table.ranks_of(position)[rank as usize] == time,
+                None => self.table.ranks(position)[rank as usize] == time,
             };
             // Another key, of another shard, may have taken the position.
             ranked && (rank as usize >= READY.len() || shard_at(&self.shards, position) == shard)
@@ -213,6 +224,7 @@ impl<K: Key> Timers<K> {
     }
 
     /// The earliest timer that is due, given the time in each domain, and its key's position.
+    #[inline]
     pub(super) fn earliest_due(
         &mut self,
         shard: usize,
@@ -255,13 +267,14 @@ impl<K: Key> Timers<K> {
     }
 
     /// Opens a delivery with all that is due for the key at `position`.
+    #[inline]
     pub(super) fn fire(&mut self, position: usize, now: [Timestamp; 3]) -> DeliveryId {
-        let before = self.table.ranks(position);
         if let Some(only) = self.table.armed(position).take_only() {
             let id = self.table.open(position);
             self.add_fired(id, only);
             return id;
         }
+        let before = self.table.ranks(position);
         let id = self.table.open(position);
         for (domain, now) in TimeDomain::ALL.into_iter().zip(now) {
             while let Some(due) = self.table.armed(position).pop_due(domain, now) {
@@ -272,6 +285,7 @@ impl<K: Key> Timers<K> {
         id
     }
 
+    #[inline(always)]
     fn add_fired(&mut self, id: DeliveryId, (timer, since): (Timer, Timestamp)) {
         let lower = |tree: &mut MinTree, time: Timestamp| {
             tree.set(id.index(), time.min(tree.get(id.index())))
@@ -283,20 +297,23 @@ impl<K: Key> Timers<K> {
         self.table.deliveries[id.index()].fired.push((timer, since));
     }
 
-    /// Notes who has an open delivery, and returns its key and timers.
-    pub(super) fn set_state(
-        &mut self,
-        id: DeliveryId,
-        state: TimerState,
-    ) -> (&Option<K>, TimerGroup) {
+    /// Notes who has an open delivery, and returns its key.
+    #[inline]
+    pub(super) fn set_state(&mut self, id: DeliveryId, state: TimerState) -> &Option<K> {
         let open = &mut self.table.deliveries[id.index()];
         open.state = state;
         open.seen |= state == TimerState::Dropped;
-        let timers = match open.fired[..] {
-            [(only, _)] => TimerGroup::from_buf([only]),
-            _ => open.fired.iter().map(|(timer, _)| *timer).collect(),
+        self.table.keys.key(open.position)
+    }
+
+    #[inline(always)]
+    pub(super) fn hand_out(&mut self, transform: TransformId, id: DeliveryId) -> Fired<K> {
+        let key = self.set_state(id, TimerState::Fired).clone();
+        let timers = match &self.table.deliveries[id.index()].fired[..] {
+            &[(only, _)] => TimerGroup::from_buf([only]),
+            all => all.iter().map(|(timer, _)| *timer).collect(),
         };
-        (self.table.keys.key(open.position), timers)
+        Fired { transform, id, key, timers }
     }
 
     /// Adds `timer` to the open delivery of `key`, which it returns if it is new. Add a key's

@@ -254,3 +254,43 @@ fn a_job_runs_to_its_end_each_way() {
         }
     });
 }
+
+/// A key that panics when it is dropped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Brittle;
+
+impl Drop for Brittle {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            std::panic::resume_unwind(Box::new("bad drop"));
+        }
+    }
+}
+
+#[test]
+fn a_key_that_panics_as_its_commit_is_dropped_neither_loses_nor_doubles_a_token() {
+    for is_batch in [false, true] {
+        let mut job = Job::<Brittle>::with(PAIR, Way::Inline, |builder| builder);
+        let (source, events, position) =
+            (job.id("source"), job.collection("source"), job.position("source"));
+        let moved = job.committer.commit(Commit::completing(position).remainder(ms(1)));
+        let commit =
+            Commit::completing(moved.unwrap().take_remainder().unwrap()).output(events, ms(5));
+        let mut batch = Batch::new();
+        let panicked = catch_unwind(AssertUnwindSafe(|| {
+            if is_batch {
+                batch.commits.extend([Commit::on(source).key(Brittle), commit]);
+                job.committer.commit_batch(&mut batch).unwrap();
+            } else {
+                _ = job.committer.commit(commit.key(Brittle));
+            }
+        }));
+        assert!(panicked.is_err());
+
+        batch.outputs.extend(job.engine.reclaim().unwrap());
+        let [output] = batch.outputs.try_into().unwrap();
+        assert_eq!(job.marks("work").input(), ms(5));
+        _ = job.commit(Commit::completing(output));
+        assert!(job.engine.is_done());
+    }
+}

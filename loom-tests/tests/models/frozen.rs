@@ -52,8 +52,9 @@ fn a_frozen_request_holds_up_no_commit_or_flush() {
 }
 
 #[test]
-fn a_frozen_committer_does_not_keep_the_engine_from_stopping() {
-    let stop = |engine, _position| {
+fn a_frozen_committer_holds_up_no_checkpoint_or_stop() {
+    let stop = |engine: Engine<u8>, _position| {
+        engine.checkpoint().wait().unwrap();
         drop(engine);
         finish();
         freeze::thaw();

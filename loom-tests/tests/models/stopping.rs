@@ -64,6 +64,21 @@ fn a_commit_that_races_with_the_drop_is_applied_or_refused() {
     });
 }
 
+/// Answering the checkpoint replaces the gate once more, after the engine has stopped.
+#[test]
+fn a_commit_finds_no_open_gate_after_the_last_checkpoint() {
+    model(2, || {
+        let (chain, engine, _propagator, [position]) = Chain::inline();
+        let (mut committer, mut reader) = (engine.committer(), engine.reader(chain.sink).unwrap());
+        engine.checkpoint().wait().unwrap();
+        let source = spawn(move || committer.commit(Commit::completing(position)).is_ok());
+        let _last = engine.checkpoint();
+        drop(engine);
+        let accepted = source.join().unwrap();
+        assert_eq!(accepted, reader.get().is_done(), "a commit was neither applied nor refused");
+    });
+}
+
 /// The key is in the channel before the committer learns that its gate has closed.
 #[test]
 fn a_commit_that_is_refused_at_the_last_moment_comes_back_with_its_key() {

@@ -71,6 +71,12 @@ pub(super) struct BatchTokens<'a> {
 }
 
 impl<K: Key> Batch<K> {
+    /// Drops its commits, which have been sent.
+    pub(super) fn spend(&mut self) {
+        self.commits.iter_mut().for_each(Commit::spend);
+        self.commits.clear();
+    }
+
     pub(super) fn split(&mut self) -> (&mut [Commit<K>], BatchTokens<'_>) {
         let Self { commits, outputs, remainders } = self;
         let (outputs_before, remainders_before) = (outputs.len(), remainders.len());

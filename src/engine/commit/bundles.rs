@@ -72,16 +72,8 @@ impl Bundles {
         Self { first, others: Extras::default(), remainder: None }
     }
 
-    /// Moves it field by field, so that a caller can keep it in registers although it was returned
-    /// in memory.
-    #[inline(always)]
-    pub(super) fn unpacked(self) -> Self {
-        let Self { first, others, remainder } = self;
-        Self { first, others, remainder }
-    }
-
     /// Call it once all have been added.
-    #[inline]
+    #[inline(always)]
     pub(super) fn in_order(mut self) -> Self {
         if let Some(others) = self.others.get_mut() {
             others.bundles.reverse();
@@ -91,7 +83,7 @@ impl Bundles {
 }
 
 impl Tokens for Bundles {
-    #[inline]
+    #[inline(always)]
     fn output(&mut self, bundle: Bundle) {
         match self.first {
             None => self.first = Some(bundle),

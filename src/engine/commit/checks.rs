@@ -10,6 +10,7 @@ use crate::graph::{CollectionId, Graph, TransformId};
 use crate::time::Timestamp;
 use crate::tracker::{Key, TimerChange};
 
+#[inline]
 pub(super) fn check_without_bundle<K: Key>(
     commit: &Commit<K>,
     engine: u32,
@@ -20,7 +21,7 @@ pub(super) fn check_without_bundle<K: Key>(
         Err(Error::ForeignToken)
     } else if !graph.contains(commit.bundle.transform()) {
         Err(Error::ForeignId)
-    } else if commit.remainder.is_some() {
+    } else if commit.remainder.get().is_some() {
         Err(Error::NoBundle { transform: graph.label(commit.bundle.transform()).into() })
     } else {
         Ok(())
@@ -39,6 +40,7 @@ pub(super) fn not_producer(graph: &Graph, from: TransformId, to: CollectionId) -
     }
 }
 
+#[inline]
 pub(super) fn check_extras<K: Key>(
     commit: &Commit<K>,
     parts: &Parts,
@@ -51,7 +53,7 @@ pub(super) fn check_extras<K: Key>(
     });
     if parts.note.is_some() && !graph.inputs(commit.bundle.transform()).is_empty() {
         Err(Error::NotSource { transform: transform() })
-    } else if parts.note.is_some() && commit.remainder.is_none() {
+    } else if parts.note.is_some() && commit.remainder.get().is_none() {
         Err(Error::NoRemainder { transform: transform() })
     } else if let Some([first, second]) = parts.two_keys.as_deref().cloned() {
         Err(Error::TwoKeys { transform: transform(), first, second })

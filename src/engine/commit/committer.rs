@@ -164,8 +164,9 @@ impl<K: Key> Committer<K> {
 
     /// Inlined, so that a commit of one op and its bundle stay in registers.
     #[inline(always)]
-    fn send_one(&mut self, commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
-        if commit.hold.is_none()
+    fn send_one(&mut self, mut commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
+        if commit.key.is_none()
+            && commit.hold.get().is_none()
             && self.is_ready()
             && let Some(only) = self.encoder.only_op(&commit)
         {
@@ -177,27 +178,36 @@ impl<K: Key> Committer<K> {
                 return Ok(Bundles::of(self.encoder.issue_for(only)));
             }
         }
-        self.send_any(commit, if_full).map(Bundles::unpacked)
-    }
-
-    #[inline(never)]
-    fn send_any(&mut self, mut commit: Commit<K>, if_full: IfFull) -> Result<Bundles, Refused<K>> {
-        let mut bundles = Bundles::of(None);
-        match self.send(slice::from_mut(&mut commit), &mut bundles, if_full) {
+        // A copy for the call to point at, so that the way above has no need of memory.
+        let (mut commit, mut bundles) = (commit, Bundles::of(None));
+        match self.send_any(&mut commit, &mut bundles, if_full) {
             Ok(()) => commit.spend(),
             Err(refused) => return Err(Refused::new(refused.into(), commit)),
         }
+        drop(commit);
         Ok(bundles.in_order())
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        commit: &mut Commit<K>,
+        bundles: &mut Bundles,
+        if_full: IfFull,
+    ) -> Result<(), RefusedBatch> {
+        let sent = self.send(slice::from_mut(commit), bundles, if_full);
+        self.encoder.draft().shrink();
+        sent
     }
 
     fn send_many(&mut self, batch: &mut Batch<K>, if_full: IfFull) -> Result<(), RefusedBatch> {
         let (commits, mut tokens) = batch.split();
-        if !commits.is_empty() {
-            self.send(commits, &mut tokens, if_full)?;
-            batch.commits.drain(..).for_each(Commit::spend);
-            self.encoder.draft().shrink();
+        if commits.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let sent = self.send(commits, &mut tokens, if_full);
+        self.encoder.draft().shrink();
+        sent.inspect(|()| batch.spend())
     }
 
     /// On success the new tokens are in `tokens`, and the caller must spend those in `commits`.
@@ -314,7 +324,7 @@ impl<K: Key> Committer<K> {
             self.get_ready(IfFull::Wait)?;
             self.encoder.set_graph(graph.clone());
             if self.append(commits, &mut tokens)? {
-                batch.commits.drain(..).for_each(Commit::spend);
+                batch.spend();
                 return Ok(());
             }
         }

@@ -9,7 +9,7 @@ use super::refused::RefusedBatch;
 use super::result::Commit;
 use crate::engine::allocator::Allocator;
 use crate::engine::error::Error;
-use crate::engine::lane::{Draft, Entry, Order, Parcel};
+use crate::engine::lane::{Draft, Entry, Order};
 use crate::engine::token::{Bundle, DeliveryToken, Maker};
 use crate::graph::{CollectionId, Graph, TransformId};
 use crate::sync::Arc;
@@ -96,7 +96,8 @@ impl<K: Key> Encoder<K> {
         &mut self.pen.draft
     }
 
-    /// Whether `bundle` is surely one of this encoder's own.
+    /// Whether `bundle` is surely one of this encoder's own. It may be from the lane before, but that
+    /// is read to its end before this one is begun.
     #[inline]
     pub(super) fn has_lately_made(&self, bundle: &Bundle) -> bool {
         self.pen.issued.contains(&bundle.id().0)
@@ -147,7 +148,7 @@ impl<K: Key> Encoder<K> {
     pub(super) fn only_op(&self, commit: &Commit<K>) -> Option<OnlyOp> {
         let pen = &self.pen;
         if commit.bundle.maker().engine != pen.maker.engine
-            || commit.remainder.is_some()
+            || commit.remainder.get().is_some()
             || commit.parts().is_some()
             || pen.issued.end == pen.ids_end
             || pen.is_recorded
@@ -209,7 +210,7 @@ impl<K: Key> Pen<K> {
         if commit.bundle.maker().engine != self.maker.engine {
             check_without_bundle(commit, self.maker.engine, graph)?;
             self.draft.push(Entry::Op(Op::Bare { transform: transform.index() as u32 }));
-        } else if let Some(earliest) = commit.remainder {
+        } else if let Some(earliest) = commit.remainder.get() {
             tokens.remainder(self.issue(slot, transform, earliest));
             self.draft.push(Entry::Op(Op::Continue { slot, earliest }));
         } else if let (Some((_, earliest)), Some(&[first, ..])) = (commit.output, consumers)
@@ -287,7 +288,7 @@ impl<K: Key> Pen<K> {
             let (slot, has_partition) = (commit.bundle.slot(), note.partition.is_some());
             self.draft.push(Entry::Note { slot, idle: note.idle, has_partition });
             if let Some(name) = &note.partition {
-                self.draft.attach(Parcel::Partition(name.clone()));
+                self.draft.attach_partition(name.clone());
             }
         }
         for &change in &parts.timers {
@@ -301,13 +302,18 @@ impl<K: Key> Pen<K> {
         let done = commit.delivery().map(DeliveryToken::id);
         // To end a delivery and do no more, the tracker needs only its id.
         let is_only_done =
-            commit.hold.is_none() && commit.parts().is_some_and(|it| it.timers.is_empty());
+            commit.hold.get().is_none() && commit.parts().is_some_and(|it| it.timers.is_empty());
         let is_needed = !is_only_done || self.is_recorded;
         let key = commit.key.take_if(|_| is_needed);
         let transform = commit.bundle.transform().index() as u32;
-        self.draft.push(Entry::Key { transform, has_key: key.is_some(), hold: commit.hold, done });
+        self.draft.push(Entry::Key {
+            transform,
+            has_key: key.is_some(),
+            hold: commit.hold.get(),
+            done,
+        });
         if let Some(key) = key {
-            self.draft.attach(Parcel::Key(key));
+            self.draft.attach_key(key);
         }
     }
 

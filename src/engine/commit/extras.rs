@@ -57,6 +57,13 @@ impl Extras {
         self.make().outputs.push(output);
         self
     }
+
+    #[inline(always)]
+    pub(super) fn with_timer(mut self, change: TimerChange) -> Self {
+        let mut parts = self.0.take().unwrap_or_else(spare);
+        parts.timers.push(change);
+        Self(Some(parts))
+    }
 }
 
 impl Drop for Extras {
@@ -73,6 +80,7 @@ pub(super) fn prepare_thread() {
     _ = SPARES.try_with(|_| ());
 }
 
+#[inline(never)]
 fn spare() -> Box<Parts> {
     SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten().unwrap_or_default()
 }

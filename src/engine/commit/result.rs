@@ -1,3 +1,5 @@
+use std::fmt;
+
 use super::extras::{Extras, Parts};
 use crate::engine::token::{Bundle, Delivery, DeliveryToken};
 use crate::graph::{CollectionId, TransformId};
@@ -30,10 +32,37 @@ pub struct Commit<K: Key> {
     pub(super) bundle: Bundle,
     /// The first output.
     pub(super) output: Option<(CollectionId, Timestamp)>,
-    pub(super) remainder: Option<Timestamp>,
+    pub(super) remainder: MaybeTime,
     pub(super) key: Option<K>,
-    pub(super) hold: Option<Timestamp>,
+    pub(super) hold: MaybeTime,
     extras: Extras,
+}
+
+/// An `Option<Timestamp>` in half the space, since a commit is moved several times.
+#[derive(Clone, Copy)]
+pub(super) struct MaybeTime(i64);
+
+impl MaybeTime {
+    /// No timestamp is this low.
+    const NONE: Self = Self(i64::MIN);
+
+    #[inline(always)]
+    pub(super) fn get(self) -> Option<Timestamp> {
+        (self.0 != Self::NONE.0).then(|| Timestamp::from_valid_millis(self.0))
+    }
+}
+
+impl From<Timestamp> for MaybeTime {
+    #[inline(always)]
+    fn from(time: Timestamp) -> Self {
+        Self(time.as_millis())
+    }
+}
+
+impl fmt::Debug for MaybeTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.get().fmt(f)
+    }
 }
 
 impl<K: Key> Commit<K> {
@@ -54,15 +83,16 @@ impl<K: Key> Commit<K> {
     /// Whether it changes a hold or a timer.
     #[inline]
     pub(super) fn changes_key(&self) -> bool {
-        self.hold.is_some()
+        self.hold.get().is_some()
             || self
                 .parts()
                 .is_some_and(|parts| parts.delivery.is_some() || !parts.timers.is_empty())
     }
 
-    /// Drops a commit that has been sent, whose token is therefore not lost.
-    #[inline]
-    pub(super) fn spend(mut self) {
+    /// Call it once the commit has been sent, so that dropping its token is no loss. Dropping its key
+    /// may panic, so call it on all that were sent, and issue their tokens, before any is dropped.
+    #[inline(always)]
+    pub(super) fn spend(&mut self) {
         self.bundle.spend();
         if let Some(token) = self.extras.get_mut().and_then(|parts| parts.delivery.as_mut()) {
             token.spend();
@@ -70,19 +100,21 @@ impl<K: Key> Commit<K> {
     }
 
     /// The result of processing `bundle`.
+    #[inline(always)]
     pub fn completing(bundle: Bundle) -> Self {
         Self {
             bundle,
             output: None,
-            remainder: None,
+            remainder: MaybeTime::NONE,
             key: None,
-            hold: None,
+            hold: MaybeTime::NONE,
             extras: Extras::default(),
         }
     }
 
     /// The result of running the timers of `delivery`, whose key it takes. A timer that was set
     /// again since the delivery, or is by this commit, stays armed.
+    #[inline(always)]
     pub fn finishing(delivery: Delivery<K>) -> Self {
         let mut commit = Self::on(delivery.transform());
         let (token, key) = delivery.into_parts();
@@ -95,6 +127,7 @@ impl<K: Key> Commit<K> {
     ///
     /// No token holds the watermark for it, so it may have moved on by the time this is applied. To
     /// change several keys for one bundle, put these in one batch with the commit that completes it.
+    #[inline(always)]
     pub fn on(transform: TransformId) -> Self {
         Self::completing(Bundle::blank(transform))
     }
@@ -116,8 +149,9 @@ impl<K: Key> Commit<K> {
     /// This is how a source advances: the remainder is all that it has yet to read, so `earliest` is
     /// its watermark. Completing its last bundle with no remainder ends the source. A remainder at
     /// [`Timestamp::MAX`] holds no watermark, but nothing downstream is done until it is completed.
+    #[inline(always)]
     pub fn remainder(mut self, earliest: Timestamp) -> Self {
-        self.remainder = Some(earliest);
+        self.remainder = earliest.into();
         self
     }
 
@@ -141,18 +175,11 @@ impl<K: Key> Commit<K> {
     ///
     /// A commit that names two keys is refused. To change several, send a [`Batch`](crate::Batch).
     #[inline(always)]
-    pub fn key(self, key: K) -> Self {
-        if self.key.is_some() || self.delivery().is_some() {
-            return self.key_again(key);
-        }
-        Self { key: Some(key), ..self }
-    }
-
-    #[inline(never)]
-    fn key_again(mut self, key: K) -> Self {
-        if self.key.as_ref() != Some(&key) {
-            let first = self.key.as_ref().map_or("(none)".into(), |key| format!("{key:?}"));
-            self.extras.make().two_keys = Some(Box::new([first, format!("{key:?}")]));
+    pub fn key(mut self, key: K) -> Self {
+        if self.key.is_none() && self.delivery().is_none() {
+            self.key = Some(key);
+        } else {
+            (self.key, self.extras) = key_again(self.key, key, self.extras);
         }
         self
     }
@@ -160,8 +187,9 @@ impl<K: Key> Commit<K> {
     /// Holds the transform's output watermark at `at`, in place of the key's earlier hold.
     ///
     /// A hold behind the watermark does not move it back, but keeps it where it is.
+    #[inline(always)]
     pub fn hold(mut self, at: Timestamp) -> Self {
-        self.hold = Some(at);
+        self.hold = at.into();
         self
     }
 
@@ -172,15 +200,16 @@ impl<K: Key> Commit<K> {
 
     /// Arms `timer`, in place of the key's timer with the same domain, namespace and id. Of several
     /// calls for one timer, the last wins.
+    #[inline(always)]
     pub fn set_timer(mut self, timer: Timer) -> Self {
-        self.extras.make().timers.push(TimerChange::Set(timer));
+        self.extras = self.extras.with_timer(TimerChange::Set(timer));
         self
     }
 
     /// Disarms the key's timer that has the domain, namespace and id of `timer`, whatever its times.
     /// A timer that has been handed out already stays in its delivery.
     pub fn delete_timer(mut self, timer: Timer) -> Self {
-        self.extras.make().timers.push(TimerChange::Delete(timer));
+        self.extras = self.extras.with_timer(TimerChange::Delete(timer));
         self
     }
 
@@ -204,4 +233,14 @@ impl<K: Key> Commit<K> {
             None => Err(self),
         }
     }
+}
+
+/// Out of line and by value, which lets a commit be built in registers.
+#[inline(never)]
+fn key_again<K: Key>(first: Option<K>, second: K, mut extras: Extras) -> (Option<K>, Extras) {
+    if first.as_ref() != Some(&second) {
+        let first = first.as_ref().map_or("(none)".into(), |key| format!("{key:?}"));
+        extras.make().two_keys = Some(Box::new([first, format!("{second:?}")]));
+    }
+    (first, extras)
 }

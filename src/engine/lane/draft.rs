@@ -1,20 +1,20 @@
 //! One commit or batch, encoded and not yet appended. Until it is, it can be discarded.
 
 use super::entry::{Cell, Entry};
-use super::page::{Parcel, Space};
+use super::page::{Sack, Space};
+use crate::sync::Arc;
 
-/// Room for more cells or parcels than this is given back after use.
+/// Room for more cells than this is given back after use.
 const LONGEST_KEPT: usize = 65_536;
 
 pub(crate) struct Draft<K> {
     pub(super) cells: Vec<Cell>,
-    /// In the order of the entries that call for them.
-    pub(super) parcels: Vec<Parcel<K>>,
+    pub(super) sack: Sack<K>,
 }
 
 impl<K> Draft<K> {
     pub(crate) fn new() -> Self {
-        Self { cells: Vec::new(), parcels: Vec::new() }
+        Self { cells: Vec::new(), sack: Sack::default() }
     }
 
     #[inline(always)]
@@ -23,31 +23,34 @@ impl<K> Draft<K> {
     }
 
     #[inline(always)]
-    pub(crate) fn attach(&mut self, parcel: Parcel<K>) {
-        self.parcels.push(parcel);
+    pub(crate) fn attach_key(&mut self, key: K) {
+        self.sack.keys.push_back(key);
+    }
+
+    pub(crate) fn attach_partition(&mut self, name: Arc<str>) {
+        self.sack.partitions.push_back(name);
     }
 
     #[inline]
     pub(super) fn space(&self) -> Space {
-        Space { cells: self.cells.len(), parcels: self.parcels.len() }
+        Space { cells: self.cells.len(), parcels: usize::from(!self.sack.is_empty()) }
     }
 
     /// Empties it, and returns its entries and its keys.
     pub(crate) fn discard(&mut self) -> (Vec<Entry>, Vec<K>) {
         let (mut cells, mut entries) = (self.cells.drain(..), Vec::new());
-        while cells.len() > 0 {
-            entries.push(Entry::read(|| cells.next().expect("entries are written whole")));
+        while let Some(cell) = cells.next() {
+            entries.push(Entry::read(cell, &mut cells));
         }
-        let keys = self.parcels.drain(..).filter_map(|parcel| match parcel {
-            Parcel::Key(key) => Some(key),
-            Parcel::Partition(_) | Parcel::Page(_) => None,
-        });
-        (entries, keys.collect())
+        self.sack.partitions.clear();
+        (entries, self.sack.keys.drain(..).collect())
     }
 
-    /// Gives back the memory of a very large batch.
+    /// Gives back the memory of a very large batch, which has been appended or discarded.
+    #[inline]
     pub(crate) fn shrink(&mut self) {
-        self.cells.shrink_to(LONGEST_KEPT);
-        self.parcels.shrink_to(LONGEST_KEPT);
+        if self.cells.capacity() > LONGEST_KEPT {
+            *self = Self::new();
+        }
     }
 }

@@ -97,7 +97,7 @@ impl Cell {
 
     #[inline(always)]
     fn time(self) -> Timestamp {
-        Timestamp::from_millis(self.number())
+        Timestamp::from_valid_millis(self.number())
     }
 
     #[inline(always)]
@@ -108,6 +108,12 @@ impl Cell {
     #[inline(always)]
     fn high(self) -> u32 {
         (self.tail >> 32) as u32
+    }
+
+    /// What `Entry::read` would find, if that is a `Pass`.
+    #[inline(always)]
+    pub(super) fn as_pass(self) -> Option<Output> {
+        (self.tag() == PASS).then(|| self.output())
     }
 
     #[inline(always)]
@@ -158,8 +164,8 @@ impl Entry {
     }
 
     #[inline(always)]
-    pub(super) fn read(mut next: impl FnMut() -> Cell) -> Self {
-        let cell = next();
+    pub(super) fn read(cell: Cell, rest: &mut impl Iterator<Item = Cell>) -> Self {
+        let mut next = || rest.next().expect("entries are written whole");
         match cell.tag() {
             PASS => Self::Op(Op::Pass(cell.output())),
             OUTPUT => Self::Op(Op::Output(cell.output())),
@@ -235,7 +241,7 @@ mod tests {
         }
         let mut cells = cells.into_iter();
         for entry in entries {
-            assert_eq!(Entry::read(|| cells.next().unwrap()), entry);
+            assert_eq!(Entry::read(cells.next().unwrap(), &mut cells), entry);
         }
         assert!(cells.next().is_none());
     }

@@ -4,7 +4,7 @@
 //! that gate. To stop, to settle a change to the graph or to take a checkpoint, the propagator:
 //!
 //! 1. raises the number of the newest gate, which every commit looks at first;
-//! 2. puts a new gate in place, unless it is stopping;
+//! 2. puts a new gate in place, unless the line is drawn to stop;
 //! 3. closes the old gate;
 //! 4. reads the old gate's lanes until it has deactivated them all.
 //!
@@ -17,8 +17,8 @@
 //! no commit that begins later goes through the old.
 
 use super::order::KeyOrder;
-use super::page::{PageRecycler, Spares};
 use super::reader::Lane;
+use super::spares::{Returns, Spares};
 use crate::engine::stack::{Node, Stack};
 use crate::sync::{Arc, ArcSwap, AtomicU64, CachePadded, Counter, Ordering};
 
@@ -93,7 +93,7 @@ struct Signals {
 }
 
 impl<K> Entrance<K> {
-    pub(super) fn new(capacity: usize) -> (Self, PageRecycler<K>) {
+    pub(super) fn new(capacity: usize) -> (Self, Returns<K>) {
         let (spares, recycler) = Spares::new();
         let signals = Signals { epoch: AtomicU64::new(0), newest_gate: AtomicU64::new(0) };
         let entrance = Self {
@@ -131,9 +131,13 @@ impl<K> Entrance<K> {
         self.signals.newest_gate.fetch_max(gate.number + 1, Ordering::Release);
     }
 
-    /// Step 2.
-    pub(super) fn open_after(&self, gate: &Gate<K>, is_checkpoint: bool) -> Arc<Gate<K>> {
+    /// Step 2. The last requests are answered after a stop, and a committer that has not yet seen the
+    /// stop can find the gate that one of them leaves. So that is closed from the start.
+    pub(super) fn replace(&self, gate: &Gate<K>, is_checkpoint: bool) -> Arc<Gate<K>> {
         let next = Gate::new(gate.number + 1, gate.checkpoints + u64::from(is_checkpoint));
+        if self.is_stopped() {
+            drop(next.close());
+        }
         self.gate.store(next.clone());
         next
     }

@@ -17,8 +17,8 @@ use std::mem;
 
 use super::gate::{Entrance, Gate};
 use super::order::Order;
-use super::page::PageRecycler;
 use super::reader::{Lane, LaneReader, Step};
+use super::spares::Returns;
 use crate::engine::stack::Node;
 use crate::sync::{Arc, Ordering, fence};
 
@@ -37,7 +37,7 @@ pub(crate) struct Merge<K> {
     scratch: Vec<Active<K>>,
     /// The order of each lane's next run, with the lane's place in `active`.
     runs: BinaryHeap<Reverse<(Order, usize)>>,
-    pages: PageRecycler<K>,
+    returns: Returns<K>,
 }
 
 struct Active<K> {
@@ -63,7 +63,7 @@ impl Tally {
 impl<K> Merge<K> {
     /// Each committer may have `capacity` commits waiting.
     pub(crate) fn new(capacity: usize) -> Self {
-        let (entrance, pages) = Entrance::new(capacity);
+        let (entrance, returns) = Entrance::new(capacity);
         Self {
             gate: entrance.gate(),
             entrance: Arc::new(entrance),
@@ -71,7 +71,7 @@ impl<K> Merge<K> {
             active: Vec::new(),
             scratch: Vec::new(),
             runs: BinaryHeap::new(),
-            pages,
+            returns,
         }
     }
 
@@ -106,7 +106,7 @@ impl<K> Merge<K> {
         }
         while let Some(Reverse((_, place))) = self.runs.pop() {
             let reader = &mut self.active[place].reader;
-            reader.read_run(&self.pages, apply);
+            reader.read_run(&self.returns, apply);
             self.runs.extend(reader.next_run(self.epoch).map(|order| Reverse((order, place))));
         }
         for lane in &mut self.active {
@@ -153,7 +153,7 @@ impl<K> Merge<K> {
         let old = self.gate.clone();
         if reason != Seal::Stop {
             self.outdate_gate();
-            self.gate = self.entrance.open_after(&old, reason == Seal::Checkpoint);
+            self.gate = self.entrance.replace(&old, reason == Seal::Checkpoint);
         }
         self.active.extend(old.close().map(Active::new));
         let mut tally = Tally::default();

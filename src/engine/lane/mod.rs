@@ -12,7 +12,7 @@
 //! | `order` | A commit is applied after those that made its tokens, and after earlier ones for keys. |
 //! | `merge` | Each cut has every commit that returned before one in it began. |
 //! | `gate` | A commit is applied or refused, whatever it races with, and nobody waits for it. |
-//! | `entry`, `draft`, `page` | What is written, and where. |
+//! | `entry`, `draft`, `page`, `spares` | What is written, and where. |
 //! | `writer`, `reader` | The two ends of a lane. |
 
 mod draft;
@@ -23,6 +23,7 @@ mod merge;
 mod order;
 mod page;
 mod reader;
+mod spares;
 mod writer;
 
 pub(super) use self::draft::Draft;
@@ -30,6 +31,5 @@ pub(super) use self::entry::Entry;
 pub(super) use self::gate::Entrance;
 pub(super) use self::merge::{Merge, Seal, Tally};
 pub(super) use self::order::Order;
-pub(super) use self::page::Parcel;
 pub(crate) use self::reader::Step;
 pub(super) use self::writer::{Appended, Writer};

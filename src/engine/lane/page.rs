@@ -4,47 +4,45 @@
 //! meets that slot in between. Neither does here. The reader receives only the parcels that the
 //! lane's length has shown, and a page is written again only once all of it has been read.
 
+use std::collections::VecDeque;
+
 use super::entry::Cell;
-use crate::sync::{Arc, AtomicU64, Ordering, Receiver, Sender, Stealer, Worker, bounded, steal};
+use crate::sync::{Arc, AtomicU64, Ordering, Receiver, Sender, bounded};
 
-/// How many cells a page has, unless one batch needs more. A committer has the least until it gets
-/// ahead of the propagator, so one that is seldom used stays small.
-const SIZES: [usize; 4] =
-    if cfg!(waterline_loom) { [6, 12, 24, 48] } else { [16, 1024, 8192, 65_536] };
-
-/// How many cells the spare pages of each size may have. Loom cannot see that passing a page on
-/// orders its uses.
-const SPARE_CELLS: usize = if cfg!(waterline_loom) { 0 } else { 131_072 };
-const MOST_SPARES: usize = 256;
-
-/// What cannot be written as words.
-pub(crate) enum Parcel<K> {
+/// What one commit or batch has that cannot be written as words, or the next page.
+pub(super) enum Parcel<K> {
+    /// All that most commits have.
     Key(K),
-    Partition(Arc<str>),
+    Sack(Box<Sack<K>>),
     /// The last parcel of the page before it.
     Page(Arc<Page<K>>),
 }
 
-/// Parcels are received in the order of the entries that call for them.
-impl<K> Parcel<K> {
-    #[inline]
-    pub(super) fn into_key(self) -> K {
-        let Self::Key(key) = self else { unreachable!("the entry is for a key") };
-        key
-    }
+/// Keys and names of partitions, each in the order of the entries that call for them.
+pub(super) struct Sack<K> {
+    pub(super) keys: VecDeque<K>,
+    pub(super) partitions: VecDeque<Arc<str>>,
+}
 
-    pub(super) fn into_partition(self) -> Arc<str> {
-        let Self::Partition(name) = self else { unreachable!("the entry is for a partition") };
-        name
-    }
-
-    pub(super) fn into_page(self) -> Arc<Page<K>> {
-        let Self::Page(page) = self else { unreachable!("the entry is for a page") };
-        page
+impl<K> Default for Sack<K> {
+    fn default() -> Self {
+        Self { keys: VecDeque::new(), partitions: VecDeque::new() }
     }
 }
 
-pub(crate) struct Page<K> {
+impl<K> Sack<K> {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.keys.is_empty() && self.partitions.is_empty()
+    }
+
+    /// The memory that it keeps when it is empty.
+    pub(super) fn bytes(&self) -> usize {
+        self.keys.capacity() * size_of::<K>() + self.partitions.capacity() * size_of::<Arc<str>>()
+    }
+}
+
+pub(super) struct Page<K> {
     cells: Box<[[AtomicU64; 2]]>,
     sender: Sender<Parcel<K>>,
     receiver: Receiver<Parcel<K>>,
@@ -59,7 +57,7 @@ pub(super) struct Space {
 
 impl Space {
     /// A commit for a key takes two cells at least.
-    fn of_page(cells: usize) -> Self {
+    pub(super) fn of_page(cells: usize) -> Self {
         Self { cells, parcels: cells / 2 }
     }
 
@@ -71,7 +69,7 @@ impl Space {
 }
 
 impl<K> Page<K> {
-    fn new(cells: usize) -> Arc<Self> {
+    pub(super) fn new(cells: usize) -> Arc<Self> {
         let (sender, receiver) = bounded(Space::of_page(cells).parcels);
         let cells = (0..cells).map(|_| [AtomicU64::new(0), AtomicU64::new(0)]).collect();
         Arc::new(Self { cells, sender, receiver })
@@ -90,10 +88,14 @@ impl<K> Page<K> {
         }
     }
 
+    /// Up to `most` cells, from `offset` on.
     #[inline]
-    pub(super) fn read(&self, offset: usize) -> Cell {
-        let [head, tail] = &self.cells[offset];
-        Cell { head: head.load(Ordering::Relaxed), tail: tail.load(Ordering::Relaxed) }
+    pub(super) fn read(&self, offset: usize, most: usize) -> impl ExactSizeIterator<Item = Cell> {
+        let cells = &self.cells[offset..];
+        cells[..most.min(cells.len())].iter().map(|[head, tail]| Cell {
+            head: head.load(Ordering::Relaxed),
+            tail: tail.load(Ordering::Relaxed),
+        })
     }
 
     #[inline]
@@ -119,46 +121,6 @@ impl<K> Drop for Page<K> {
         let mut next = after(self);
         while let Some(page) = next {
             next = after(&page);
-        }
-    }
-}
-
-/// Pages that have been read, by size, for any committer to write again.
-pub(super) struct Spares<K>([Stealer<Arc<Page<K>>>; SIZES.len()]);
-
-/// The propagator's end of [`Spares`].
-pub(super) struct PageRecycler<K>([Worker<Arc<Page<K>>>; SIZES.len()]);
-
-impl<K> Spares<K> {
-    pub(super) fn new() -> (Self, PageRecycler<K>) {
-        let workers = SIZES.map(|_| Worker::new_fifo());
-        (Self(workers.each_ref().map(Worker::stealer)), PageRecycler(workers))
-    }
-
-    /// A thread's first steal registers a destructor, which can take a lock of the system's. So this
-    /// steals too, and a commit is not the first.
-    pub(super) fn first_page(&self) -> Arc<Page<K>> {
-        self.next_page(Space { cells: 0, parcels: 0 }, 0)
-    }
-
-    /// A page with room for what is `needed`, for a committer that has so many commits `waiting`.
-    pub(super) fn next_page(&self, needed: Space, waiting: u64) -> Arc<Page<K>> {
-        let is_ahead = waiting >= SIZES[0] as u64 / 2;
-        let mut sizes = SIZES.into_iter().zip(&self.0).skip(is_ahead.into());
-        match sizes.find(|&(cells, _)| Space::of_page(cells).has_room_for(needed)) {
-            Some((cells, spares)) => steal(spares).unwrap_or_else(|| Page::new(cells)),
-            None => Page::new(needed.cells.max(2 * needed.parcels) + 2),
-        }
-    }
-}
-
-impl<K> PageRecycler<K> {
-    pub(super) fn recycle(&self, page: Arc<Page<K>>) {
-        let cells = page.cells.len();
-        if let Some(size) = SIZES.iter().position(|&size| size == cells)
-            && self.0[size].len() < (SPARE_CELLS / cells).min(MOST_SPARES)
-        {
-            self.0[size].push(page);
         }
     }
 }

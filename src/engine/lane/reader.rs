@@ -5,7 +5,8 @@ use std::mem;
 use super::entry::{Entry, Label};
 use super::length::Length;
 use super::order::Order;
-use super::page::{Page, PageRecycler};
+use super::page::{Page, Parcel, Sack};
+use super::spares::Returns;
 use crate::engine::stack::Node;
 use crate::sync::{Arc, AtomicU64, Handoff, Ordering};
 use crate::tracker::{BundleId, KeyChange, Note, Op, Slot, TimerChange};
@@ -74,6 +75,53 @@ pub(super) struct LaneReader<K> {
     released: u64,
 }
 
+/// Unpacks the parcels of one page, as its entries call for what they hold.
+struct Parcels<'a, K> {
+    page: &'a Page<K>,
+    returns: &'a Returns<K>,
+    /// Never empty. A sack is for one commit or batch, so none is left at the end of a run.
+    sack: Option<Box<Sack<K>>>,
+}
+
+impl<K> Parcels<'_, K> {
+    #[inline(always)]
+    fn key(&mut self) -> K {
+        if self.sack.is_none() {
+            match self.page.receive() {
+                Parcel::Key(key) => return key,
+                parcel => self.open(parcel),
+            }
+        }
+        self.take(|sack| sack.keys.pop_front())
+    }
+
+    fn partition(&mut self) -> Arc<str> {
+        if self.sack.is_none() {
+            self.open(self.page.receive());
+        }
+        self.take(|sack| sack.partitions.pop_front())
+    }
+
+    fn next_page(&self) -> Arc<Page<K>> {
+        let Parcel::Page(page) = self.page.receive() else { unreachable!("a page comes last") };
+        page
+    }
+
+    fn open(&mut self, parcel: Parcel<K>) {
+        let Parcel::Sack(sack) = parcel else { unreachable!("the entry calls for a sack") };
+        self.sack = Some(sack);
+    }
+
+    #[inline(always)]
+    fn take<T>(&mut self, pop: impl FnOnce(&mut Sack<K>) -> Option<T>) -> T {
+        let taken = self.sack.as_deref_mut().and_then(pop).expect("the entry's sack has it");
+        if let Some(empty) = self.sack.take_if(|sack| sack.is_empty()) {
+            self.returns.sack(empty);
+        }
+        taken
+    }
+}
+
 impl<K> LaneReader<K> {
     pub(super) fn activate(lane: Arc<Node<Lane<K>>>) -> Self {
         let at = lane.bookmark.swap(None).expect("a lane is announced only while it is inactive");
@@ -100,6 +148,9 @@ impl<K> LaneReader<K> {
     }
 
     /// The order of the next run, if the last scan found one that is from before `epoch`.
+    ///
+    /// The run may turn out to be empty, and only lead to the next label. That does no harm, since
+    /// a lane's labels never fall.
     pub(super) fn next_run(&self, epoch: u64) -> Option<Order> {
         let label = self.at.label;
         (self.at.cells != self.length && label.epoch < epoch).then_some(label.order)
@@ -107,40 +158,49 @@ impl<K> LaneReader<K> {
 
     /// Reads as far as the next label, or the end of what the last scan found.
     #[inline]
-    pub(super) fn read_run(&mut self, pages: &PageRecycler<K>, apply: &mut impl FnMut(Step<K>)) {
-        while let Some(next) = self.read_in_page(apply) {
-            pages.recycle(mem::replace(&mut self.at.page, next));
+    pub(super) fn read_run(&mut self, returns: &Returns<K>, apply: &mut impl FnMut(Step<K>)) {
+        while let Some(next) = self.read_in_page(returns, apply) {
+            returns.page(mem::replace(&mut self.at.page, next));
             self.at.offset = 0;
         }
     }
 
     /// Returns the next page, if the run goes on there.
     #[inline(never)]
-    fn read_in_page(&mut self, apply: &mut impl FnMut(Step<K>)) -> Option<Arc<Page<K>>> {
+    fn read_in_page(
+        &mut self,
+        returns: &Returns<K>,
+        apply: &mut impl FnMut(Step<K>),
+    ) -> Option<Arc<Page<K>>> {
         let at = &mut *self.at;
         let page = &*at.page;
-        let end = at.offset + (self.length - at.cells) as usize;
+        let mut cells = page.read(at.offset, (self.length - at.cells) as usize);
+        let shown = cells.len();
         // Copied, so that they stay in registers.
-        let (mut offset, mut commits, mut next_id) = (at.offset, at.commits, at.next_id);
+        let (mut commits, mut next_id) = (at.commits, at.next_id);
         let mut next_page = None;
-        while offset < end {
-            let next_cell = || {
-                offset += 1;
-                page.read(offset - 1)
-            };
-            match Entry::read(next_cell) {
+        let mut parcels = Parcels { page, returns, sack: None };
+        while let Some(cell) = cells.next() {
+            // Without this way round the jump for the commonest entry, a batch takes a tenth longer.
+            if let Some(output) = cell.as_pass() {
+                apply(Step::Op(Op::Pass(output), next_id));
+                commits += 1;
+                next_id.0 += 1;
+                continue;
+            }
+            match Entry::read(cell, &mut cells) {
                 Entry::Op(op) => {
                     apply(Step::Op(op, next_id));
                     commits += u64::from(op.begins_commit());
                     next_id.0 += u64::from(op.makes_bundle());
                 }
                 Entry::Note { slot, idle, has_partition } => {
-                    let partition = has_partition.then(|| page.receive().into_partition());
+                    let partition = has_partition.then(|| parcels.partition());
                     apply(Step::Note(slot, Note { idle, partition }));
                 }
                 Entry::Timer(change) => apply(Step::Timer(change)),
                 Entry::Key { transform, has_key, hold, done } => {
-                    let key = has_key.then(|| page.receive().into_key());
+                    let key = has_key.then(|| parcels.key());
                     apply(Step::Key(KeyChange { transform, key, hold, done }));
                 }
                 Entry::Route { collection, graph_version } => {
@@ -152,13 +212,15 @@ impl<K> LaneReader<K> {
                     break;
                 }
                 Entry::NextPage => {
-                    next_page = Some(page.receive().into_page());
+                    next_page = Some(parcels.next_page());
                     break;
                 }
             }
         }
-        at.cells += (offset - at.offset) as u64;
-        (at.offset, at.commits, at.next_id) = (offset, commits, next_id);
+        let read = shown - cells.len();
+        at.offset += read;
+        at.cells += read as u64;
+        (at.commits, at.next_id) = (commits, next_id);
         next_page
     }
 

@@ -1,5 +1,7 @@
 //! The committer's end of a lane.
 
+use std::mem;
+
 use super::draft::Draft;
 use super::entry::{Cell, Entry, Label};
 use super::gate::{Entrance, Gate};
@@ -16,7 +18,8 @@ use crate::tracker::Op;
 pub(crate) enum Appended {
     /// It will be applied.
     Accepted,
-    /// It will be applied, once the propagator is woken.
+    /// It will be applied, once the propagator is woken. Do that before the call returns, since `merge`
+    /// relies on the fence in waking.
     Announced,
     /// The gate has closed, and this writer is of no more use. The draft is as it was.
     TakenBack,
@@ -34,6 +37,8 @@ pub(crate) struct Writer<K> {
     /// How many cells and commits have been appended, in all pages.
     cells: u64,
     commits: u64,
+    /// The number of the last cell that was accepted.
+    last_serial: u64,
     /// There is room while `commits` is less. The true limit may have risen since.
     room_until: u64,
     /// That of the last commit.
@@ -54,6 +59,7 @@ impl<K> Writer<K> {
             page,
             cells: 0,
             commits: 0,
+            last_serial: 0,
             room_until: 0,
             label: Label::default(),
             key_order: None,
@@ -68,7 +74,7 @@ impl<K> Writer<K> {
     /// A number that tells the last commit from all others, unless there has been none.
     #[cfg(feature = "serde")]
     pub(crate) fn last_serial(&self) -> Option<u64> {
-        (self.commits > 0).then_some(self.serial + self.offset as u64)
+        (self.commits > 0).then_some(self.last_serial)
     }
 
     pub(crate) fn has_room(&self, entrance: &Entrance<K>) -> bool {
@@ -117,12 +123,12 @@ impl<K> Writer<K> {
         self.begin(entrance, order, needed);
         self.write(&draft.cells);
         if needed.parcels > 0 {
-            self.send(draft);
+            self.send(entrance, draft);
         }
         let appended = self.publish(commits as u64);
         match appended {
             Appended::Accepted | Appended::Announced => draft.cells.clear(),
-            Appended::TakenBack => self.take_back(draft, needed.parcels),
+            Appended::TakenBack => self.take_back(draft, needed),
         }
         appended
     }
@@ -153,6 +159,7 @@ impl<K> Writer<K> {
             return Appended::TakenBack;
         };
         self.commits += commits;
+        self.last_serial = self.serial + self.offset as u64;
         appended
     }
 
@@ -164,10 +171,18 @@ impl<K> Writer<K> {
         self.cells += cells.len() as u64;
     }
 
-    fn send(&mut self, draft: &mut Draft<K>) {
-        self.left.parcels -= draft.parcels.len();
-        for parcel in draft.parcels.drain(..) {
-            self.page.send(parcel);
+    #[inline(always)]
+    fn send(&mut self, entrance: &Entrance<K>, draft: &mut Draft<K>) {
+        self.left.parcels -= 1;
+        if draft.sack.keys.len() == 1
+            && draft.sack.partitions.is_empty()
+            && let Some(key) = draft.sack.keys.pop_front()
+        {
+            self.page.send(Parcel::Key(key));
+        } else {
+            let mut sack = entrance.spares.sack();
+            mem::swap(&mut *sack, &mut draft.sack);
+            self.page.send(Parcel::Sack(sack));
         }
     }
 
@@ -190,9 +205,15 @@ impl<K> Writer<K> {
         }
     }
 
-    /// The lane was inactive, so all parcels before these have been received.
+    /// The lane was inactive, so all earlier parcels have been received.
     #[cold]
-    fn take_back(&mut self, draft: &mut Draft<K>, parcels: usize) {
-        draft.parcels.extend((0..parcels).map(|_| self.page.receive()));
+    fn take_back(&mut self, draft: &mut Draft<K>, sent: Space) {
+        if sent.parcels > 0 {
+            match self.page.receive() {
+                Parcel::Key(key) => draft.attach_key(key),
+                Parcel::Sack(sack) => draft.sack = *sack,
+                Parcel::Page(_) => unreachable!("a page is sent in the page before it"),
+            }
+        }
     }
 }

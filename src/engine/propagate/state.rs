@@ -246,11 +246,7 @@ impl<K: Key> State<K> {
     pub(crate) fn take_timers(&mut self, shard: Option<usize>, limit: usize) -> Vec<Delivery<K>> {
         let expected = if self.tracker.timers_due(shard) { limit.min(4096) } else { 0 };
         let mut deliveries = Vec::with_capacity(expected);
-        while deliveries.len() < limit
-            && let Some(fired) = self.tracker.fire(shard)
-        {
-            deliveries.push(Delivery::new(self.engine, fired));
-        }
+        self.tracker.fire(shard, limit, |fired| deliveries.push(Delivery::new(self.engine, fired)));
         self.notify(Event::Took { limit, deliveries: &deliveries });
         deliveries
     }

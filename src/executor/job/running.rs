@@ -5,12 +5,14 @@ use std::fmt;
 
 use super::supervisor::supervise;
 use super::{Driven, Handle, Recovering};
+use crate::engine::Site;
 use crate::executor::control::{Control, Counters, Started};
 use crate::executor::error::guarded;
 use crate::executor::flow::{Outbox, Task};
 use crate::executor::{AnyKey, JobError};
 use crate::sync::{Arc, Mutex, lock, thread};
-use crate::{Abandoned, Batch, Engine, ManualClock, Propagator, Restraint, Shutdown};
+use crate::time::Reading;
+use crate::{Propagator, Restraint, Shutdown};
 
 /// Each task, with the name of its step. They go with the last worker, and not only at `join`,
 /// since others may be waiting for a sink to be dropped or for a receipt.
@@ -119,25 +121,19 @@ fn work(control: &Arc<Control>, tasks: &Tasks, worker: usize) {
     });
 }
 
-/// Only an engine can describe a restraint, so what the shards gave up goes through a spare one.
-fn abandoned(
-    Started { engine, steps, .. }: &Started,
-) -> Result<Option<Abandoned<AnyKey>>, JobError> {
-    let shards = steps.iter().flat_map(|step| &step.shards);
-    let mut batch: Batch<_> =
-        shards.flat_map(|it| std::mem::take(&mut lock(it).abandoned)).collect();
-    if batch.commits.is_empty() {
-        return Ok(None);
+/// What the shards gave up.
+fn abandoned(job: &Started) -> Result<Vec<Restraint<AnyKey>>, JobError> {
+    let processing = job.engine.processing_time();
+    let now = Reading { processing, steady: processing };
+    let mut abandoned = Vec::new();
+    for step in &job.steps {
+        let site = Site::new(&job.graph, step.id, job.engine.watermarks(step.id)?, now);
+        for shard in &step.shards {
+            let items = std::mem::take(&mut lock(shard).abandoned);
+            abandoned.extend(items.into_iter().map(|item| Restraint::new(site.clone(), item)));
+        }
     }
-    let mut spare =
-        Engine::builder(engine.graph()).clock(ManualClock::new(engine.processing_time()));
-    let sources = steps.iter().filter(|step| step.producers.is_empty());
-    let positions = sources.map(|source| spare.initial_bundle(source.id, crate::Timestamp::MIN));
-    let positions = positions.collect::<Result<Vec<_>, _>>()?;
-    batch.commits.extend(positions.into_iter().map(crate::Commit::completing));
-    let (spare, _propagator) = spare.inline()?;
-    spare.committer().commit_batch(&mut batch).map_err(crate::Error::from)?;
-    Ok(Some(spare.shutdown(Shutdown::Abort).wait()?))
+    Ok(abandoned)
 }
 
 impl Drop for Running {
@@ -157,7 +153,7 @@ impl fmt::Debug for Running {
 #[derive(Clone, Debug)]
 pub struct Report {
     counters: BTreeMap<String, Counters>,
-    abandoned: Option<Abandoned<AnyKey>>,
+    abandoned: Vec<Restraint<AnyKey>>,
 }
 
 impl Report {
@@ -168,6 +164,6 @@ impl Report {
 
     /// The timers and holds that were abandoned.
     pub fn abandoned(&self) -> &[Restraint<AnyKey>] {
-        self.abandoned.as_deref().unwrap_or_default()
+        &self.abandoned
     }
 }

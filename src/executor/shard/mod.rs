@@ -43,6 +43,7 @@ use super::schedule::Receiver;
 use super::warning::RateLimit;
 use super::{AnyKey, BoxError, JobError};
 use crate::sync::{Arc, Instant, Mutex, lock};
+use crate::tracker::{self, TimerState};
 use crate::{Bundle, Commit, Shutdown, TimeDomain, Timestamp, TransformId};
 
 /// How long a shard keeps memory that it does not need. Windows empty it only to fill it again.
@@ -245,7 +246,6 @@ impl<X: Transform> Shard<X> {
         let outside = [totals.holds + before[0] - told[0], timers + before[1] - told[1]];
         control.engine().count_outside(id, outside[0], outside[1])?;
 
-        let on = |key| Commit::on(id).key(AnyKey::new(key, self.index));
         if !totals.counters.is_empty() {
             control::add(
                 &mut control.counters.entry((id, self.index)).or_default(),
@@ -257,8 +257,14 @@ impl<X: Transform> Shard<X> {
         }
         let status = &mut *lock(&self.status);
         status.timers.iter_mut().zip(totals.timers).for_each(|(count, more)| *count += more);
-        status.abandoned.extend(totals.abandoned.into_iter().map(|(key, t)| on(key).set_timer(t)));
-        status.abandoned.extend(holds.into_iter().map(|(key, at)| on(key).hold(at)));
+        let (key_of, since) = (|key| Some(AnyKey::new(key, self.index)), Timestamp::MAX);
+        for (key, at) in holds {
+            status.abandoned.push(tracker::Item::Hold { key: key_of(key), at, since });
+        }
+        for (key, timer) in totals.abandoned {
+            let state = TimerState::Armed;
+            status.abandoned.push(tracker::Item::Timer { key: key_of(key), timer, since, state });
+        }
         if status.timers[1..] != [0, 0] {
             control.request(&control.uses_clock);
         }
