@@ -56,9 +56,9 @@ pub use change::GraphChange;
 pub use checkpoint::{Checkpoint, Migrated, Migration, RestoreError};
 pub use commit::{Batch, Bundles, Commit, Committer, Refused, RefusedBatch};
 pub use error::{Error, Stopped};
+pub use explain::{Abandoned, Explanation, Restraint, RestraintKind};
 #[cfg(feature = "executor")]
 pub(crate) use explain::{Diagnosis, Site};
-pub use explain::{Abandoned, Explanation, Restraint, RestraintKind};
 pub use handle::Engine;
 #[cfg(feature = "trace")]
 pub(crate) use lane::Step;

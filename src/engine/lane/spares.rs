@@ -14,7 +14,7 @@ const SPARE_CELLS: usize = if cfg!(waterline_loom) { 0 } else { 131_072 };
 const MOST_SPARES: usize = 256;
 
 /// A sack is not kept if the spare ones would pass this, were they all its size.
-const SPARE_SACK_BYTES: usize = if cfg!(waterline_loom) { 0 } else { 2 << 20 };
+const SPARE_SACK_BYTES: usize = 2 << 20;
 
 pub(super) struct Spares<K> {
     /// By size.
