@@ -171,7 +171,7 @@ pub enum FeedError {
     /// The partition's name is in use, or its generator has finished it.
     #[error(transparent)]
     Partition(#[from] SourceError),
-    /// Several timestamps in a row were after the year 9999. The job fails with this error too.
+    /// A watermark, or several timestamps in a row, were after the year 9999. The job fails with this error too.
     #[error(
         "its timestamps are after the year 9999, and look like {}; a `Timestamp` counts \
          milliseconds, so convert them, or use `SourceOptions::allow_any_time` if they are meant",

@@ -149,6 +149,18 @@ fn the_wrong_unit_fails_a_live_job_at_once() {
 }
 
 #[test]
+fn a_watermark_in_the_wrong_unit_fails_the_job_and_fires_nothing() {
+    let mut job = Job::new();
+    let (mut feed, items) = ascending(&mut job, "source");
+    let panes = totals(&mut job, &items, 10);
+    let running = job.start().unwrap();
+    feed.push((1, 0), ms(Y2024)).unwrap();
+    assert!(matches!(feed.advance(ms(Y2024 * 1000)), Err(FeedError::WrongUnit { .. })));
+    assert!(running.join(Shutdown::Wait).unwrap_err().to_string().contains("microseconds"));
+    assert_eq!(values(&panes), []);
+}
+
+#[test]
 fn a_change_of_unit_fails_the_job_and_scattered_mistakes_do_not() {
     for pushing in [Pushing::OneByOne, Pushing::AllAtOnce] {
         let changed =

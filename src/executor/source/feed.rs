@@ -97,9 +97,13 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// # Errors
     ///
-    /// If the job has stopped, or the partition is finished.
+    /// If the job has stopped, the partition is finished, or `watermark` is in the
+    /// [wrong unit](FeedError::WrongUnit).
     pub fn advance(&mut self, watermark: Timestamp) -> Result<(), FeedError> {
         let intake = self.live()?;
+        if watermark > intake.latest && watermark != Timestamp::MAX {
+            return Err(intake.refuse_unit(watermark));
+        }
         Ok(intake.update(|state, now| state.partitions.advance(self.partition, watermark, now))?)
     }
 
@@ -107,7 +111,7 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// # Errors
     ///
-    /// As [`advance`](Self::advance).
+    /// If the job has stopped, or the partition is finished.
     pub fn set_idle(&mut self, idle: bool) -> Result<(), FeedError> {
         Ok(self
             .live()?
@@ -119,7 +123,7 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// # Errors
     ///
-    /// As [`advance`](Self::advance).
+    /// If the job has stopped, or the partition is finished.
     pub fn set_backlogged(&mut self, backlogged: bool) -> Result<(), FeedError> {
         let (intake, partition) = (self.live()?, self.partition);
         Ok(intake

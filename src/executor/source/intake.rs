@@ -32,7 +32,7 @@ pub(super) struct Intake<T, G, P> {
     pub(super) control: Arc<Control>,
     interval: Interval,
     /// Any later timestamp is taken for a mistake.
-    latest: Timestamp,
+    pub(super) latest: Timestamp,
     /// Whether explanations name the slowest partition.
     names_partitions: bool,
     relayed: bool,
@@ -282,13 +282,17 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     ) -> Result<Arrival, FeedError> {
         let arrival = state.partitions.outlier(partition, at)?;
         if units.see_implausible() {
-            let error = FeedError::WrongUnit { at };
-            self.control.fail_input(JobError::failed(&self.name, error.clone()));
-            return Err(error);
+            return Err(self.refuse_unit(at));
         }
         state.events.push(Event::new(value, at, arrival.watermark()));
         self.report_outlier(state, partition, at);
         Ok(arrival)
+    }
+
+    pub(super) fn refuse_unit(&self, at: Timestamp) -> FeedError {
+        let error = FeedError::WrongUnit { at };
+        self.control.fail_input(JobError::failed(&self.name, error.clone()));
+        error
     }
 
     /// Takes `events` until the bundle is full, and says whether they ended first.

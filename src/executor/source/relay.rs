@@ -39,7 +39,8 @@ pub struct Relay<T>(Feed<T, External>);
 impl Job {
     /// Adds a source whose events and watermark are made elsewhere. [`Relay`] has an example.
     pub fn relay<T: Send + Sync + 'static>(&mut self, name: &str) -> (Relay<T>, Stream<T>) {
-        let options = SourceOptions { relayed: true, ..SourceOptions::new().unguarded() };
+        let options =
+            SourceOptions { relayed: true, ..SourceOptions::new().unguarded().allow_any_time() };
         let (feed, stream) = self.source(name, External, options);
         (Relay(feed), stream)
     }

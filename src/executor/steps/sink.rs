@@ -27,7 +27,7 @@ use crate::executor::{BoxError, Event};
 /// }
 /// ```
 ///
-/// A crash would lose what that sink keeps. In a job with checkpoints, make such a sink a
+/// A job with checkpoints refuses that sink, since a crash would lose what it keeps. There, make it a
 /// `recovery::TwoPhaseSink`, and return the kept events from its `prepare`.
 pub trait Sink<T>: Send + 'static {
     /// Takes the next events.

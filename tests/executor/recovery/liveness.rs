@@ -79,7 +79,7 @@ fn storm(timer: fn(Timestamp) -> Timer) -> Script<()> {
 
 #[test]
 fn timers_that_are_due_without_end() {
-    const FAR: i64 = 1 << 50;
+    const FAR: i64 = 1 << 47;
     for timer in [Timer::processing, Timer::event] {
         let (storage, mut counted) = (Memory::default(), 0);
         for threads in [4, 1, 3] {
