@@ -4,38 +4,34 @@
 //! inline, and is stepped in two ways:
 //!
 //! - Whoever commits something that may move a watermark [requests](Driver::request_step) a step.
-//!   The driver's thread makes one within [`PACE`]. All that is correct rests on this.
+//!   The driver's thread makes one after a short pause. All that is correct rests on this.
 //! - A task that has run out of work [steps at once](Driver::step_if_worthwhile), so that a watermark
 //!   crosses a quiet dataflow with no pause. A budget keeps that to a small share of a busy one.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::budget::Budget;
 use super::holder::Holder;
 use super::mailbox::{AnyMailboxes, Deferred, TaskId};
-use crate::sync::{Arc, AtomicBool, Instant, Mutex, Ordering, fence, lock, thread};
+use crate::sync::{Arc, AtomicBool, CachePadded, Mutex, Ordering, fence, lock, thread};
 use crate::time::ClockWatcher;
-use crate::{Engine, Propagator, Reader, Timestamp, TransformId};
+use crate::{Engine, Propagator, Timestamp, TransformId};
 
 /// How long the thread lets commits gather before it steps.
 const PACE: Duration = Duration::from_millis(1);
+/// The same while the tasks are making the steps. Each time that it wakes, it interrupts one of them.
+const BUSY_PACE: Duration = Duration::from_millis(4);
 /// The thread looks at the clock this often while there is an alarm, since the clock may be set.
 const LONGEST_NAP: Duration = Duration::from_secs(1);
-
-/// How much time must pass to pay for a step by a task, for each operator that it looks at, and for
-/// each subtask that it wakes.
-const PRICE_OF_STEP: Duration = Duration::from_micros(50);
-const PRICE_OF_LOOKING: Duration = Duration::from_nanos(200);
-const PRICE_OF_WAKING: Duration = Duration::from_micros(10);
-/// How far those steps may run into debt, which is enough for one watermark to reach the sinks.
-const CREDIT: Duration = Duration::from_millis(2);
 
 pub(super) struct Driver {
     pub(super) engine: Engine<Holder>,
     /// Whether there may be a commit that no step has applied.
-    is_requested: AtomicBool,
+    is_requested: CachePadded<AtomicBool>,
     is_stopping: AtomicBool,
-    stepper: Mutex<Stepper>,
+    budget: Budget,
+    stepper: CachePadded<Mutex<Stepper>>,
     /// Each subtask that waits for the clock to pass a time.
     alarms: Mutex<BTreeMap<(Timestamp, TaskId), Arc<dyn AnyMailboxes>>>,
     /// Empty until the thread runs. It looks for work after it has filled this.
@@ -45,30 +41,22 @@ pub(super) struct Driver {
 struct Stepper {
     propagator: Propagator<Holder>,
     watched: BTreeMap<TransformId, Watched>,
-    started: Instant,
-    /// The time since `started` by which the steps that tasks have made are paid for.
-    paid_by: Duration,
 }
 
 struct Watched {
-    reader: Reader,
     told: Timestamp,
     mailboxes: Arc<dyn AnyMailboxes>,
 }
 
 impl Driver {
     pub(super) fn new(engine: Engine<Holder>, propagator: Propagator<Holder>) -> Arc<Self> {
-        let stepper = Stepper {
-            propagator,
-            watched: BTreeMap::new(),
-            started: Instant::now(),
-            paid_by: Duration::ZERO,
-        };
+        let stepper = Stepper { propagator, watched: BTreeMap::new() };
         let driver = Arc::new(Self {
             engine,
-            is_requested: AtomicBool::new(false),
+            is_requested: CachePadded::new(AtomicBool::new(false)),
+            budget: Budget::new(),
             is_stopping: AtomicBool::new(false),
-            stepper: Mutex::new(stepper),
+            stepper: CachePadded::new(Mutex::new(stepper)),
             alarms: Mutex::new(BTreeMap::new()),
             thread: Mutex::new(None),
         });
@@ -78,10 +66,7 @@ impl Driver {
 
     /// Tells `mailboxes` the input watermark of `operator` from now on.
     pub(super) fn watch(&self, operator: TransformId, mailboxes: Arc<dyn AnyMailboxes>) {
-        if let Ok(reader) = self.engine.reader(operator) {
-            let watched = Watched { reader, told: Timestamp::MIN, mailboxes };
-            lock(&self.stepper).watched.insert(operator, watched);
-        }
+        lock(&self.stepper).watched.insert(operator, Watched { told: Timestamp::MIN, mailboxes });
     }
 
     pub(super) fn forget(&self, operator: TransformId) {
@@ -101,19 +86,12 @@ impl Driver {
 
     /// Makes a step that has been requested, unless one is being made or too many have been.
     pub(super) fn step_if_worthwhile(&self) {
-        if !self.is_requested.load(Ordering::Relaxed) {
+        if !self.is_requested.load(Ordering::Relaxed) || !self.budget.allows_step() {
             return;
         }
         let Ok(mut stepper) = self.stepper.try_lock() else { return };
-        let now = stepper.started.elapsed();
-        if stepper.paid_by > now + CREDIT {
-            return;
-        }
         let later = self.step(&mut stepper);
-        let price = PRICE_OF_STEP
-            + PRICE_OF_LOOKING * stepper.watched.len() as u32
-            + PRICE_OF_WAKING * later.wakers.len() as u32;
-        stepper.paid_by = stepper.paid_by.max(now) + price;
+        self.budget.charge(stepper.watched.len(), later.wakers.len());
         drop(stepper);
         later.run();
     }
@@ -130,8 +108,9 @@ impl Driver {
         fence(Ordering::SeqCst);
         let has_panicked = stepper.propagator.step().is_err();
         let mut later = Deferred::default();
-        for watched in stepper.watched.values_mut() {
-            let watermark = watched.reader.get().input();
+        let snapshot = self.engine.snapshot();
+        for (&operator, watched) in &mut stepper.watched {
+            let watermark = snapshot.watermarks(operator).map_or(Timestamp::MIN, |it| it.input());
             if has_panicked {
                 drop(watched.mailboxes.stop(&mut later));
             } else if watermark > watched.told && watermark != Timestamp::MAX {
@@ -183,13 +162,20 @@ impl Driver {
         while !self.is_stopping.load(Ordering::Relaxed) {
             let nap = self.ring_alarms();
             if self.is_requested.load(Ordering::Relaxed) {
-                // Not parked, so that the requests which come meanwhile cost no system call.
-                #[cfg(not(waterline_loom))]
-                thread::sleep(PACE);
+                self.pause(nap);
                 self.step_now();
             } else {
                 nap.map_or_else(thread::park, thread::park_timeout);
             }
+        }
+    }
+
+    /// It sleeps and does not park, so the requests that come meanwhile cost no system call.
+    fn pause(&self, until_alarm: Option<Duration>) {
+        let pace = if self.budget.is_in_full_use() { BUSY_PACE } else { PACE };
+        // Loom's time stands still.
+        if !cfg!(waterline_loom) {
+            std::thread::sleep(pace.min(until_alarm.unwrap_or(pace)));
         }
     }
 

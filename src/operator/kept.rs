@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::error::TaskName;
 use super::member::Member;
-use crate::Bundle;
+use super::token::Token;
 use crate::sync::Arc;
 
 /// A batch that its subtask has [kept](super::Subtask::keep), to [release](super::Subtask::release)
@@ -10,7 +10,7 @@ use crate::sync::Arc;
 #[must_use = "dropping a kept batch fails its query; give it to `Subtask::release`"]
 pub struct Kept {
     /// Gone once it is released.
-    pub(super) token: Option<Bundle>,
+    pub(super) token: Option<Token>,
     pub(super) member: Arc<Member>,
     pub(super) subtask: usize,
 }
@@ -25,7 +25,7 @@ impl Drop for Kept {
                     TaskName::of_subtask(name, self.subtask),
                     "dropped a batch that it had kept",
                 );
-                registry.complete([token]);
+                registry.release([token]);
             });
         }
     }

@@ -10,14 +10,15 @@
 //! the others. The barrier then joins the queue, with those batches behind it.
 
 use std::any::Any;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::task::{Poll, Waker};
 
 use smallvec::SmallVec;
 
+use super::token::Token;
 use crate::sync::{CachePadded, Counter, Mutex, lock};
-use crate::{Bundle, BundleId, Timer, Timestamp, TransformId};
+use crate::{BundleId, Timer, Timestamp, TransformId};
 
 /// A subtask or a reader, by its number in its operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +41,7 @@ impl Deferred {
 }
 
 pub(super) struct Message<T> {
-    pub(super) token: Bundle,
+    pub(super) token: Token,
     pub(super) input: usize,
     pub(super) batch: T,
 }
@@ -128,7 +129,8 @@ struct Mailbox<T> {
     is_stopped: bool,
 
     last_taken: Option<BundleId>,
-    kept: BTreeSet<BundleId>,
+    /// How many batches it has kept with a share in each token.
+    kept: BTreeMap<BundleId, usize>,
     /// How many batches were thrown away because it had stopped.
     discarded: usize,
 }
@@ -161,14 +163,17 @@ impl<T> Mailbox<T> {
         }
     }
 
-    fn find(&self, token: BundleId) -> Option<Whereabouts> {
+    fn find(&self, token: BundleId, tally: &Tally) -> Option<Whereabouts> {
+        let has_one_in_hand = tally.batches.get() > self.kept.values().sum::<usize>() as u64;
         let has_it = |message: &Message<T>| message.token.id() == token;
         let is_queued = |entry: &Entry<T>| matches!(entry, Entry::Message(it) if has_it(it));
-        if self.kept.contains(&token) {
+        if self.kept.contains_key(&token) {
             Some(Whereabouts::Kept)
         } else if self.behind_barrier.iter().any(has_it) {
             Some(Whereabouts::BehindBarrier)
-        } else if self.last_taken == Some(token) || self.queue.iter().any(is_queued) {
+        } else if (has_one_in_hand && self.last_taken == Some(token))
+            || self.queue.iter().any(is_queued)
+        {
             Some(Whereabouts::QueuedOrInHand)
         } else {
             None
@@ -193,7 +198,7 @@ impl<T> Mailboxes<T> {
                 has_ended: false,
                 is_stopped: false,
                 last_taken: None,
-                kept: BTreeSet::new(),
+                kept: BTreeMap::new(),
                 discarded: 0,
             }))
         };
@@ -289,12 +294,14 @@ impl<T> Mailboxes<T> {
     }
 
     pub(super) fn keep(&self, subtask: usize, token: BundleId) {
-        lock(&self.mailboxes[subtask]).kept.insert(token);
+        *lock(&self.mailboxes[subtask]).kept.entry(token).or_default() += 1;
     }
 
     pub(super) fn release(&self, subtask: usize, token: BundleId) {
         let mut mailbox = lock(&self.mailboxes[subtask]);
-        mailbox.kept.remove(&token);
+        if let Some(count @ 2..) = mailbox.kept.remove(&token) {
+            mailbox.kept.insert(token, count - 1);
+        }
         // A barrier or the end may have been waiting for this.
         let receiver = mailbox.kept.is_empty().then(|| self.take_receiver(&mut mailbox));
         drop(mailbox);
@@ -340,7 +347,7 @@ pub(super) trait AnyMailboxes: Any + Send + Sync {
     /// Call it once every input has ended.
     fn end(&self, later: &mut Deferred);
     /// Throws away what is queued and all that comes later, and returns the tokens.
-    fn stop(&self, later: &mut Deferred) -> Vec<Bundle>;
+    fn stop(&self, later: &mut Deferred) -> Vec<Token>;
 
     /// How many batches were discarded or are unfinished, and how many timers are set.
     fn unfinished(&self) -> (usize, usize);
@@ -382,7 +389,7 @@ impl<T: Send + 'static> AnyMailboxes for Mailboxes<T> {
         self.tell_all(later, |mailbox, _| mailbox.has_ended = true);
     }
 
-    fn stop(&self, later: &mut Deferred) -> Vec<Bundle> {
+    fn stop(&self, later: &mut Deferred) -> Vec<Token> {
         let mut tokens = Vec::new();
         self.tell_all(later, |mailbox, later| {
             mailbox.is_stopped = true;
@@ -408,7 +415,9 @@ impl<T: Send + 'static> AnyMailboxes for Mailboxes<T> {
 
     fn find(&self, token: BundleId) -> Option<(usize, Whereabouts)> {
         let mut mailboxes = self.mailboxes.iter().enumerate();
-        mailboxes.find_map(|(subtask, mailbox)| Some((subtask, lock(mailbox).find(token)?)))
+        mailboxes.find_map(|(subtask, mailbox)| {
+            Some((subtask, lock(mailbox).find(token, &self.tallies[subtask])?))
+        })
     }
 
     fn blocker_of(&self, sender: TaskId) -> Option<(usize, Backlog)> {

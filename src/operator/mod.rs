@@ -32,7 +32,7 @@
 
 // Each operator is a transform of one engine. Three rules keep its watermarks safe:
 //
-// - A batch travels with a token at its sender's watermark, which is completed when the receiver
+// - A batch travels with a share in a token at its sender's watermark, which is released when the receiver
 //   asks for its next item (`outbox`, `subtask`).
 // - A subtask has a hold at the last watermark that it has finished with (`subtask`).
 // - A barrier has a hold while an operator passes it, and a token from then until the next operator
@@ -42,6 +42,7 @@
 // and no batch is dropped under any of them.
 
 mod blocking;
+mod budget;
 mod channel;
 mod checkpoint;
 mod dataflow;
@@ -59,6 +60,7 @@ mod registry;
 mod source;
 mod subtask;
 mod timers;
+mod token;
 
 pub use blocking::Blocking;
 pub use channel::{Channel, To};

@@ -3,18 +3,21 @@
 use std::any::Any;
 use std::collections::HashMap;
 use std::future::poll_fn;
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::task::{Context, Poll, ready};
 
 use foldhash::fast::RandomState;
+use smallvec::SmallVec;
 
 use super::channel::{Channel, Target, To, owner};
 use super::error::{Error, TaskName};
 use super::holder::Holder;
 use super::mailbox::{Backlog, Mailboxes, Message, TaskId};
 use super::member::Member;
+use super::token::Token;
 use crate::sync::Arc;
-use crate::{Bundle, Commit, Committer, Timestamp, TransformId};
+use crate::{Commit, Committer, Timestamp, TransformId};
 
 /// A task that never has to wait yields after this many calls, so that its thread runs others too.
 const CALLS_PER_TURN: u32 = 128;
@@ -35,6 +38,8 @@ pub(super) struct Outbox<T> {
     backlogs: Vec<(Arc<Mailboxes<T>>, usize, Backlog)>,
     calls: u32,
 }
+
+type Tokens = SmallVec<[Token; 1]>;
 
 struct Route<T> {
     mailboxes: Arc<Mailboxes<T>>,
@@ -121,44 +126,55 @@ impl<T> Outbox<T> {
 }
 
 impl<T: Clone + Send + 'static> Outbox<T> {
-    /// Queues `batch` with a token at `watermark`, whether or not there is room.
-    pub(super) fn send(&mut self, to: To, batch: T, watermark: Timestamp) -> Result<(), Error> {
-        let subtasks = self.resolve(to)?;
-        for (batch, subtask) in std::iter::repeat_n(batch, subtasks.len()).zip(subtasks) {
-            self.send_to(to.output, subtask, batch, watermark)?;
-        }
-        Ok(())
-    }
-
-    fn send_to(
+    /// Queues `batches` with tokens at `watermark`, whether or not there is room.
+    pub(super) fn send(
         &mut self,
-        output: usize,
-        subtask: usize,
-        batch: T,
+        batches: impl IntoIterator<Item = (To, T)>,
         watermark: Timestamp,
     ) -> Result<(), Error> {
-        let commit = Commit::on(self.member.id).output(self.member.outputs[output].1, watermark);
-        let tokens = self.committer.commit(commit).map_err(|it| self.member.refusal(it))?;
-        for (batch, token) in std::iter::repeat_n(batch, tokens.len()).zip(tokens) {
-            self.deliver(output, subtask, token, batch);
+        // For each output that has been used, a token for each consumer.
+        let mut shared = SmallVec::<[(usize, Tokens); 1]>::new();
+        let sent = batches.into_iter().try_for_each(|(to, batch)| {
+            let subtasks = self.resolve(to)?;
+            let known = shared.iter().position(|(output, _)| *output == to.output);
+            if known.is_none() {
+                shared.push((to.output, self.make_tokens(to.output, watermark)?));
+            }
+            let (_, tokens) = &shared[known.unwrap_or(shared.len() - 1)];
+            let mut copies = repeat_n(batch, subtasks.len() * tokens.len());
+            for subtask in subtasks {
+                for (token, batch) in tokens.iter().zip(&mut copies) {
+                    self.deliver(to.output, subtask, token.clone(), batch);
+                }
+            }
+            Ok(())
+        });
+        for token in shared.into_iter().flat_map(|(_, tokens)| tokens) {
+            self.release(token);
         }
-        Ok(())
+        sent
     }
 
-    fn deliver(&mut self, output: usize, subtask: usize, token: Bundle, batch: T) {
-        let key = (output, token.transform());
+    fn make_tokens(&mut self, output: usize, watermark: Timestamp) -> Result<Tokens, Error> {
+        let commit = Commit::on(self.member.id).output(self.member.outputs[output].1, watermark);
+        let bundles = self.committer.commit(commit).map_err(|it| self.member.refusal(it))?;
+        Ok(bundles.map(Token::new).collect())
+    }
+
+    fn deliver(&mut self, output: usize, subtask: usize, token: Token, batch: T) {
+        let key = (output, token.consumer());
         let route = match self.routes.get(&key) {
             Some(route) => Some(route),
             None => {
-                self.learn_route(output, token.transform());
+                self.learn_route(output, token.consumer());
                 self.routes.get(&key)
             }
         };
-        let Some(Route { mailboxes, input }) = route else { return self.discard(token) };
+        let Some(Route { mailboxes, input }) = route else { return self.release(token) };
         match mailboxes.send(subtask, Message { token, input: *input, batch }, self.passed) {
             Ok(None) => {}
             Ok(Some(backlog)) => self.backlogs.push((mailboxes.clone(), subtask, backlog)),
-            Err(refused) => self.discard(refused.token),
+            Err(refused) => self.release(refused.token),
         }
     }
 
@@ -178,10 +194,11 @@ impl<T: Clone + Send + 'static> Outbox<T> {
         }
     }
 
-    /// The consumer's query has stopped, and its watermarks with it.
-    #[cold]
-    fn discard(&mut self, token: Bundle) {
-        _ = self.committer.commit(Commit::completing(token));
-        self.member.shared.driver.request_step();
+    /// It is the last share if the receivers have been quick, or their query has stopped.
+    fn release(&mut self, token: Token) {
+        if let Some(commit) = token.release() {
+            _ = self.committer.commit(commit);
+            self.member.shared.driver.request_step();
+        }
     }
 }

@@ -101,9 +101,7 @@ impl<T> SourceReader<T> {
         if sending.has_woken_source {
             self.outbox.member.shared.driver.request_step();
         }
-        for (to, batch) in batches.drain(..) {
-            self.outbox.send(to, batch, sending.watermark)?;
-        }
+        self.outbox.send(batches.drain(..), sending.watermark)?;
         self.advance(watermark, offset)
     }
 

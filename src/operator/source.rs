@@ -10,7 +10,7 @@ use super::checkpoint::{SavedReader, SavedSource};
 use super::error::Error;
 use super::holder::Holder;
 use crate::alignment::Alignment;
-use crate::source::{External, Partition, Partitions};
+use crate::source::{External, Partition, PartitionState, Partitions};
 use crate::{Bundle, Commit, Committer, Timestamp, TransformId};
 
 /// Readers say when they are idle, so the partitions need no clock.
@@ -131,7 +131,9 @@ impl Source {
         let state = self.readers.get_mut(&reader).expect("a reader is there until it finishes");
         state.is_settled = false;
         let watermark = state.progress.watermark;
-        _ = self.partitions.set_idle(state.partition, false, NO_CLOCK);
+        if self.partitions.state(state.partition) == PartitionState::Idle {
+            _ = self.partitions.set_idle(state.partition, false, NO_CLOCK);
+        }
         Ok(Sending {
             has_woken_source: self.publish()?,
             watermark: watermark.max(self.partitions.watermark()),

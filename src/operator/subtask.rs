@@ -14,8 +14,9 @@ use super::mailbox::{Interest, Mailboxes, Message, Received};
 use super::member::Member;
 use super::outbox::Outbox;
 use super::timers::Timers;
+use super::token::Token;
 use crate::sync::Arc;
-use crate::{Bundle, Commit, TimeDomain, Timer, Timestamp};
+use crate::{Commit, TimeDomain, Timer, Timestamp};
 
 /// After the end of the input every timer is due at once, so one that sets itself would never stop.
 /// This many may be set then, and a few more for each that was left.
@@ -100,7 +101,7 @@ enum Phase {
 }
 
 enum Current {
-    Batch(Bundle),
+    Batch(Token),
     /// With the reason, if its state was refused.
     Barrier(u64, Option<Box<Error>>),
     ProcessingTimer,
@@ -204,7 +205,7 @@ impl<I: Send + 'static, O> Subtask<I, O> {
             _ => self
                 .outbox
                 .check()
-                .and_then(|()| self.outbox.send(to.into(), batch, self.output_watermark())),
+                .and_then(|()| self.outbox.send([(to.into(), batch)], self.output_watermark())),
         };
         self.outbox.when_room(sent)
     }
@@ -461,13 +462,20 @@ impl<I: Send + 'static, O> Subtask<I, O> {
         Ok(())
     }
 
-    /// Completes `token` and moves the hold, as one.
-    fn commit(&mut self, token: Option<Bundle>, hold: Timestamp) -> Result<(), Error> {
+    /// Releases `token` and moves the hold.
+    fn commit(&mut self, token: Option<Token>, hold: Timestamp) -> Result<(), Error> {
         let Outbox { member, committer, .. } = &mut self.outbox;
-        let mut commit = token.map_or_else(|| Commit::on(member.id), Commit::completing);
-        if mem::replace(&mut self.hold, hold) != hold {
-            commit = commit.key(Holder::Subtask(self.index)).hold(hold);
+        let holder = Holder::Subtask(self.index);
+        // A peer may complete the token the moment that we let go, so a lower hold must be there first.
+        if hold < self.hold {
+            let commit = Commit::on(member.id).key(holder).hold(hold);
+            _ = committer.commit(commit).map_err(|refused| member.refusal(refused))?;
         }
+        let mut commit = token.and_then(Token::release);
+        if mem::replace(&mut self.hold, hold) < hold {
+            commit = Some(commit.unwrap_or_else(|| Commit::on(member.id)).key(holder).hold(hold));
+        }
+        let Some(commit) = commit else { return Ok(()) };
         _ = committer.commit(commit).map_err(|refused| member.refusal(refused))?;
         member.shared.driver.request_step();
         Ok(())
@@ -549,7 +557,7 @@ impl<I, O> Drop for Subtask<I, O> {
             // First, so that completing the token lets no watermark pass.
             registry.fail(member.id, name.clone(), "was dropped before `next` gave `None`");
             if let Some(Current::Batch(token)) = self.current.take() {
-                registry.complete([token]);
+                registry.release([token]);
             }
         });
     }

@@ -21,6 +21,7 @@ use super::error::Error;
 use super::holder::Holder;
 use super::mailbox::{AnyMailboxes, Deferred};
 use super::source::Source;
+use super::token::Token;
 use crate::alignment::Alignment;
 use crate::sync::{Arc, Mutex, OnceLock, lock};
 use crate::{Bundle, CollectionId, Commit, Committer, Timestamp, TransformId};
@@ -183,7 +184,13 @@ impl Registry {
         _ = self.committer.commit(Commit::on(id).key(holder).hold(at));
     }
 
-    pub(super) fn complete(&mut self, tokens: impl IntoIterator<Item = Bundle>) {
+    pub(super) fn release(&mut self, tokens: impl IntoIterator<Item = Token>) {
+        for commit in tokens.into_iter().filter_map(Token::release) {
+            _ = self.committer.commit(commit);
+        }
+    }
+
+    fn complete(&mut self, tokens: impl IntoIterator<Item = Bundle>) {
         for token in tokens {
             _ = self.committer.commit(Commit::completing(token));
         }

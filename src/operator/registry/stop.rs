@@ -94,7 +94,7 @@ impl Registry {
         for &id in operators {
             if let Some(mailboxes) = self.operators[&id].mailboxes() {
                 let tokens = mailboxes.stop(&mut self.later);
-                self.complete(tokens);
+                self.release(tokens);
             }
             self.leave_checkpoint(id);
         }

@@ -1,0 +1,28 @@
+use super::holder::Holder;
+use crate::sync::Arc;
+use crate::{Bundle, BundleId, Commit, TransformId};
+
+/// A share in one of the engine's tokens. The batches that one call sends to one operator have one
+/// between them, so a shuffle costs the engine no more than a single batch does.
+#[derive(Clone)]
+pub(super) struct Token(Arc<Bundle>);
+
+impl Token {
+    pub(super) fn new(bundle: Bundle) -> Self {
+        Self(Arc::new(bundle))
+    }
+
+    pub(super) fn id(&self) -> BundleId {
+        self.0.id()
+    }
+
+    pub(super) fn consumer(&self) -> TransformId {
+        self.0.transform()
+    }
+
+    /// Gives up this share. If it was the last, returns the commit that completes the token.
+    #[must_use]
+    pub(super) fn release(self) -> Option<Commit<Holder>> {
+        Arc::into_inner(self.0).map(Commit::completing)
+    }
+}
