@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use crate::sync::{Counter, Instant};
 
-const PRICE_OF_STEP: Duration = Duration::from_micros(100);
+const PRICE_OF_STEP: Duration = Duration::from_micros(200);
 const PRICE_OF_OPERATOR: Duration = Duration::from_nanos(200);
 const PRICE_OF_WAKING: Duration = Duration::from_micros(10);
 /// Enough for one watermark to reach the sinks.
-const CREDIT: Duration = Duration::from_millis(3);
+const CREDIT: Duration = Duration::from_millis(4);
 
 pub(super) struct Budget {
     started: Instant,

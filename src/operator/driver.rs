@@ -74,6 +74,7 @@ impl Driver {
     }
 
     /// Sees to it that a step applies the commits that the caller has made.
+    #[inline]
     pub(super) fn request_step(&self) {
         // Pairs with the fence in `step`: either that step finds our commit, or we find the flag down.
         fence(Ordering::SeqCst);

@@ -64,6 +64,7 @@ pub(super) struct Member {
 
 impl Member {
     /// Fails once the query has stopped.
+    #[inline]
     pub(super) fn check(&self) -> Result<(), Error> {
         self.query.stopped.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }

@@ -46,12 +46,14 @@ impl Timers {
     }
 
     /// The time of the earliest timer in `domain`, or the end of time.
+    #[inline]
     pub(super) fn earliest(&self, domain: TimeDomain) -> Timestamp {
         let queue = if domain == TimeDomain::Event { &self.event } else { &self.processing };
         queue.first().map_or(Timestamp::MAX, |(timer, _)| timer.at())
     }
 
     /// Takes the earliest timer in `domain`, if `now` is past it.
+    #[inline]
     pub(super) fn take_due(&mut self, domain: TimeDomain, now: Timestamp) -> Option<(u64, Timer)> {
         let &(timer, key) = self.queue(domain).first().filter(|(timer, _)| timer.at() < now)?;
         self.delete(key, timer);
@@ -59,11 +61,13 @@ impl Timers {
     }
 
     /// The timer that holds the watermark furthest back.
+    #[inline]
     pub(super) fn holder(&self) -> Option<(u64, Timer)> {
         self.by_output.first().map(|&(_, timer, key)| (key, timer))
     }
 
     /// Where they hold the watermark.
+    #[inline]
     pub(super) fn hold(&self) -> Timestamp {
         self.by_output.first().map_or(Timestamp::MAX, |&(output, ..)| output)
     }

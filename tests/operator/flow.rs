@@ -112,6 +112,24 @@ fn kept_batches_finish_in_any_order_and_hold_the_watermark_and_the_end() {
 }
 
 #[test]
+fn the_watermark_waits_for_every_batch_of_one_send() {
+    let Chain { flow, readers: [mut reader], middle: [mut first, mut second], sink: _sink, .. } =
+        Chain::new();
+    reader.send([(0, 1), (0, 2), (1, 3)], at(20), 1).wait().unwrap();
+    let [one, two] = [1, 2].map(|batch| {
+        assert_eq!(next(&mut first), data(batch));
+        first.keep().unwrap()
+    });
+    assert_eq!(drain(&flow, &mut second), [data(3)]);
+    first.release(two).unwrap();
+    assert_eq!(now(flow.checkpoint()), None);
+    assert_eq!(drain(&flow, &mut first), []);
+    assert_eq!(flow.explain("middle").unwrap().unwrap().cause().subtask(), Some(0));
+    first.release(one).unwrap();
+    assert!(drain(&flow, &mut first).contains(&watermark(20)));
+}
+
+#[test]
 fn watermarks_pass_a_subtask_that_ignores_them_but_not_its_batches() {
     let Chain { flow, readers: [mut reader], middle: [mut middle], mut sink, .. } = Chain::new();
     middle.ignore_watermarks();
