@@ -102,6 +102,19 @@ pub(crate) fn steal<T>(from: &Stealer<T>) -> Option<T> {
     }
 }
 
+/// Spins for up to `patience`, and says whether it stopped because the wait `is_over`. Under loom,
+/// whose time stands still, it does not spin.
+pub(crate) fn spin_until(patience: std::time::Duration, is_over: impl Fn() -> bool) -> bool {
+    let since = Instant::now();
+    while !cfg!(waterline_loom) && since.elapsed() < patience {
+        if is_over() {
+            return true;
+        }
+        (0..16).for_each(|_| std::hint::spin_loop());
+    }
+    false
+}
+
 /// The highest of the numbers that it has been given. It orders nothing else.
 #[derive(Debug)]
 pub(crate) struct Highest(std::sync::atomic::AtomicI64);

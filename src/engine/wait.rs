@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use super::error::{Error, Stopped};
 use super::reply::Reply;
-use crate::sync::{Arc, Instant, thread};
+use crate::sync::{Arc, Counter, Instant, spin_until, thread};
+
+/// A propagator that is awake answers within this, which is less than parking costs.
+const SPIN: Duration = Duration::from_micros(5);
 
 /// Something that the engine will report: `.await` it, or block on it with [`wait`](Self::wait).
 ///
@@ -115,12 +118,14 @@ impl<T> Wait<T> {
 
     /// Returns when the result is ready or `deadline` has passed.
     fn block(&mut self, deadline: Option<Instant>) {
-        let waker = Waker::from(Arc::new(Unparker(thread::current())));
+        let unparker = Arc::new(Unparker { thread: thread::current(), wakes: Counter::new(0) });
+        let waker = Waker::from(unparker.clone());
         while let Some(nap) = self.advance(&waker) {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
             if left == Some(Duration::ZERO) {
                 return;
             }
+            spin_until(SPIN, || unparker.wakes.get() > 0);
             nap.into_iter().chain(left).min().map_or_else(thread::park, thread::park_timeout);
         }
     }
@@ -176,10 +181,14 @@ impl<T> fmt::Debug for Wait<T> {
     }
 }
 
-struct Unparker(thread::Thread);
+struct Unparker {
+    thread: thread::Thread,
+    wakes: Counter,
+}
 
 impl Wake for Unparker {
     fn wake(self: Arc<Self>) {
-        self.0.unpark();
+        self.thread.unpark();
+        self.wakes.add(1);
     }
 }

@@ -79,6 +79,16 @@ impl<K> Page<K> {
         Space::of_page(self.cells.len())
     }
 
+    /// Takes the first cache lines from the core that last read them, all at once. Otherwise every
+    /// fourth commit waits for one, and a committer on its own runs at a third of the speed.
+    pub(super) fn warm(&self) {
+        const CELLS_PER_LINE: usize = 4;
+        const WARMED: usize = if cfg!(waterline_loom) { 0 } else { 1024 };
+        for [head, _] in self.cells.iter().take(WARMED).step_by(CELLS_PER_LINE) {
+            head.store(0, Ordering::Relaxed);
+        }
+    }
+
     /// The lane's length orders these stores before the loads of [`read`](Self::read).
     #[inline]
     pub(super) fn write(&self, offset: usize, cells: &[Cell]) {

@@ -192,6 +192,7 @@ impl<K> Writer<K> {
         let needed = Space { cells: needed.cells + 1, ..needed };
         if !self.left.has_room_for(needed) {
             let next = entrance.spares.next_page(needed, self.commits - self.lane.applied());
+            next.warm();
             Entry::NextPage.write(|cell| self.write(&[cell]));
             self.page.send(Parcel::Page(next.clone()));
             self.serial = entrance.next_serial.add(next.space().cells as u64);

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::sync::Instant;
+use crate::sync::{Instant, spin_until};
 
 /// Commits are *dense* if so many come at less than `DENSE_GAP` apart. A round for every few of
 /// those would cost their committers more, in cache misses, than committing does.
@@ -20,6 +20,13 @@ const LONGEST_PERIOD: Duration = Duration::from_micros(250);
 const LINGER: Duration = Duration::from_micros(25);
 /// Where lingering is in vain, it is tried before only one sleep in this many.
 const RAREST_LINGER: u32 = 64;
+
+/// What one round has dealt with.
+#[derive(Clone, Copy)]
+pub(super) struct Done {
+    pub(super) commits: u64,
+    pub(super) requests: usize,
+}
 
 pub(super) struct Pace {
     /// So many commits have been applied since then.
@@ -77,21 +84,21 @@ impl Pace {
         self.period.checked_sub(round).filter(|_| is_dense)
     }
 
-    /// After a round of so many `commits`, waits a moment for more work, and says if it came.
-    pub(super) fn linger(&mut self, commits: u64, has_work: impl Fn() -> bool) -> bool {
+    /// Unless the round has `done` nothing, waits a moment for more work, and says if it came.
+    pub(super) fn linger(&mut self, done: Done, has_work: impl Fn() -> bool) -> bool {
         // Loom's time stands still, and this adds no schedule that sleeping does not.
         if cfg!(waterline_loom) {
             return false;
         }
         let found = has_work();
-        if found || commits == 0 {
+        if found || (done.commits == 0 && done.requests == 0) {
             return found;
         }
         if self.skips > 0 {
             self.skips -= 1;
             return false;
         }
-        if spin_until(has_work) {
+        if spin_until(LINGER, has_work) {
             self.backoff = 0;
             return true;
         }
@@ -99,16 +106,4 @@ impl Pace {
         self.skips = self.backoff;
         false
     }
-}
-
-/// Spins for a moment, and says whether it stopped because it was `over`.
-fn spin_until(over: impl Fn() -> bool) -> bool {
-    let since = Instant::now();
-    while since.elapsed() < LINGER {
-        if over() {
-            return true;
-        }
-        (0..16).for_each(|_| std::hint::spin_loop());
-    }
-    false
 }

@@ -12,7 +12,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::mailbox::Request;
-use super::pace::Pace;
+use super::pace::{Done, Pace};
 use super::shared::Shared;
 use super::state::{Change, State};
 use super::waiters::Waiters;
@@ -78,8 +78,8 @@ impl<K: Key> Rounds<K> {
     pub(crate) fn run(mut self) -> Stopped {
         loop {
             let worked = self.guarded(|rounds| {
-                let commits = rounds.round();
-                rounds.rest(commits);
+                let done = rounds.round();
+                rounds.rest(done);
             });
             if let Err(stopped) = worked {
                 return stopped;
@@ -142,8 +142,7 @@ impl<K: Key> Rounds<K> {
         }
     }
 
-    /// Returns how many commits it applied.
-    fn round(&mut self) -> u64 {
+    fn round(&mut self) -> Done {
         self.pace.begin_round();
         self.requests.extend(self.shared.mailbox.requests.take());
         self.read_clock();
@@ -156,8 +155,9 @@ impl<K: Key> Rounds<K> {
             ),
         };
         state.finish_cut(applied);
+        let done = Done { commits: applied.commits, requests: self.requests.len() };
         self.publish_and_answer();
-        applied.commits
+        done
     }
 
     /// Applies every commit that the present gate will ever accept.
@@ -303,19 +303,19 @@ impl<K: Key> Rounds<K> {
         timer.into_iter().chain(observer).min()
     }
 
-    /// Sleeps until there is something to do, after a round of so many `commits`.
-    fn rest(&mut self, commits: u64) {
+    /// Sleeps until there is something to do, after what the last round has `done`.
+    fn rest(&mut self, done: Done) {
         if self.is_shut_down() {
             return;
         }
         let shared = self.shared.clone();
         let notifier = &shared.mailbox.notifier;
         let is_asked = || !shared.mailbox.requests.is_empty() || shared.entrance.is_stopped();
-        if let Some(pause) = self.pace.pause_after(commits) {
+        if let Some(pause) = self.pace.pause_after(done.commits) {
             // The lanes stay active, so their commits wake nobody.
             return notifier.sleep(Some(pause), is_asked);
         }
-        if self.pace.linger(commits, || self.merge.has_work() || is_asked())
+        if self.pace.linger(done, || self.merge.has_work() || is_asked())
             || !self.merge.deactivate_all()
         {
             return;
