@@ -9,6 +9,7 @@ fn a_checkpoint_has_exactly_the_commits_that_it_says_it_includes() {
     model(2, || {
         let (_, engine, _propagator, [mut position]) = Chain::inline();
         let (mut committer, first) = (engine.committer(), position.id());
+        drop(committer.commit(Commit::on(position.transform())).unwrap());
         let source = spawn(move || {
             let mut made = Vec::new();
             for time in [1, 2] {
@@ -34,8 +35,8 @@ fn a_checkpoint_that_includes_a_commit_includes_those_before_it() {
     model(2, || {
         let (_, engine, _propagator, [position]) = Chain::inline();
         let (mut first, mut second) = (engine.committer(), engine.committer());
+        drop(second.commit(Commit::on(position.transform())).unwrap());
         let source = spawn(move || {
-            drop(second.commit(Commit::on(position.transform())).unwrap());
             drop(first.commit(Commit::on(position.transform())).unwrap());
             drop(second.commit(Commit::on(position.transform())).unwrap());
             (first.last_commit(), second.last_commit(), position)

@@ -1,8 +1,8 @@
 //! The order in which commits, tokens and slots pass between threads.
 
-use waterline_loom::{Commit, Shutdown, Timestamp};
+use waterline_loom::{Bundle, Commit, Committer, Key, Propagator, Reader, Shutdown, Timestamp};
 
-use crate::support::{Chain, advance, at, complete, finish, model, spawn, spawn_with};
+use crate::support::{Chain, Hook, advance, at, complete, finish, model, spawn, spawn_with};
 
 #[test]
 fn two_committers_and_a_reader() {
@@ -78,35 +78,57 @@ fn a_bundle_that_crosses_between_threads_twice_is_applied_in_order() {
     });
 }
 
-/// Two commits with no token in common: one emits, and then the other ends the source.
-fn a_cut_has_what_came_before(is_first_active: bool) {
-    model(3, move || {
-        let (chain, engine, propagator, [position]) = Chain::inline();
-        let (mut first, mut second) = (engine.committer(), engine.committer());
-        drop(second.commit(Commit::on(chain.source)).unwrap());
-        if is_first_active {
-            drop(first.commit(Commit::on(chain.source)).unwrap());
-        }
-        let theirs = chain.clone();
-        let stepper = spawn_with(&engine, move |engine| {
-            propagator.step().unwrap();
-            assert!(theirs.reached(engine) <= at(5), "a cut had only the later commit");
-        });
-        let _output = first.commit(Commit::on(chain.source).output(chain.lines, at(5))).unwrap();
-        complete(&mut second, position);
-        stepper.join().unwrap();
-        finish();
+/// Makes two commits with no token in common during a step: one emits, and then one ends the source.
+fn emit_and_then_end<K: Key>(
+    chain: &Chain,
+    propagator: Propagator<K>,
+    mut reader: Reader,
+    [mut first, mut second]: [Committer<K>; 2],
+    position: Bundle,
+) {
+    let stepper = spawn(move || {
+        propagator.step().unwrap();
+        assert!(reader.get().input() <= at(5), "a cut had only the later commit");
     });
+    let _output = first.commit(Commit::on(chain.source).output(chain.lines, at(5))).unwrap();
+    complete(&mut second, position);
+    stepper.join().unwrap();
+    finish();
 }
 
 #[test]
 fn a_cut_has_what_came_before_in_an_active_lane() {
-    a_cut_has_what_came_before(true);
+    model(3, || {
+        let (chain, engine, propagator, [position]) = Chain::inline();
+        let mut committers = [engine.committer(), engine.committer()];
+        for committer in committers.iter_mut().rev() {
+            drop(committer.commit(Commit::on(chain.source)).unwrap());
+        }
+        let reader = engine.reader(chain.sink).unwrap();
+        emit_and_then_end(&chain, propagator, reader, committers, position);
+    });
 }
 
+/// The second lane gets a commit during an earlier step, and so is active with nothing announced.
 #[test]
 fn a_cut_has_what_came_before_in_a_lane_that_is_being_announced() {
-    a_cut_has_what_came_before(false);
+    model(3, || {
+        let (chain, builder, [position]) = Chain::builder::<Hook, 1>();
+        let (engine, propagator) = builder.inline().unwrap();
+        let (mut second, source) = (engine.committer(), chain.source);
+        drop(second.commit(Commit::on(source)).unwrap());
+        let (give_back, given_back) = std::sync::mpsc::channel();
+        let commit_again = move || {
+            drop(second.commit(Commit::on(source)).unwrap());
+            give_back.send(second).unwrap();
+        };
+        drop(engine.committer().commit(Hook::commit(chain.sink, commit_again)).unwrap());
+        propagator.step().unwrap();
+
+        let committers = [engine.committer(), given_back.try_recv().unwrap()];
+        let reader = engine.reader(chain.sink).unwrap();
+        emit_and_then_end(&chain, propagator, reader, committers, position);
+    });
 }
 
 /// A page has room for only one or two of these, so pages go through the channel as well as keys.
@@ -143,7 +165,8 @@ fn a_slot_freed_by_one_committer_is_reused_by_another() {
         });
         // This read is where the other thread may come first, and offer its slots.
         assert!(chain.reached(&engine) <= at(3));
-        let commit = Commit::completing(position).output(chain.lines, at(5)).remainder(at(9));
+        let commit = Commit::completing(position).remainder(at(9));
+        let commit = commit.output(chain.lines, at(5)).output(chain.lines, at(6));
         let mut more = producer.commit(commit).unwrap();
         let position = more.take_remainder();
         consumer.join().unwrap();

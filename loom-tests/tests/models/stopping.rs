@@ -7,7 +7,7 @@ use std::task::{Context, Wake, Waker};
 
 use waterline_loom::{Commit, Engine, Error, Shutdown, Stopped, Timestamp, Wait};
 
-use crate::support::{Chain, Task, at, complete, finish, model, spawn, spawn_with};
+use crate::support::{Chain, Hook, Task, at, complete, finish, model, spawn, spawn_with};
 
 #[test]
 fn a_shutdown_waits_for_a_racing_commit() {
@@ -64,16 +64,18 @@ fn a_commit_that_races_with_the_drop_is_applied_or_refused() {
     });
 }
 
-/// Answering the checkpoint replaces the gate once more, after the engine has stopped.
+/// The checkpoint is asked for during the last round, so it replaces the gate after the stop.
 #[test]
 fn a_commit_finds_no_open_gate_after_the_last_checkpoint() {
     model(2, || {
-        let (chain, engine, _propagator, [position]) = Chain::inline();
+        let (chain, builder, [position]) = Chain::builder::<Hook, 1>();
+        let (engine, propagator) = builder.inline().unwrap();
         let (mut committer, mut reader) = (engine.committer(), engine.reader(chain.sink).unwrap());
         engine.checkpoint().wait().unwrap();
+        let mut hooked = engine.committer();
+        drop(hooked.commit(Hook::commit(chain.sink, move || drop(engine.checkpoint()))).unwrap());
         let source = spawn(move || committer.commit(Commit::completing(position)).is_ok());
-        let _last = engine.checkpoint();
-        drop(engine);
+        assert_eq!(propagator.step(), Err(Error::Stopped(Stopped::Dropped)));
         let accepted = source.join().unwrap();
         assert_eq!(accepted, reader.get().is_done(), "a commit was neither applied nor refused");
     });

@@ -117,6 +117,43 @@ pub fn finish() {
     loom::stop_exploring();
 }
 
+/// A key that runs an action in the middle of the step that applies it.
+#[derive(Clone)]
+pub struct Hook(Arc<std::sync::Mutex<Option<Action>>>);
+
+type Action = Box<dyn FnOnce() + Send>;
+
+impl Hook {
+    /// A commit that changes nothing at `transform`.
+    pub fn commit(transform: TransformId, action: impl FnOnce() + Send + 'static) -> Commit<Self> {
+        let action: Action = Box::new(action);
+        Commit::on(transform).key(Self(Arc::new(Some(action).into()))).release_hold()
+    }
+}
+
+impl std::hash::Hash for Hook {
+    fn hash<H: std::hash::Hasher>(&self, _: &mut H) {
+        let action = self.0.lock().unwrap().take();
+        if let Some(action) = action {
+            action();
+        }
+    }
+}
+
+impl PartialEq for Hook {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Hook {}
+
+impl std::fmt::Debug for Hook {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Hook")
+    }
+}
+
 /// A task of the smallest possible runtime.
 pub struct Task(Notify);
 
