@@ -1,10 +1,11 @@
 //! The executor on counts by key: against a plain loop, and against itself.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use waterline::executor::{BoxError, Context, Event, Job, Sink, SourceOptions, Stream, Transform};
 use waterline::source::BoundedOutOfOrderness;
 use waterline::window::{Aggregate, Tumbling, Windowing};
