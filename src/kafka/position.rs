@@ -82,7 +82,8 @@ mod tests {
 
     #[test]
     fn a_topics_id_is_stored_alike_in_either_alphabet() {
-        let stored = Some(TopicId(0));
+        // XXH3 of the letters and digits. Checkpoints hold this number, so it must never change.
+        let stored = Some(TopicId(5_078_218_661_543_284_411));
         assert_eq!(TopicId::from_base64("q1+h0ZJ/TQe5kT3xV9mWcA"), stored);
         assert_eq!(TopicId::from_base64("q1-h0ZJ_TQe5kT3xV9mWcA"), stored);
         assert_eq!(TopicId::from_base64("AAAAAAAAAAAAAAAAAAAAAA"), None);
