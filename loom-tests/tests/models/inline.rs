@@ -34,6 +34,19 @@ fn a_commit_wakes_a_task_to_step_the_propagator() {
 }
 
 #[test]
+fn a_dropped_token_wakes_a_waiter_to_step_the_propagator() {
+    model(3, || {
+        let (_, engine, propagator, [position]) = Chain::inline();
+        let reclaimed = engine.next_reclaimed();
+        propagator.step().unwrap();
+        let source = spawn(move || drop(position));
+        let _position = reclaimed.wait().unwrap();
+        source.join().unwrap();
+        finish();
+    });
+}
+
+#[test]
 fn a_thread_takes_the_propagator_over_from_a_waiter() {
     model(2, || {
         let (_, engine, propagator, [position]) = Chain::inline();
