@@ -5,8 +5,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize, compiler_fence};
 
 /// The bytes that have been allocated and not freed. Exact while no other thread allocates.
 pub fn live_bytes() -> isize {
@@ -37,8 +37,11 @@ fn allocating<T>(call: impl FnOnce() -> T) -> T {
     if !COUNTING.load(Relaxed) {
         return call();
     }
+    // Only a signal handler reads the flag meanwhile, so without the fences it is optimized away.
     ALLOCATING.set(true);
+    compiler_fence(SeqCst);
     let result = call();
+    compiler_fence(SeqCst);
     ALLOCATING.set(false);
     result
 }
