@@ -16,6 +16,7 @@ pub use builder::GraphBuilder;
 pub(crate) use edit::Edit;
 pub use error::GraphError;
 pub use ids::{CollectionId, TransformId};
+pub(crate) use pipes::PipeLookup;
 pub(crate) use tree::Tree;
 
 use smallvec::SmallVec;
@@ -174,11 +175,9 @@ impl Graph {
         (collection.producer == from).then_some(&collection.consumers)
     }
 
-    /// The consumer of `to`, if it has just one and `from` produces it.
     #[inline(always)]
-    pub(crate) fn only_consumer(&self, from: TransformId, to: CollectionId) -> Option<TransformId> {
-        let pipe = self.0.pipes.get(to.index())?;
-        (pipe.collection == to && pipe.producer == from).then_some(pipe.consumer)
+    pub(crate) fn pipes(&self) -> PipeLookup<'_> {
+        self.0.pipes.lookup()
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use crate::engine::allocator::Allocator;
 use crate::engine::error::Error;
 use crate::engine::lane::{Draft, Entry, Order};
 use crate::engine::token::{Bundle, DeliveryToken, Maker};
-use crate::graph::{CollectionId, Graph, TransformId};
+use crate::graph::{CollectionId, Graph, PipeLookup, TransformId};
 use crate::sync::Arc;
 use crate::time::Timestamp;
 use crate::tracker::{BundleId, Key, Op, Output, Slot};
@@ -39,6 +39,27 @@ pub(super) struct OnlyOp {
 }
 
 impl OnlyOp {
+    #[inline(always)]
+    fn of<K: Key>(
+        commit: &Commit<K>,
+        engine: u32,
+        has_id: bool,
+        pipes: PipeLookup<'_>,
+    ) -> Option<Self> {
+        if commit.bundle.maker().engine != engine
+            || commit.remainder.get().is_some()
+            || commit.parts().is_some()
+        {
+            return None;
+        }
+        let output = match commit.output {
+            Some(_) if !has_id => return None,
+            Some((to, at)) => Some((pipes.consumer(commit.bundle.transform(), to)?, at)),
+            None => None,
+        };
+        Some(Self { slot: commit.bundle.slot(), output })
+    }
+
     #[inline(always)]
     pub(super) fn op(self) -> Op {
         let slot = self.slot;
@@ -119,27 +140,45 @@ impl<K: Key> Encoder<K> {
         commits: &mut [Commit<K>],
         tokens: &mut impl Tokens,
     ) -> Result<(), RefusedBatch> {
-        let added = commits.iter_mut().enumerate().try_for_each(|(index, commit)| {
-            self.add(commit, tokens).map_err(|error| RefusedBatch::new(error, Some(index)))
-        });
-        added.inspect_err(|_| self.undo(commits, tokens))
+        let mut index = 0;
+        loop {
+            index += self.add_only_ops(&mut commits[index..], tokens);
+            let Some(commit) = commits.get_mut(index) else { return Ok(()) };
+            if let Err(error) = self.pen.add(commit, &self.graph, tokens) {
+                self.undo(commits, tokens);
+                return Err(RefusedBatch::new(error, Some(index)));
+            }
+            if commit.changes_key() {
+                self.pen.add_key(commit);
+            }
+            index += 1;
+        }
     }
 
+    /// Adds commits for as long as they are [single ops](Self::only_op), and says how many were.
     #[inline(always)]
-    fn add(&mut self, commit: &mut Commit<K>, tokens: &mut impl Tokens) -> Result<(), Error> {
-        match self.only_op(commit) {
-            Some(only) => {
-                self.pen.draft.push(Entry::Op(only.op()));
-                if let Some(output) = self.issue_for(only) {
-                    tokens.output(output);
-                }
+    fn add_only_ops(&mut self, commits: &mut [Commit<K>], tokens: &mut impl Tokens) -> usize {
+        let Self { graph, pen } = self;
+        if pen.is_recorded {
+            return 0;
+        }
+        let (pipes, maker, ids_end) = (graph.pipes(), pen.maker, pen.ids_end);
+        let (mut added, mut next_id) = (0, pen.issued.end);
+        for commit in commits {
+            let has_id = next_id < ids_end;
+            let Some(only) = OnlyOp::of(commit, maker.engine, has_id, pipes) else { break };
+            pen.draft.push(Entry::Op(only.op()));
+            if let Some((consumer, earliest)) = only.output {
+                tokens.output(Bundle::new(maker, only.slot, consumer, BundleId(next_id), earliest));
+                next_id += 1;
             }
-            None => self.pen.add(commit, &self.graph, tokens)?,
+            if commit.hold.get().is_some() {
+                pen.add_key(commit);
+            }
+            added += 1;
         }
-        if commit.changes_key() {
-            self.pen.add_key(commit);
-        }
-        Ok(())
+        pen.issued.end = next_id;
+        added
     }
 
     /// The commonest commits complete a bundle and make one other or none, which is a single op.
@@ -147,19 +186,10 @@ impl<K: Key> Encoder<K> {
     #[inline(always)]
     pub(super) fn only_op(&self, commit: &Commit<K>) -> Option<OnlyOp> {
         let pen = &self.pen;
-        if commit.bundle.maker().engine != pen.maker.engine
-            || commit.remainder.get().is_some()
-            || commit.parts().is_some()
-            || pen.issued.end == pen.ids_end
-            || pen.is_recorded
-        {
+        if pen.is_recorded {
             return None;
         }
-        let output = match commit.output {
-            Some((to, at)) => Some((self.graph.only_consumer(commit.bundle.transform(), to)?, at)),
-            None => None,
-        };
-        Some(OnlyOp { slot: commit.bundle.slot(), output })
+        OnlyOp::of(commit, pen.maker.engine, pen.issued.end < pen.ids_end, self.graph.pipes())
     }
 
     /// The token for the bundle that `only` makes, in a commit of the order last [set](Self::set_order).

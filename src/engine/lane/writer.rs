@@ -12,6 +12,8 @@ use crate::engine::stack::Node;
 use crate::sync::Arc;
 use crate::tracker::Op;
 
+const SHORT_DRAFT: usize = 16;
+
 /// What came of appending a draft.
 #[derive(Clone, Copy, PartialEq)]
 #[must_use]
@@ -192,7 +194,10 @@ impl<K> Writer<K> {
         let needed = Space { cells: needed.cells + 1, ..needed };
         if !self.left.has_room_for(needed) {
             let next = entrance.spares.next_page(needed, self.commits - self.lane.applied());
-            next.warm();
+            // A batch writes many lines at once by itself.
+            if needed.cells < SHORT_DRAFT {
+                next.warm();
+            }
             Entry::NextPage.write(|cell| self.write(&[cell]));
             self.page.send(Parcel::Page(next.clone()));
             self.serial = entrance.next_serial.add(next.space().cells as u64);
