@@ -9,6 +9,13 @@ impl<K: Key> Tracker<K> {
         self.touch(at.index()).progress = progress;
     }
 
+    /// Walks at the checkpoint's own time, and leaves every transform for the first walk too.
+    pub(crate) fn finish_restoring(&mut self, now: Timestamp) {
+        self.set_clock(now, now);
+        self.walk();
+        self.touch_all();
+    }
+
     pub(crate) fn restore_hold(
         &mut self,
         at: TransformId,

@@ -132,6 +132,7 @@ fn every_single_change_is_refused_and_each_check_finds_some() {
         "a timer with",
         "ahead of the input",
         "after the checkpoint",
+        "nothing in it keeps the watermarks",
         "checksum",
     ] {
         assert!(errors.iter().any(|error| error.contains(part)), "{part}");

@@ -75,7 +75,16 @@ impl<K: Key> Engine<K> {
             return Err(RestoreError::Draining { transform });
         }
         check_graph(&checkpoint.0, builder.tracker.graph()).map_err(RestoreError::OtherGraph)?;
-        let migrated = builder.go_on_from(checkpoint, &Migration::new())?;
+        check(&checkpoint.0).map_err(RestoreError::Inconsistent)?;
+        // A wrong checksum is reported last, since the other faults say more.
+        let intact = check_sum(&checkpoint.0).map_err(RestoreError::Inconsistent);
+        let (now, transforms) = (checkpoint.0.now, &checkpoint.0.transforms);
+        let marks = Vec::from_iter(transforms.iter().map(|it| (it.name.clone(), it.marks)));
+
+        let migrated = builder.go_on_from(checkpoint, &Migration::new());
+        let mut migrated = migrated.map_err(|error| intact.clone().err().unwrap_or(error))?;
+        migrated.builder.check_at_rest(now, &marks).map_err(RestoreError::Inconsistent)?;
+        intact?;
         Ok((migrated.builder, migrated.bundles))
     }
 
@@ -115,18 +124,20 @@ impl<K: Key> Engine<K> {
         checkpoint: Checkpoint<K>,
         migration: &Migration,
     ) -> Result<Migrated<K>, RestoreError> {
+        let saved = &checkpoint.0;
+        check(saved).and_then(|()| check_sum(saved)).map_err(RestoreError::Inconsistent)?;
         Self::builder(graph).go_on_from(checkpoint, migration)
     }
 }
 
 impl<K: Key> EngineBuilder<K> {
+    /// The caller has checked `checkpoint`.
     fn go_on_from(
         mut self,
         checkpoint: Checkpoint<K>,
         migration: &Migration,
     ) -> Result<Migrated<K>, RestoreError> {
         let mut saved = Arc::unwrap_or_clone(checkpoint.0);
-        check(&saved).and_then(|()| check_sum(&saved)).map_err(RestoreError::Inconsistent)?;
         migration.prepare(&mut saved)?;
 
         let graph = self.tracker.graph().clone();
@@ -149,6 +160,24 @@ impl<K: Key> EngineBuilder<K> {
         self.lineage = Lineage::new(saved.applied.clone(), saved.runs().to_vec());
         let builder = self.resume_processing_time(saved.now);
         Ok(Migrated { builder, bundles, discarded: Abandoned::new(discarded.into_iter()) })
+    }
+
+    /// A checkpoint is taken after a walk, so on the same graph another must find nothing to move.
+    fn check_at_rest(
+        &mut self,
+        now: Timestamp,
+        marks: &[(String, SavedMarks)],
+    ) -> Result<(), String> {
+        self.tracker.finish_restoring(now);
+        for (name, saved) in marks {
+            let id = self.tracker.graph().transform(name);
+            if id.map(|id| SavedMarks::from(self.tracker.watermarks(id))) != Some(*saved) {
+                return Err(format!(
+                    "nothing in it keeps the watermarks of `{name}` where they are"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn put_back(&mut self, at: TransformId, saved: SavedTransform<K>, tokens: &mut Vec<Bundle>) {
