@@ -20,6 +20,13 @@ mod tracker;
 mod flow;
 #[path = "../support/heap.rs"]
 mod heap;
+#[path = "../support/hop.rs"]
+mod hop;
+#[allow(dead_code)]
+#[path = "../support/jobs.rs"]
+mod jobs;
+#[path = "../support/report.rs"]
+mod report;
 #[path = "../support/storm.rs"]
 mod storm;
 
@@ -27,14 +34,11 @@ mod channels;
 mod contenders;
 mod flights;
 mod handoff;
-mod hop;
-mod jobs;
 mod latency;
 mod memory;
 mod nexmark;
 #[cfg(feature = "recovery")]
 mod recovery;
-mod report;
 mod sliding;
 mod tails;
 mod throughput;
@@ -55,10 +59,6 @@ fn main() {
         ("wake_vs_park", latency::wake),
         ("timers_vs_btree", timers::against_btree),
         ("flights_vs_loop", flights::against_loop),
-        ("few_keys_vs_loop", |report| jobs::against_loop(report, "few_keys_vs_loop", 16)),
-        ("many_keys_vs_loop", |report| jobs::against_loop(report, "many_keys_vs_loop", 1_000_000)),
-        ("two_workers_vs_one", jobs::two_workers),
-        ("ordered_vs_unordered", |_| jobs::keeping_order()),
         #[cfg(feature = "recovery")]
         ("checkpointing_vs_none", recovery::against_none),
         #[cfg(feature = "recovery")]

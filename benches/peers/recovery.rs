@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use waterline::executor::recovery::Checkpoints;
 use waterline::executor::{Feed, Job, Pane, Running, SourceOptions};
 use waterline::source::BoundedOutOfOrderness;
-use waterline::window::{Aggregate, Fold, IntervalWindow, Tumbling, Windowing};
+use waterline::window::{Aggregate, Count, Fold, IntervalWindow, Tumbling, Windowing};
 use waterline::{Shutdown, Timestamp};
 
-use crate::jobs::{BOUND, Count, Digest, MINUTE, digested, events, race};
+use crate::jobs::{BOUND, Digest, MINUTE, digested, events, race};
 use crate::report::{Report, medians};
 
 const EVENTS: usize = 4_000_000;

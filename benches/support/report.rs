@@ -1,10 +1,13 @@
-//! Medians, the table, and `target/peers.json`.
+//! Medians, the table, and a file such as `target/peers.json`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
 use crate::hop;
+
+/// The benchmark that this is a part of.
+const NAME: &str = env!("CARGO_CRATE_NAME");
 
 /// The time between the cores before each round of the latest [`medians`].
 static HOPS: Mutex<Vec<f64>> = Mutex::new(Vec::new());
@@ -19,7 +22,9 @@ fn hops() -> String {
 
 /// Each contender runs this many times, taking turns with its rivals.
 fn rounds() -> usize {
-    std::env::var("PEERS_ROUNDS").map_or(7, |text| text.parse().expect("PEERS_ROUNDS is a count"))
+    let variable = format!("{}_ROUNDS", NAME.to_uppercase());
+    let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} is a count"));
+    std::env::var(&variable).map_or(7, parse)
 }
 
 pub enum Bar {
@@ -64,9 +69,14 @@ impl Report {
     }
 
     pub fn cost(&mut self, name: &str, cost: f64, unit: &str, bar: f64) {
+        self.alone(name, cost, unit, Bar::AtMost(bar));
+    }
+
+    /// For a figure that has no rival and no hop.
+    pub fn alone(&mut self, name: &str, figure: f64, note: &str, bar: Bar) {
         HOPS.lock().unwrap().clear();
-        print!("{name:<28}{:>24}  {unit:<14}", "");
-        self.figure(name, cost, Bar::AtMost(bar));
+        print!("{name:<28}{note:>38}  ");
+        self.figure(name, figure, bar);
     }
 
     fn figure(&mut self, name: &str, figure: f64, bar: Bar) {
@@ -88,7 +98,7 @@ impl Report {
         let target = PathBuf::from(std::env::var_os("CARGO_TARGET_DIR").unwrap_or(default.into()));
         std::fs::create_dir_all(&target).unwrap();
         let json = serde_json::to_string_pretty(&self.figures).unwrap();
-        std::fs::write(target.join("peers.json"), json + "\n").unwrap();
+        std::fs::write(target.join(format!("{NAME}.json")), json + "\n").unwrap();
     }
 }
 
