@@ -113,6 +113,7 @@ fn rules<S: Assigner>(assigner: S, ids: Ids, case: &Value) -> Windowing<S, Ids> 
     };
     Windowing::new(assigner, ids)
         .with_allowed_lateness(length(&case["allowed_lateness"]))
+        .numbering_panes()
         .with_accumulation(accumulation)
         .with_timestamp_combiner(combiner)
         .with_empty_panes(empty_panes)

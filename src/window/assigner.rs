@@ -31,6 +31,21 @@ pub trait Assigner {
         None
     }
 
+    /// The window that `first`, `last` and any unbroken chain between them merge into. It spares a
+    /// session that takes retractions from looking at all its events. `None`, the default, if the two
+    /// ends do not tell.
+    fn span(&self, first: &Self::Window, last: &Self::Window) -> Option<Self::Window> {
+        let _ = (first, last);
+        None
+    }
+
+    /// Whether windows start at their events and merge only if they share a timestamp, so that no
+    /// event on time can merge with a window that has ended.
+    #[doc(hidden)]
+    fn merges_only_overlapping(&self) -> bool {
+        false
+    }
+
     /// The start of the slice that `at` is in: a stretch of time whose events all have the same
     /// windows. `None`, the default, if windows do not
     /// [share slices](super::Aggregate::unordered_merge).
@@ -258,6 +273,14 @@ impl Assigner for Sessions {
     fn merge(&self, a: &IntervalWindow, b: &IntervalWindow) -> Option<IntervalWindow> {
         let touch = || a.end() == b.start() || b.end() == a.start();
         (a.intersects(b) || self.merges_touching && touch()).then(|| a.span(b))
+    }
+
+    fn span(&self, first: &IntervalWindow, last: &IntervalWindow) -> Option<IntervalWindow> {
+        Some(first.span(last))
+    }
+
+    fn merges_only_overlapping(&self) -> bool {
+        !self.merges_touching
     }
 
     fn describe(&self) -> String {

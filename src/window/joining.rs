@@ -7,6 +7,7 @@ use super::kinds::ByEnd;
 use super::open::EventTimer;
 use super::pane_state::PaneState;
 use super::slices::{Slice, Slices};
+use super::splitting::Damage;
 use super::{
     Accumulation, Aggregate, Assigner, DropReason, Effect, OpenWindows, Placement, Window,
 };
@@ -14,12 +15,26 @@ use crate::Timestamp;
 
 /// The times at which events arrive.
 #[derive(Clone, Copy)]
-pub(super) struct Arrival {
-    pub(super) watermark: Timestamp,
+pub(crate) struct Arrival {
+    pub(crate) watermark: Timestamp,
     /// The watermark of the event's own sender. It can expire a window for this event, but cannot
     /// fire one: the other senders may be behind.
-    pub(super) carried: Timestamp,
-    pub(super) clock: Timestamp,
+    pub(crate) carried: Timestamp,
+    pub(crate) clock: Timestamp,
+}
+
+/// A window that events have joined, and that has yet to ask its trigger.
+struct Joined<W> {
+    key: ByEnd<W>,
+    /// Whether any session that merged into it owed an on-time pane.
+    on_time: bool,
+    damage: Damage<W>,
+}
+
+impl<W> Joined<W> {
+    fn plainly(key: ByEnd<W>) -> Self {
+        Self { key, on_time: false, damage: Damage::Nothing }
+    }
 }
 
 /// A window that events are about to join, with the sessions that have been taken into it.
@@ -61,7 +76,7 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
                     let key = ByEnd(own.clone());
                     self.refusal(&key, false).map(|()| {
                         self.add(&key, None, events);
-                        (key, false)
+                        Joined::plainly(key)
                     })
                 } else if self.is_dropped_before_merging(&own) {
                     Err(DropReason::Expired)
@@ -71,7 +86,7 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
                 };
                 placement.note(joined.is_ok());
                 match joined {
-                    Ok((key, on_time)) => self.wake(&key, on_time),
+                    Ok(joined) => self.wake(joined),
                     Err(reason) => self.report_drop(0, &own, reason),
                 }
             }
@@ -94,7 +109,7 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
             if let Some(opened) = self.add_to_slice(event, at) {
                 placements[index] = Placement::Joined;
                 if opened {
-                    woken.extend(assigner.assign(at).map(|window| (ByEnd(window), false)));
+                    woken.extend(assigner.assign(at).map(ByEnd).map(Joined::plainly));
                 }
                 continue;
             }
@@ -139,9 +154,11 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
             }
             woken.extend(joined);
         }
-        woken.sort_unstable();
-        woken.dedup_by(|(a, _), (b, _)| a == b);
-        woken.iter().for_each(|(key, on_time)| self.wake(key, *on_time));
+        woken.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+        woken.dedup_by(|a, b| a.key == b.key);
+        for joined in woken {
+            self.wake(joined);
+        }
         self.call.schedule();
         placements
     }
@@ -172,14 +189,14 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
     }
 
     /// Wakes a window that events have joined, or what retractions have left of it.
-    fn wake<E: ?Sized>(&mut self, key: &ByEnd<S::Window>, on_time: bool)
+    fn wake<E: ?Sized>(&mut self, Joined { key, on_time, damage }: Joined<S::Window>)
     where
         G: Aggregate<E, Accumulator = A>,
     {
-        if !self.may_split() {
-            return self.call.wake(key, on_time);
+        if matches!(damage, Damage::Nothing) {
+            return self.call.wake(&key, on_time);
         }
-        for session in self.call.tracked().split(self.assigner, self.aggregate, key) {
+        for session in self.call.tracked().split(self.assigner, self.aggregate, &key, damage) {
             self.call.wake(&session, on_time);
         }
     }
@@ -238,13 +255,12 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
         }
     }
 
-    /// Completes a merge and adds the events. Returns the window, and whether any of its sessions
-    /// owed an on-time pane.
+    /// Completes a merge and adds the events.
     fn join<'e, E: ?Sized + 'e>(
         &mut self,
         Target { key, mut sessions, merged }: Target<S::Window, A>,
         events: impl Iterator<Item = (Option<&'e E>, Timestamp)> + Clone,
-    ) -> Result<(ByEnd<S::Window>, bool), DropReason>
+    ) -> Result<Joined<S::Window>, DropReason>
     where
         G: Aggregate<E, Accumulator = A>,
     {
@@ -268,12 +284,13 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
             self.aggregate.merge(&mut earlier, later);
             earlier
         });
+        let mut damage = Damage::Nothing;
         if self.may_split() {
             let events = events.clone().filter_map(|(event, at)| Some((event?, at)));
-            self.call.tracked().note_pieces(self.aggregate, &key, events);
+            damage = self.call.tracked().note_pieces(self.assigner, self.aggregate, &key, events);
         }
         self.add(&key, accumulator, events);
-        Ok((key, on_time))
+        Ok(Joined { key, on_time, damage })
     }
 
     /// Adds what `merged` has and then `events` to a window, which it opens if need be. An event
@@ -287,8 +304,8 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
         G: Aggregate<E, Accumulator = A>,
     {
         if self.call.open.panes.is_some() {
-            let (aggregate, times) = (self.aggregate, [self.horizon(), self.arrival.clock]);
-            self.call.tracked().note_events(aggregate, key, events.clone(), times);
+            let (horizon, clock) = (self.horizon(), self.arrival.clock);
+            self.call.tracked().note_events(self.aggregate, key, events.clone(), horizon, clock);
         }
         let Self { aggregate, call: Call { open, report, .. }, .. } = self;
         let fill = |accumulator: &mut A| {
@@ -400,7 +417,8 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
         aggregate: &impl Aggregate<E, Accumulator = A>,
         key: &ByEnd<W>,
         events: impl Iterator<Item = (Option<&'e E>, Timestamp)>,
-        [horizon, clock]: [Timestamp; 2],
+        horizon: Timestamp,
+        clock: Timestamp,
     ) {
         let Self { rules, merging, open, .. } = self;
         let Some(table) = &mut open.panes else { return };
@@ -411,7 +429,7 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
             for (event, at) in events {
                 let retracts = event.is_some_and(|event| aggregate.is_retraction(event));
                 let change = if retracts { -1 } else { 1 };
-                state.on_event(rules, key.last(), (at, change), horizon);
+                state.on_events(rules, key.last(), at, change, horizon);
                 state.trigger.on_event(&rules.trigger, clock, *merging);
             }
         });

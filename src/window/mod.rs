@@ -35,6 +35,7 @@ mod open;
 mod pane;
 mod pane_state;
 mod pane_table;
+mod pieces;
 mod rules;
 #[cfg(feature = "serde")]
 mod saved;
@@ -42,6 +43,7 @@ mod shared_map;
 mod shortcut;
 mod slices;
 mod splitting;
+mod standing;
 mod trigger;
 mod windowing;
 
@@ -55,6 +57,7 @@ pub use calendar::Calendar;
 pub(crate) use chaining::Overlap;
 pub use effect::{DropReason, Effect, Placement};
 pub use error::WindowError;
+pub(crate) use joining::Arrival;
 pub use kinds::{GlobalWindow, IntervalWindow, Window};
 #[cfg(feature = "recovery")]
 pub(crate) use meaning::Meaning;

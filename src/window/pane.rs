@@ -21,8 +21,9 @@ pub enum Timing {
 /// A pane's place among those of its window.
 ///
 /// Counting takes memory for each window, so panes are numbered only if the
-/// [`Windowing`](super::Windowing) has a trigger or another setting for panes, or takes
-/// retractions. A session whose bounds change counts from 0 again.
+/// [`Windowing`](super::Windowing) has a trigger or a setting for panes that is not the default,
+/// takes retractions, or is [told to](super::Windowing::numbering_panes). A session whose bounds
+/// change counts from 0 again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -39,6 +40,17 @@ pub struct PaneInfo {
 }
 
 impl PaneInfo {
+    /// Of a pane that is neither the last nor a retraction. A test can set those fields afterwards.
+    ///
+    /// ```
+    /// use waterline::window::PaneInfo;
+    ///
+    /// assert!(PaneInfo::new(0, None).is_first());
+    /// ```
+    pub const fn new(index: u64, non_speculative_index: Option<u64>) -> Self {
+        Self { index, non_speculative_index, is_last: false, is_retraction: false }
+    }
+
     /// Whether no pane came before it.
     pub fn is_first(&self) -> bool {
         self.index == 0

@@ -1,6 +1,10 @@
 //! What one window remembers between its panes.
 
+#[cfg(feature = "recovery")]
+use super::pieces::Piece;
+use super::pieces::Pieces;
 use super::rules::Rules;
+use super::standing::{Standing, StandingPanes};
 use super::trigger::TriggerState;
 use super::{Accumulation, Effect, PaneInfo, TimestampCombiner, Timing, Window};
 use crate::Timestamp;
@@ -23,30 +27,18 @@ pub(super) struct PaneState<W, A> {
     /// When discarding, what the accumulator starts again from. A timer has no aggregate to ask.
     empty: Vec<A>,
     /// When retracting, the panes that the next one replaces.
-    standing: Vec<Standing<W, A>>,
+    standing: StandingPanes<W, A>,
     /// In a session that takes retractions, its events in order of timestamp.
-    pub(super) pieces: Vec<Piece<A>>,
+    pub(super) pieces: Pieces<A>,
 }
 
-/// The events of a session that have one timestamp.
-#[derive(Clone)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub(super) struct Piece<A> {
-    pub(super) at: Timestamp,
-    pub(super) net_events: i64,
-    pub(super) accumulator: A,
-}
-
-#[derive(Clone)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-struct Standing<W, A> {
-    window: W,
-    accumulator: A,
-    timing: Timing,
-    at: Timestamp,
-    info: PaneInfo,
+/// The times by which a window's state is filed.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Waits {
+    /// Where it holds the output watermark.
+    pub(super) hold: Option<Timestamp>,
+    /// The processing time that its trigger waits for.
+    pub(super) deadline: Option<Timestamp>,
 }
 
 fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
@@ -64,8 +56,8 @@ impl<W, A> Default for PaneState<W, A> {
             panes: 0,
             non_speculative_panes: 0,
             empty: Vec::new(),
-            standing: Vec::new(),
-            pieces: Vec::new(),
+            standing: StandingPanes::default(),
+            pieces: Pieces::default(),
         }
     }
 }
@@ -75,9 +67,21 @@ impl<W, A> PaneState<W, A> {
         earlier(self.timestamp, self.late_hold)
     }
 
+    pub(super) fn waits(&self) -> Waits {
+        Waits { hold: self.hold(), deadline: self.trigger.deadline() }
+    }
+
+    pub(super) fn net_events(&self) -> i64 {
+        self.net_events
+    }
+
     /// Converts every accumulator in the state of `window`.
     #[cfg(feature = "recovery")]
-    pub(super) fn convert<B>(self, window: &W, convert: impl Fn(&W, A) -> B) -> PaneState<W, B> {
+    pub(super) fn convert<B>(
+        mut self,
+        window: &W,
+        convert: impl Fn(&W, A) -> B,
+    ) -> PaneState<W, B> {
         let standing = |Standing { window, accumulator, timing, at, info }| {
             let accumulator = convert(&window, accumulator);
             Standing { window, accumulator, timing, at, info }
@@ -96,8 +100,8 @@ impl<W, A> PaneState<W, A> {
             panes: self.panes,
             non_speculative_panes: self.non_speculative_panes,
             empty: self.empty.into_iter().map(|empty| convert(window, empty)).collect(),
-            standing: self.standing.into_iter().map(standing).collect(),
-            pieces: self.pieces.into_iter().map(piece).collect(),
+            standing: self.standing.drain().map(standing).collect(),
+            pieces: self.pieces.into_values().map(piece).collect(),
         }
     }
 
@@ -133,11 +137,8 @@ impl<W: Window, A: Clone> PaneState<W, A> {
         for (_, part) in parts {
             state.changed |= part.changed;
             state.net_events = state.net_events.saturating_add(part.net_events);
-            state.standing.append(&mut part.standing);
-            if state.pieces.is_empty() {
-                std::mem::swap(&mut state.pieces, &mut part.pieces);
-            }
-            state.pieces.append(&mut part.pieces);
+            state.standing.append(std::mem::take(&mut part.standing));
+            state.pieces.absorb(std::mem::take(&mut part.pieces));
             if let Some(at) = part.timestamp
                 && rules.combiner != TimestampCombiner::EndOfWindow
             {
@@ -153,15 +154,22 @@ impl<W: Window, A: Clone> PaneState<W, A> {
         &mut self,
         rules: &Rules,
         last: Timestamp,
-        pieces: Vec<Piece<A>>,
+        pieces: Pieces<A>,
+        net_events: i64,
         watermark: Timestamp,
     ) -> Self {
         let mut part = Self { empty: self.empty.clone(), ..Self::default() };
         part.trigger.merge(&rules.trigger, [&mut self.trigger].into_iter(), last < watermark);
-        for piece in &pieces {
-            part.on_event(rules, last, (piece.at, piece.net_events), watermark);
+        // Only these can give the pane its time or its hold.
+        let telling = [
+            pieces.first_from(Timestamp::MIN),
+            pieces.first_from(watermark),
+            pieces.last_before(Timestamp::MAX),
+        ];
+        for at in telling.into_iter().flatten() {
+            part.on_events(rules, last, at, 0, watermark);
         }
-        Self { pieces, ..part }
+        Self { pieces, net_events, ..part }
     }
 
     /// Readies a window to discard its panes. If it was not ready, and so could not discard its
@@ -174,12 +182,13 @@ impl<W: Window, A: Clone> PaneState<W, A> {
         self.empty.first().filter(|_| !self.changed)
     }
 
-    /// Notes events with timestamp `at`: one, or minus one for a retraction.
-    pub(super) fn on_event(
+    /// Notes `events` with timestamp `at`, of which a retraction counts as minus one.
+    pub(super) fn on_events(
         &mut self,
         rules: &Rules,
         last: Timestamp,
-        (at, events): (Timestamp, i64),
+        at: Timestamp,
+        events: i64,
         watermark: Timestamp,
     ) {
         self.changed = true;
@@ -216,7 +225,6 @@ impl<W: Window, A: Clone> PaneState<W, A> {
                 report(Effect::Fired { window, accumulator, timing, at, info: Some(info) });
                 if retracts && !is_last {
                     let (window, accumulator) = (window.clone(), accumulator.clone());
-                    self.standing.reserve_exact(1);
                     self.standing.push(Standing { window, accumulator, timing, at, info });
                 }
             }
@@ -230,7 +238,7 @@ impl<W: Window, A: Clone> PaneState<W, A> {
     }
 
     pub(super) fn retract_standing(&mut self, report: &mut dyn FnMut(Effect<'_, W, A>)) {
-        for Standing { window, accumulator, timing, at, mut info } in self.standing.drain(..) {
+        for Standing { window, accumulator, timing, at, mut info } in self.standing.drain() {
             let (window, accumulator) = (&window, &accumulator);
             info.is_retraction = true;
             report(Effect::Retracted { window, accumulator, timing, at, info });
@@ -255,7 +263,7 @@ impl<W: Window, A: Clone> PaneState<W, A> {
     /// A consumer with the same lateness then still has each pane's window when it is retracted,
     /// however long a session goes on growing.
     fn hold_for_retractions(&mut self, rules: &Rules) {
-        let earliest = self.standing.iter().map(|pane| rules.lateness.after(pane.at)).min();
+        let earliest = self.standing.earliest().map(|at| rules.lateness.after(at));
         self.late_hold = earlier(self.late_hold, earliest);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Window;
 use super::kinds::ByEnd;
-use super::pane_state::PaneState;
+use super::pane_state::{PaneState, Waits};
 use super::shared_map::SharedMap;
 use crate::Timestamp;
 
@@ -21,39 +21,50 @@ pub(super) struct PaneTable<W, A> {
 
 /// The windows that have a hold, and those that have a deadline, each in order of that time.
 #[derive(Clone)]
-struct Index<W>([SharedMap<(Timestamp, W), ()>; 2]);
-
-/// A window's hold and deadline.
-type Times = [Option<Timestamp>; 2];
-
-fn times<W, A>(state: &PaneState<W, A>) -> Times {
-    [state.hold(), state.trigger.deadline()]
+struct Index<W> {
+    holds: ByTime<W>,
+    deadlines: ByTime<W>,
 }
 
+type ByTime<W> = SharedMap<(Timestamp, W), ()>;
+
 impl<W: Window> Index<W> {
-    fn change(&mut self, window: &W, before: Times, after: Times) {
-        for ((index, before), after) in self.0.iter_mut().zip(before).zip(after) {
-            if before != after {
-                before.and_then(|time| index.remove(&(time, window.clone())));
-                after.into_iter().for_each(|time| index.insert((time, window.clone()), ()));
-            }
-        }
+    fn change(&mut self, window: &W, before: Waits, after: Waits) {
+        refile(&mut self.holds, window, before.hold, after.hold);
+        refile(&mut self.deadlines, window, before.deadline, after.deadline);
+    }
+}
+
+fn refile<W: Window>(
+    index: &mut ByTime<W>,
+    window: &W,
+    before: Option<Timestamp>,
+    after: Option<Timestamp>,
+) {
+    if before == after {
+        return;
+    }
+    if let Some(time) = before {
+        index.remove(&(time, window.clone()));
+    }
+    if let Some(time) = after {
+        index.insert((time, window.clone()), ());
     }
 }
 
 impl<W, A> PaneTable<W, A> {
     pub(super) fn new() -> Self {
-        let index = Index([SharedMap::new(), SharedMap::new()]);
+        let index = Index { holds: SharedMap::new(), deadlines: SharedMap::new() };
         let (states, closed) = (SharedMap::new(), SharedMap::new());
         Self { states, index, closed, timer: None, has_seen_aggregate: false }
     }
 
     pub(super) fn earliest_hold(&self) -> Option<Timestamp> {
-        self.index.0[0].first().map(|((hold, _), ())| *hold)
+        self.index.holds.first().map(|((hold, _), ())| *hold)
     }
 
     pub(super) fn earliest_deadline(&self) -> Option<&(Timestamp, W)> {
-        self.index.0[1].first().map(|(first, ())| first)
+        self.index.deadlines.first().map(|(first, ())| first)
     }
 
     #[cfg(feature = "serde")]
@@ -72,19 +83,19 @@ impl<W: Window, A: Clone> PaneTable<W, A> {
         let Some(state) = self.states.get_mut(key) else {
             let mut state = PaneState::default();
             let result = change(&mut state);
-            self.index.change(&key.0, Times::default(), times(&state));
+            self.index.change(&key.0, Waits::default(), state.waits());
             self.states.insert(key.clone(), state);
             return result;
         };
-        let before = times(state);
+        let before = state.waits();
         let result = change(state);
-        self.index.change(&key.0, before, times(state));
+        self.index.change(&key.0, before, state.waits());
         result
     }
 
     pub(super) fn remove(&mut self, key: &ByEnd<W>) -> Option<PaneState<W, A>> {
         let state = self.states.remove(key)?;
-        self.index.change(&key.0, times(&state), Times::default());
+        self.index.change(&key.0, state.waits(), Waits::default());
         Some(state)
     }
 }

@@ -9,6 +9,7 @@ pub(super) struct Rules {
     pub(super) lateness: AllowedLateness,
     pub(super) drops_before_merging: bool,
     pub(super) allows_recounting: bool,
+    pub(super) numbers_panes: bool,
     pub(super) trigger: Node,
     pub(super) accumulation: Accumulation,
     pub(super) combiner: TimestampCombiner,
@@ -24,10 +25,13 @@ pub(super) struct Rules {
 }
 
 impl Rules {
-    /// Changes a setting for panes, and what follows from it.
-    pub(super) fn set(&mut self, change: impl FnOnce(&mut Self)) {
-        change(self);
-        self.tracks_panes = true;
+    /// Works out what follows from the settings for panes, after one has changed.
+    pub(super) fn derive(&mut self) {
+        self.tracks_panes = self.numbers_panes
+            || self.trigger != Node::default()
+            || self.accumulation != Accumulation::default()
+            || self.combiner != TimestampCombiner::default()
+            || self.empty_panes != EmptyPanes::default();
         self.needs_clock = self.trigger.needs_clock();
         self.sees_each_event = self.trigger.counts_early()
             || self.trigger.may_finish()

@@ -35,7 +35,7 @@ impl<S: Assigner, G> Windowing<S, G> {
         (&self.assigner, &self.aggregate)
     }
 
-    /// Does what `on_carried_event` would, if that is to fire nothing and open nothing, and says
+    /// Does what `on_arrival` would, if that is to fire nothing and open nothing, and says
     /// whether it did. A session that grows keeps its timer, which then finds nothing due and asks
     /// for the next.
     #[inline(always)]
@@ -44,7 +44,8 @@ impl<S: Assigner, G> Windowing<S, G> {
         open: &mut OpenWindows<S::Window, G::Accumulator>,
         event: &E,
         at: Timestamp,
-        [watermark, carried]: [Timestamp; 2],
+        watermark: Timestamp,
+        carried: Timestamp,
     ) -> bool
     where
         G: Aggregate<E>,

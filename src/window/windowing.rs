@@ -11,7 +11,7 @@ use super::{
     Accumulation, Aggregate, Assigner, Effect, EmptyPanes, OpenWindows, Placement,
     TimestampCombiner, Trigger, WindowError,
 };
-use crate::{Clock, TimeDomain, Timer, Timestamp};
+use crate::{TimeDomain, Timer, Timestamp};
 
 /// An [`Assigner`], an [`Aggregate`], an allowed lateness and a [`Trigger`]: the rules that all
 /// keys share. Each key has its own [`OpenWindows`].
@@ -78,22 +78,24 @@ impl<S: Assigner, G> Windowing<S, G> {
     /// [allowed to](Trigger::allow_data_loss). [`WindowError::Trigger`] or [`WindowError::Length`]
     /// if a part of it is not possible.
     pub fn with_trigger(mut self, trigger: impl Into<Trigger>) -> Result<Self, WindowError> {
-        let trigger = trigger.into().checked()?;
-        self.rules.set(|rules| rules.trigger = trigger);
+        self.rules.trigger = trigger.into().checked()?;
+        self.rules.derive();
         Ok(self)
     }
 
     /// Sets how a pane relates to the earlier panes of its window.
     #[must_use]
     pub fn with_accumulation(mut self, accumulation: Accumulation) -> Self {
-        self.rules.set(|rules| rules.accumulation = accumulation);
+        self.rules.accumulation = accumulation;
+        self.rules.derive();
         self
     }
 
     /// Sets the event time that panes get.
     #[must_use]
     pub fn with_timestamp_combiner(mut self, combiner: TimestampCombiner) -> Self {
-        self.rules.set(|rules| rules.combiner = combiner);
+        self.rules.combiner = combiner;
+        self.rules.derive();
         self
     }
 
@@ -101,7 +103,17 @@ impl<S: Assigner, G> Windowing<S, G> {
     #[must_use]
     #[doc(alias = "ClosingBehavior", alias = "OnTimeBehavior")]
     pub fn with_empty_panes(mut self, empty_panes: EmptyPanes) -> Self {
-        self.rules.set(|rules| rules.empty_panes = empty_panes);
+        self.rules.empty_panes = empty_panes;
+        self.rules.derive();
+        self
+    }
+
+    /// Gives each pane a [`PaneInfo`](super::PaneInfo) even under the default trigger and settings.
+    /// Under any others, panes have one anyway.
+    #[must_use]
+    pub fn numbering_panes(mut self) -> Self {
+        self.rules.numbers_panes = true;
+        self.rules.derive();
         self
     }
 
@@ -136,8 +148,9 @@ impl<S: Assigner, G> Windowing<S, G> {
     /// Whatever is due under that watermark fires and expires first, so the result does not depend
     /// on whether the timer came in time.
     ///
-    /// If the trigger [needs a clock](Self::needs_clock), this reads the system's. To pass your
-    /// own, use [`on_bundle`](Self::on_bundle).
+    /// It reads no clock. If the trigger [needs one](Self::needs_clock), pass it to
+    /// [`on_bundle`](Self::on_bundle): a delay that starts here is over as soon as the clock is next
+    /// given.
     #[inline]
     pub fn on_event<E: ?Sized>(
         &self,
@@ -150,24 +163,24 @@ impl<S: Assigner, G> Windowing<S, G> {
     where
         G: Aggregate<E>,
     {
-        let clock = if self.needs_clock() { Clock::system().now() } else { Timestamp::MIN };
-        self.on_carried_event(open, event, at, [watermark, watermark, clock], report)
+        let arrival = Arrival { watermark, carried: watermark, clock: Timestamp::MIN };
+        self.on_arrival(open, event, at, arrival, report)
     }
 
-    /// For an event from one of several senders, with the watermark that it `carried`.
+    /// As [`on_event`](Self::on_event), with all the times that an executor has.
     #[inline]
-    pub(crate) fn on_carried_event<E: ?Sized>(
+    pub(crate) fn on_arrival<E: ?Sized>(
         &self,
         open: &mut OpenWindows<S::Window, G::Accumulator>,
         event: &E,
         at: Timestamp,
-        [watermark, carried, clock]: [Timestamp; 3],
+        arrival: Arrival,
         mut report: impl FnMut(Effect<'_, S::Window, G::Accumulator>),
     ) -> Placement
     where
         G: Aggregate<E>,
     {
-        self.joining(open, Arrival { watermark, carried, clock }, &mut report).one(event, at)
+        self.joining(open, arrival, &mut report).one(event, at)
     }
 
     /// Adds several events, each with its timestamp, that arrive together when processing time is

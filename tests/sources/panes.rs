@@ -1,5 +1,6 @@
 //! Triggers and retractions beyond the cases recorded from Beam, which has no retractions.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -358,6 +359,108 @@ fn retracting_the_event_that_bridged_a_session_splits_it() {
     assert!(open.iter().map(|(_, count)| *count).eq([1, 1]));
 }
 
+#[test]
+fn a_setting_at_its_default_numbers_no_pane() {
+    let is_numbered = |windowing: Windowing<Tumbling, Count>| {
+        let (mut open, mut numbered) = (OpenWindows::new(), Vec::new());
+        _ = windowing.on_event(&mut open, &(), ms(1), ms(0), |_| {});
+        windowing.advance(&mut open, ms(10), ms(0), |effect| {
+            if let Effect::Fired { info, .. } = effect {
+                numbered.push(info.is_some());
+            }
+        });
+        numbered
+    };
+    let defaults = tens()
+        .with_accumulation(Accumulation::Retracting)
+        .with_accumulation(Accumulation::Accumulating)
+        .with_empty_panes(EmptyPanes::OnTime)
+        .with_timestamp_combiner(TimestampCombiner::EndOfWindow)
+        .with_trigger(Trigger::at_watermark())
+        .unwrap();
+    assert_eq!(is_numbered(defaults.clone()), [false]);
+    assert_eq!(is_numbered(defaults.numbering_panes()), [true]);
+    assert_eq!(is_numbered(tens().with_accumulation(Accumulation::Discarding)), [true]);
+}
+
+#[test]
+fn a_delay_that_starts_with_no_clock_is_over_at_the_next_reading() {
+    let windowing = tens().with_trigger(Trigger::every(span(1000))).unwrap();
+    let (mut open, mut counts) = (OpenWindows::new(), Vec::new());
+    _ = windowing.on_event(&mut open, &(), ms(1), ms(0), |_| {});
+    windowing.advance(&mut open, ms(0), ms(0), |effect| {
+        if let Effect::Fired { accumulator, .. } = effect {
+            counts.push(*accumulator);
+        }
+    });
+    assert_eq!(counts, [1]);
+}
+
+/// Counts what is asked of it.
+struct Watched<'a>(Sessions, &'a Cell<u64>);
+
+impl Assigner for Watched<'_> {
+    type Window = IntervalWindow;
+
+    fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
+        self.1.set(self.1.get() + 1);
+        self.0.assign(at)
+    }
+
+    fn merges(&self) -> bool {
+        true
+    }
+
+    fn merge(&self, a: &IntervalWindow, b: &IntervalWindow) -> Option<IntervalWindow> {
+        self.0.merge(a, b)
+    }
+
+    fn span(&self, first: &IntervalWindow, last: &IntervalWindow) -> Option<IntervalWindow> {
+        self.0.span(first, last)
+    }
+}
+
+#[test]
+fn an_event_or_retraction_costs_the_same_however_long_its_session() {
+    const EVENTS: i64 = 5000;
+    let calls = Cell::new(0);
+    let sessions = Watched(Sessions::new(span(10)).unwrap(), &calls);
+    let windowing = Windowing::new(sessions, Net::new(Count, |retracts: &bool| *retracts));
+    let mut open = OpenWindows::new();
+    let mut push =
+        |at, retracts| _ = windowing.on_event(&mut open, &retracts, ms(at), ms(0), |_| {});
+    // The newest is replaced, as a pane is. Then they go from the middle, and from the front.
+    for at in 0..EVENTS {
+        [false, true, false].into_iter().for_each(|retracts| push(at, retracts));
+    }
+    (1..EVENTS - 1).step_by(2).for_each(|at| push(at, true));
+    (0..EVENTS / 2).step_by(2).for_each(|at| push(at, true));
+    let left = open.iter().map(|(window, count)| (bounds(window), *count));
+    assert!(left.eq([([EVENTS / 2, EVENTS + 9], EVENTS as u64 / 4 + 1)]));
+    assert!(calls.get() < 10 * EVENTS as u64, "{} timestamps were assigned", calls.get());
+}
+
+#[test]
+fn sessions_that_are_bridged_one_by_one_are_all_retracted_in_order() {
+    const SESSIONS: i64 = 3000;
+    let windowing = Windowing::new(Sessions::new(span(10)).unwrap(), Count)
+        .with_allowed_lateness(span(1_000_000))
+        .with_accumulation(Accumulation::Retracting);
+    let mut step = Step::new(windowing);
+    for session in 0..=SESSIONS {
+        _ = step.event(0, &(), ms(15 * session), ms(0));
+    }
+    step.advance(ms(15 * SESSIONS), ms(0));
+    for session in (0..SESSIONS).rev() {
+        _ = step.event(0, &(), ms(15 * session + 8), ms(0));
+    }
+    step.advance(Timestamp::MAX, ms(0));
+    let retracted = step.output.iter().filter(|pane| pane.is_retraction);
+    assert!(retracted.map(|pane| pane.window[0]).eq((0..SESSIONS).map(|session| 15 * session)));
+    let whole = ((0, [0, 15 * SESSIONS + 10]), 2 * SESSIONS as u64 + 1);
+    assert_eq!(standing(step.output), [whole].into());
+}
+
 /// All that comes out for a random stream.
 fn panes<S: Assigner<Window = IntervalWindow>, G: Aggregate<(), Accumulator = u64>>(
     windowing: Windowing<S, G>,
@@ -375,10 +478,10 @@ fn panes<S: Assigner<Window = IntervalWindow>, G: Aggregate<(), Accumulator = u6
 }
 
 #[test]
-fn no_trigger_is_the_default_trigger() {
+fn numbering_changes_no_pane() {
     fn check(assigner: impl Assigner<Window = IntervalWindow> + Clone, seed: u64) {
         let plain = Windowing::new(assigner, Count).with_allowed_lateness(span(seed as i64 % 20));
-        let triggered = plain.clone().with_trigger(Trigger::at_watermark()).unwrap();
+        let triggered = plain.clone().numbering_panes();
         assert_eq!(panes(plain, seed), panes(triggered, seed), "seed {seed}");
     }
     for seed in 0..60 {
@@ -410,7 +513,7 @@ fn shared_slices_change_no_pane() {
 
 #[test]
 fn an_event_is_added_to_its_slice_once() {
-    let adds = std::cell::Cell::new(0);
+    let adds = Cell::new(0);
     let add = |count: &mut u64, (): &()| (*count, _) = (*count + 1, adds.replace(adds.get() + 1));
     let counting = Fold::unordered(0, add, |count, other| *count += other);
     let plain = Windowing::new(Sliding::new(span(600), span(10)).unwrap(), counting);

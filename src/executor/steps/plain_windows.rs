@@ -234,8 +234,7 @@ where
         {
             let table = &mut self.tables[number];
             let pane = |(key, accumulator, _)| {
-                let (window, timing) = (window.clone(), Timing::OnTime);
-                Event::new(Pane { key, window, accumulator, timing, info: None }, last, last)
+                Event::new(Pane::new(key, window.clone(), accumulator, Timing::OnTime), last, last)
             };
             let (len, room) = (table.len(), limit - fired);
             fired += len.min(room);

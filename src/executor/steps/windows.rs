@@ -6,7 +6,7 @@ use super::plain_windows::PlainWindows;
 use crate::executor::shard::{DROPPED, Input};
 use crate::executor::{BoxError, Context, Event, Job, SideOutput, Stream, Transform};
 use crate::window::{
-    Aggregate, Assigner, DropReason, Effect, OpenWindows, Placement, Window, Windowing,
+    Aggregate, Arrival, Assigner, DropReason, Effect, OpenWindows, Placement, Window, Windowing,
 };
 use crate::{Key, Timer, Timestamp};
 
@@ -124,7 +124,7 @@ where
 
     #[inline(always)]
     fn try_absorb(&self, event: &Event<T>, open: &mut Self::State, input: Input) -> bool {
-        self.windowing.try_add(open, event.value(), event.at(), [input.0, event.watermark()])
+        self.windowing.try_add(open, event.value(), event.at(), input.0, event.watermark())
     }
 
     fn on_event(
@@ -141,11 +141,11 @@ where
         let clock =
             if self.windowing.needs_clock() { cx.processing_time() } else { Timestamp::MIN };
         let mut closed = false;
-        let placement = self.windowing.on_carried_event(
+        let placement = self.windowing.on_arrival(
             state.get_or_insert_default(),
             event.value(),
             event.at(),
-            [cx.input_watermark(), event.watermark(), clock],
+            Arrival { watermark: cx.input_watermark(), carried: event.watermark(), clock },
             #[inline(always)]
             |effect| match effect {
                 Effect::Dropped { reason: DropReason::Closed, .. } => closed = true,
@@ -209,5 +209,5 @@ where
         _ => return,
     };
     let (key, window, accumulator) = (cx.key().clone(), window.clone(), accumulator.clone());
-    cx.emit(Pane { key, window, accumulator, timing, info: info.map(Box::new) }, at);
+    cx.emit(Pane::new(key, window, accumulator, timing).with_info(info), at);
 }

@@ -1,5 +1,6 @@
 //! How the events of a window become its result.
 
+mod exact;
 mod fold;
 mod net;
 mod numeric;
@@ -57,6 +58,17 @@ pub trait Aggregate<E: ?Sized> {
     #[allow(clippy::type_complexity)]
     fn unordered_merge(&self) -> Option<fn(&mut Self::Accumulator, &Self::Accumulator)> {
         None
+    }
+
+    /// Whether the accumulator comes out exactly the same however the events are ordered and grouped.
+    /// A job then adds events up before it sends them to their key's worker, and need not keep them
+    /// in order.
+    ///
+    /// By default that holds if there is an [`unordered_merge`](Self::unordered_merge), and the
+    /// accumulator is made of integers, text and times. Floats round, and values of your own can tie
+    /// without being the same. Return `true` for a type of your own that does neither.
+    fn is_exact(&self) -> bool {
+        self.unordered_merge().is_some() && exact::is_exact::<Self::Accumulator>()
     }
 
     /// Whether some of its events may be retractions. [`Net`] says so.

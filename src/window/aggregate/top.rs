@@ -109,7 +109,11 @@ impl<E: ?Sized, V: Ord + Clone, F: Fn(&E) -> V> Aggregate<E> for TopN<F> {
         top.insert((self.value)(event), 1);
     }
 
-    fn merge(&self, top: &mut Top<V>, later: Top<V>) {
+    fn merge(&self, top: &mut Top<V>, mut later: Top<V>) {
+        // Only the fewer values are moved, or a session that grows backwards would pay for all.
+        if top.keeps_all && later.keeps_all && later.kept > top.kept {
+            std::mem::swap(top, &mut later);
+        }
         top.absorb(&later);
     }
 
