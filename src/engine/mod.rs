@@ -70,5 +70,7 @@ pub use propagator::Propagator;
 pub use publish::{Reader, Snapshot, Stats, TransformStats};
 #[cfg(feature = "trace")]
 pub(crate) use replay::Hooks;
+#[cfg(feature = "executor")]
+pub(crate) use reply::{Reply, Responder, reply};
 pub use token::{Bundle, Delivery};
 pub use wait::Wait;

@@ -1,36 +1,44 @@
-//! What a job's tasks share with the thread that writes its checkpoints.
+//! What a job's tasks share with the coordinator, which is the thread that writes its checkpoints.
 //!
-//! That thread wants a barrier, and the supervisor begins it. Each source sends it behind the events
-//! that it has taken, and hands in its state. A task that has it from every sender does the same.
-//! The thread stores those sections as one checkpoint, and then has the sinks publish.
+//! The coordinator wants a barrier, and the supervisor begins it. Each source sends it behind the
+//! events that it has taken, and hands in its state. A task that has it from every sender does the
+//! same. The coordinator stores those sections as one checkpoint, and then has the sinks publish.
 
+use super::answer::{Answer, Questions};
+#[cfg(feature = "recovery")]
+use super::error::CheckpointError;
 use super::schedule::{Barriers, Signal};
 use super::{BoxError, JobError};
 use crate::TransformId;
+#[cfg(feature = "recovery")]
+use crate::engine::Responder;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
 
 #[derive(Default)]
 pub(super) struct Checkpointing {
-    pub(super) enabled: bool,
-    /// Only the supervisor begins a barrier, so that none begins while it judges the job to be over.
-    pub(super) wanted: AtomicU64,
+    is_enabled: bool,
+    /// How many barriers the coordinator has asked for.
+    wanted: AtomicU64,
     pub(super) barriers: Barriers,
-    pub(super) sections: Mutex<Vec<Section>>,
+    sections: Mutex<Vec<Section>>,
     /// How many sinks have been told to publish, and have yet to.
-    pub(super) publishing: AtomicUsize,
-    /// The sinks have finished, and only the last checkpoint is left.
-    pub(super) job_is_done: AtomicBool,
+    publishing: AtomicUsize,
+    /// Somebody who does not wait has asked for a checkpoint.
+    is_requested: AtomicBool,
     #[cfg(feature = "recovery")]
-    pub(super) requests: Mutex<Requests>,
-    /// Raised at each change that the thread waits for.
+    checkpoint_waiters: Questions<Result<u64, CheckpointError>>,
+    catch_up_waiters: Questions<()>,
+    /// Raised at each change that the coordinator waits for.
     pub(super) signal: Signal,
 }
 
+/// What the coordinator has been asked since it last looked.
 #[cfg(feature = "recovery")]
-#[derive(Default)]
 pub(super) struct Requests {
-    pub(super) any: bool,
-    pub(super) replies: Vec<crate::sync::Sender<Result<u64, super::error::CheckpointError>>>,
+    pub(super) wants_checkpoint: bool,
+    pub(super) checkpoint_waiters: Vec<Responder<Result<u64, CheckpointError>>>,
+    /// They wait for a checkpoint only if one is due anyway.
+    pub(super) catch_up_waiters: Vec<Responder<()>>,
 }
 
 pub(super) type OnComplete = Box<dyn FnOnce(&Checkpointing) -> Result<(), JobError> + Send>;
@@ -46,10 +54,29 @@ pub(super) struct Section {
     pub(super) on_complete: Option<OnComplete>,
 }
 
+/// For the supervisor and the tasks.
 impl Checkpointing {
+    pub(super) fn enabled() -> Self {
+        Self { is_enabled: true, ..Self::default() }
+    }
+
+    pub(super) fn is_enabled(&self) -> bool {
+        self.is_enabled
+    }
+
+    /// Only the supervisor calls this, so that no barrier begins while it judges the job to be at rest.
+    pub(super) fn begin_wanted_barrier(&self) {
+        self.barriers.begin(self.wanted.load(Ordering::Acquire));
+    }
+
     pub(super) fn hand_in(&self, section: Section) {
         lock(&self.sections).push(section);
         self.signal.raise();
+    }
+
+    /// Keeps the checkpoint's waiters waiting until [`note_published`](Self::note_published).
+    pub(super) fn expect_publication(&self) {
+        self.publishing.fetch_add(1, Ordering::AcqRel);
     }
 
     pub(super) fn note_published(&self) {
@@ -57,9 +84,55 @@ impl Checkpointing {
         self.signal.raise();
     }
 
-    pub(super) fn note_job_done(&self) {
-        if !self.job_is_done.swap(true, Ordering::AcqRel) {
-            self.signal.raise();
-        }
+    /// Answered once the checkpoints that are under way, requested or owed to the clock are over.
+    pub(super) fn catch_up(&self) -> Answer<()> {
+        let answer = Answer::ask(&self.catch_up_waiters);
+        self.signal.raise();
+        answer
+    }
+}
+
+/// For handles, and for the coordinator.
+#[cfg(feature = "recovery")]
+impl Checkpointing {
+    pub(super) fn request(&self) {
+        self.is_requested.store(true, Ordering::Release);
+        self.signal.raise();
+    }
+
+    pub(super) fn request_and_wait(&self) -> Answer<Result<u64, CheckpointError>> {
+        let answer = Answer::ask(&self.checkpoint_waiters);
+        self.signal.raise();
+        answer
+    }
+
+    pub(super) fn take_requests(&self) -> Requests {
+        // These first, so that whatever was requested before them is seen below.
+        let catch_up_waiters = self.catch_up_waiters.take();
+        let checkpoint_waiters = self.checkpoint_waiters.take();
+        let is_requested = self.is_requested.swap(false, Ordering::AcqRel);
+        let wants_checkpoint = is_requested || !checkpoint_waiters.is_empty();
+        Requests { wants_checkpoint, checkpoint_waiters, catch_up_waiters }
+    }
+
+    /// Whoever waits, now or later, hears that the job has stopped.
+    pub(super) fn refuse_requests(&self) {
+        self.checkpoint_waiters.close();
+        self.catch_up_waiters.close();
+    }
+
+    /// The caller must then wake the supervisor.
+    pub(super) fn want_barrier(&self) {
+        self.wanted.fetch_add(1, Ordering::AcqRel);
+    }
+
+    /// The sections of the present barrier, once there are `expected` of them.
+    pub(super) fn take_sections(&self, expected: usize) -> Option<Vec<Section>> {
+        let mut sections = lock(&self.sections);
+        (sections.len() == expected).then(|| std::mem::take(&mut *sections))
+    }
+
+    pub(super) fn is_published(&self) -> bool {
+        self.publishing.load(Ordering::Acquire) == 0
     }
 }

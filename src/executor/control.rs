@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use super::answer::Questions;
 use super::checkpointing::Checkpointing;
+use super::life::{Change, Life, Phase};
 use super::schedule::{AnyQueue, Scheduler, Signal};
 use super::{AnyKey, FeedError, JobError};
-use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock};
+use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock, thread};
 use crate::tracker::Item;
 use crate::{Delivery, Engine, Graph, Shutdown, Timestamp, TransformId};
 
@@ -21,19 +23,16 @@ pub(super) struct Control {
     pub(super) feeders: Arc<Signal>,
     /// By transform and shard, so that shards do not wait for each other.
     pub(super) counters: DashMap<(TransformId, usize), Counters>,
-    /// How the caller wants the job to end, once they have said.
-    pub(super) shutdown: OnceLock<Shutdown>,
-    /// A shard has set a timer that waits for the clock.
-    pub(super) uses_clock: AtomicBool,
-    /// A shard has spare memory, and wants another turn after a while to give it back.
-    pub(super) wants_shrinking: AtomicBool,
-    /// The job is done, and its sinks may finish.
-    pub(super) finishing: AtomicBool,
     pub(super) checkpointing: Checkpointing,
-    failure: Mutex<Option<JobError>>,
-    /// No more input is taken, since the job has failed.
-    refusing: AtomicBool,
-    stopped: AtomicBool,
+    /// Those who wait for the supervisor to find that the job has done all that it can.
+    pub(super) settle_waiters: Questions<()>,
+    life: Life<JobError>,
+    /// The threads that run the caller's code, which must not wait for the job.
+    own_threads: Mutex<Vec<thread::ThreadId>>,
+    /// A shard has set a timer that waits for the clock.
+    uses_clock: AtomicBool,
+    /// A shard has spare memory, and wants another turn after a while to give it back.
+    wants_shrinking: AtomicBool,
 }
 
 pub(super) struct Started {
@@ -105,48 +104,41 @@ impl Control {
         totals
     }
 
-    /// Fails the job once what the sources have taken has run its course. The first failure stands.
-    pub(super) fn fail_input(&self, error: JobError) {
-        lock(&self.failure).get_or_insert(error);
-        self.refusing.store(true, Ordering::Release);
-        // Sinks no longer heed their gates.
-        self.started.get().inspect(|started| started.scheduler.wake_all());
-        self.feeders.raise();
-        self.supervisor.raise();
+    pub(super) fn with_checkpoints() -> Self {
+        Self { checkpointing: Checkpointing::enabled(), ..Self::default() }
     }
 
-    /// Fails the job now.
-    pub(super) fn fail(&self, error: JobError) {
-        lock(&self.failure).get_or_insert(error);
-        self.stop();
+    /// Has the supervisor deliver the timers that the clock makes due, from now on.
+    pub(super) fn use_clock(&self) {
+        self.ask_supervisor(&self.uses_clock);
     }
 
-    pub(super) fn stop(&self) {
-        self.stopped.store(true, Ordering::Release);
-        self.refusing.store(true, Ordering::Release);
-        self.started.get().inspect(|started| started.scheduler.close());
-        self.checkpointing.signal.raise();
-        self.feeders.raise();
-        self.supervisor.raise();
+    pub(super) fn uses_clock(&self) -> bool {
+        self.uses_clock.load(Ordering::Acquire)
     }
 
-    /// Sets one of the flags that the supervisor acts on.
-    pub(super) fn request(&self, flag: &AtomicBool) {
+    /// Has the supervisor give every task a turn after a while.
+    pub(super) fn request_shrinking(&self) {
+        self.ask_supervisor(&self.wants_shrinking);
+    }
+
+    pub(super) fn take_shrinking_request(&self) -> bool {
+        self.wants_shrinking.swap(false, Ordering::AcqRel)
+    }
+
+    fn ask_supervisor(&self, flag: &AtomicBool) {
         if !flag.load(Ordering::Acquire) && !flag.swap(true, Ordering::AcqRel) {
             self.supervisor.raise();
         }
     }
 
-    pub(super) fn take_failure(&self) -> Option<JobError> {
-        lock(&self.failure).take()
+    pub(super) fn adopt_this_thread(&self) {
+        lock(&self.own_threads).push(thread::current().id());
     }
 
-    pub(super) fn is_refusing(&self) -> bool {
-        self.refusing.load(Ordering::Acquire)
-    }
-
-    pub(super) fn is_stopped(&self) -> bool {
-        self.stopped.load(Ordering::Acquire)
+    /// Whether the caller is a step, a sink or other code that this job runs.
+    pub(super) fn owns_this_thread(&self) -> bool {
+        lock(&self.own_threads).contains(&thread::current().id())
     }
 
     /// The engine, if the job takes input.
@@ -165,5 +157,66 @@ impl Control {
 
     pub(super) fn engine(&self) -> &Engine<AnyKey> {
         &self.started().engine
+    }
+}
+
+/// The job's [life](super::life).
+impl Control {
+    /// Makes `change` if it counts in the present phase, and wakes every task and thread to see it.
+    pub(super) fn change(&self, change: Change<JobError>) {
+        let Some(phase) = self.life.change(change) else { return };
+        if let Some(Started { scheduler, .. }) = self.started.get() {
+            match phase {
+                Phase::Finished | Phase::Failed => scheduler.close(),
+                _ => scheduler.wake_all(),
+            }
+        }
+        self.checkpointing.signal.raise();
+        self.feeders.raise();
+        self.supervisor.raise();
+    }
+
+    /// Fails the job once what the sources have taken has run its course. The first failure stands.
+    pub(super) fn fail_input(&self, error: JobError) {
+        self.change(Change::Drain(error));
+    }
+
+    /// Fails the job now, unless it has stopped.
+    pub(super) fn fail(&self, error: JobError) {
+        self.change(Change::Fail(error));
+    }
+
+    pub(super) fn abort(&self) {
+        self.fail(JobError::Aborted);
+    }
+
+    pub(super) fn phase(&self) -> Phase {
+        self.life.phase()
+    }
+
+    /// How the caller wants the job to end, once they have said. Every task is woken then, and again
+    /// if they make it more forceful. It takes a lock.
+    pub(super) fn shutdown(&self) -> Option<Shutdown> {
+        self.life.shutdown()
+    }
+
+    /// Whether every step is done and none has failed, so that the sinks may finish.
+    pub(super) fn is_finishing(&self) -> bool {
+        matches!(self.phase(), Phase::Finishing | Phase::Saving)
+    }
+
+    /// Whether it takes no more input, having failed or stopped.
+    #[inline]
+    pub(super) fn is_refusing(&self) -> bool {
+        self.life.is_at_least(Phase::Draining)
+    }
+
+    #[inline]
+    pub(super) fn is_stopped(&self) -> bool {
+        self.life.is_at_least(Phase::Finished)
+    }
+
+    pub(super) fn take_failure(&self) -> Option<JobError> {
+        self.life.take_failure()
     }
 }

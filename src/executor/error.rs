@@ -58,6 +58,9 @@ pub enum JobError {
     /// [`Shutdown::Abort`](crate::Shutdown::Abort).
     #[error("the job was aborted")]
     Aborted,
+    /// The job failed, and [`join_async`](super::Running::join_async) has returned its error already.
+    #[error("the job failed, and an earlier `join_async` has said why")]
+    AlreadyReported,
     /// The job cannot be started as it was described.
     #[error("the job cannot start: {error}")]
     #[non_exhaustive]
@@ -75,6 +78,18 @@ pub enum JobError {
     #[cfg(feature = "recovery")]
     #[error(transparent)]
     Checkpoint(CheckpointError),
+}
+
+/// Why a job did not [settle](super::Handle::settle).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettleError {
+    /// The job has failed or been aborted.
+    #[error("the job has failed or been aborted; `join` says why")]
+    Failed,
+    /// The caller is one of the job's own steps or sinks.
+    #[error("a step or sink cannot wait for its own job to settle; do that on another thread")]
+    WouldDeadlock,
 }
 
 /// Why a checkpoint was not opened, or not taken.
@@ -128,7 +143,9 @@ pub enum CheckpointError {
     #[error("the job stopped before the checkpoint was complete; `join` says why")]
     Stopped,
     /// The caller is one of the threads that the checkpoint needs.
-    #[error("a step or sink cannot wait for a checkpoint; call `request_checkpoint` there")]
+    #[error(
+        "a step or sink cannot wait for a checkpoint of its own job; call `request_checkpoint` there"
+    )]
     WouldDeadlock,
 }
 

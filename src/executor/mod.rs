@@ -43,6 +43,7 @@
 // Barriers and the places where state is saved are always built, and only `recovery` uses them.
 #![cfg_attr(not(feature = "recovery"), allow(dead_code))]
 
+mod answer;
 mod checkpointing;
 #[cfg(feature = "recovery")]
 mod codec;
@@ -53,6 +54,7 @@ mod event;
 mod flow;
 mod job;
 mod key;
+mod life;
 #[cfg(feature = "recovery")]
 pub mod recovery;
 mod schedule;
@@ -61,7 +63,7 @@ mod source;
 mod steps;
 mod warning;
 
-pub use error::{BoxError, FeedError, JobError};
+pub use error::{BoxError, FeedError, JobError, SettleError};
 pub use event::Event;
 pub use job::{Handle, Job, Report, Running, Stream};
 pub use key::AnyKey;

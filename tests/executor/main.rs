@@ -15,6 +15,7 @@ mod naive;
 mod random;
 #[cfg(feature = "recovery")]
 mod recovery;
+mod settling;
 mod shards;
 mod sources;
 mod support;

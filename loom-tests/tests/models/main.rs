@@ -9,6 +9,7 @@ mod checkpoints;
 mod commits;
 mod frozen;
 mod inline;
+mod life;
 mod operators;
 mod reads;
 mod scheduler;
@@ -18,5 +19,6 @@ mod timers;
 mod waits;
 mod wakeups;
 
-// Where the executor's scheduler looks for its atomics and locks.
+// Where the executor's source looks for these.
 use scheduler::sync;
+use waterline_loom::Shutdown;

@@ -1,7 +1,7 @@
 use std::fmt;
 
+use crate::executor::AnyKey;
 use crate::executor::control::Control;
-use crate::executor::{AnyKey, JobError};
 use crate::sync::Arc;
 use crate::{
     Engine, Error, Explanation, Graph, Snapshot, Stats, Timestamp, TransformId, TransformStats,
@@ -44,9 +44,7 @@ impl Handle {
 
     /// Stops the job where it is, without waiting. No window fires because of it.
     pub fn abort(&self) {
-        if !self.control.is_stopped() {
-            self.control.fail(JobError::Aborted);
-        }
+        self.control.abort();
     }
 
     /// What the committed bundles of `transform` have [counted](crate::executor::Context::count) under `name`,
@@ -75,7 +73,8 @@ impl Handle {
         self.engine().snapshot()
     }
 
-    /// As [`Engine::flush`]. It does not wait for events that are queued or being processed.
+    /// As [`Engine::flush`]. It does not wait for events that are queued or being processed, as
+    /// [`settle`](Self::settle) does.
     ///
     /// # Errors
     ///

@@ -13,7 +13,7 @@ use crate::executor::schedule::{Scheduler, channel};
 use crate::executor::shard::Settings;
 use crate::executor::{AnyKey, BoxError, JobError};
 use crate::source::{External, Partition, Partitions};
-use crate::sync::{Arc, Mutex, OnceLock, Ordering, lock};
+use crate::sync::{Arc, Mutex, OnceLock, lock};
 use crate::{Batch, Bundle, Commit, Engine, EngineBuilder, Error, Graph, Timestamp};
 
 type Configure<'a> =
@@ -60,7 +60,8 @@ pub(crate) struct Connection {
 
 #[derive(Default)]
 pub(crate) struct Polled {
-    pub(crate) nap: Option<Duration>,
+    /// How soon to poll it again, if it does not say so itself.
+    pub(crate) again_in: Option<Duration>,
     /// The engine has been told all that the source has taken.
     pub(crate) sent: bool,
     /// Every handle is closed, so no feeder can fail the job any more, and the engine knows.
@@ -174,7 +175,9 @@ impl Job {
         let recorded = builder.is_recorded();
         let (engine, propagator) = builder.inline()?;
         // Only the supervisor takes deliveries, and a recorded shard leaves its timers to be delivered.
-        control.uses_clock.fetch_or(recorded, Ordering::Release);
+        if recorded {
+            control.use_clock();
+        }
         let count = tasks.last().map_or(0, |last| last.end);
         let scheduler = Scheduler::new(count, self.threads, control.supervisor.clone().into());
         let Started { scheduler, steps, .. } =

@@ -4,6 +4,7 @@ mod handle;
 mod launch;
 mod recovering;
 mod running;
+mod settling;
 mod stream;
 mod supervisor;
 
@@ -17,7 +18,7 @@ pub use handle::Handle;
 pub(super) use launch::{Connection, Driven, Membership, Polled};
 pub(super) use recovering::Recovering;
 #[cfg(feature = "recovery")]
-pub(super) use running::OWN_THREADS;
+pub(super) use recovering::Start;
 pub use running::{Report, Running};
 pub use stream::Stream;
 
@@ -196,7 +197,7 @@ impl Job {
         configure: impl FnOnce(EngineBuilder<AnyKey>) -> Result<EngineBuilder<AnyKey>, BoxError>,
     ) -> Result<Running, JobError> {
         let control = self.control.clone();
-        self.launch(Box::new(configure)).inspect_err(|_| control.stop())
+        self.launch(Box::new(configure)).inspect_err(|_| control.abort())
     }
 
     fn check(&mut self) -> Result<(), JobError> {

@@ -8,9 +8,16 @@ use crate::executor::BoxError;
 use crate::executor::control::Control;
 use crate::sync::Arc;
 
-/// Runs on a thread of its own until the job stops. It is told whether the checkpoint had every
-/// saved step, and returns what must outlive the workers.
-pub(crate) type Coordinator = Box<dyn FnOnce(&Control, bool) -> Box<dyn Send> + Send>;
+/// Runs on a thread of its own until the job stops, and returns what must outlive the workers.
+pub(crate) type Coordinator = Box<dyn FnOnce(&Control, Start) -> Box<dyn Send> + Send>;
+
+/// What the coordinator learns when its job starts.
+pub(crate) struct Start {
+    /// Whether the checkpoint had every saved step.
+    pub(crate) is_whole: bool,
+    /// By the steady clock. The coordinator's thread may begin after a manual clock has been moved.
+    pub(crate) at: Timestamp,
+}
 
 pub(crate) struct Recovering {
     /// Whether there is a checkpoint to go on from.
@@ -30,9 +37,8 @@ pub(crate) struct Recovering {
 
 impl Job {
     pub(in crate::executor) fn recovering(recovering: Recovering) -> Self {
-        let mut control = Control::default();
-        control.checkpointing.enabled = true;
-        Self { control: Arc::new(control), recovering: Some(recovering), ..Self::default() }
+        let control = Arc::new(Control::with_checkpoints());
+        Self { control, recovering: Some(recovering), ..Self::default() }
     }
 
     /// Notes that the step called `name` is saved, and returns the sections that it goes on from.

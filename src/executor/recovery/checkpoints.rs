@@ -9,9 +9,9 @@ use super::coordinator::Coordinator;
 use super::files::{Circumstances, Files, Saved, Sections, Summary};
 use super::upgrade::Upgrades;
 use super::{CheckpointError, Directory, Storage, Upgrade};
-use crate::executor::job::{OWN_THREADS, Recovering};
+use crate::executor::answer::block_on;
+use crate::executor::job::Recovering;
 use crate::executor::{Handle, Job};
-use crate::sync::{bounded, lock, thread};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -153,8 +153,8 @@ impl Job {
             versioned: coordinator.versions.keys().cloned().collect(),
             not_upgraded,
             has_new_step: false,
-            coordinator: Box::new(move |control, is_whole| {
-                coordinator.run(control, is_whole);
+            coordinator: Box::new(move |control, start| {
+                coordinator.run(control, start);
                 Box::new(coordinator)
             }),
         })
@@ -170,31 +170,35 @@ impl Handle {
     ///
     /// # Errors
     ///
-    /// If the storage fails, the job stops first or takes no checkpoints, or the caller is a step or
-    /// sink.
+    /// If the storage fails, the job stops first or takes no checkpoints, or the caller is one of its
+    /// own steps or sinks.
     pub fn checkpoint(&self) -> Result<u64, CheckpointError> {
-        let (control, (reply, result)) = (&self.control, bounded(1));
-        if !control.checkpointing.enabled {
+        block_on(self.checkpoint_async())
+    }
+
+    /// As [`checkpoint`](Self::checkpoint), for async code on any runtime.
+    ///
+    /// # Errors
+    ///
+    /// As `checkpoint`.
+    ///
+    /// # Cancel safety
+    ///
+    /// Dropping it loses nothing. Once it has been polled, the checkpoint may be taken all the same.
+    pub async fn checkpoint_async(&self) -> Result<u64, CheckpointError> {
+        let checkpointing = &self.control.checkpointing;
+        if !checkpointing.is_enabled() {
             return Err(CheckpointError::NotEnabled);
-        } else if thread::current().name().is_some_and(|name| OWN_THREADS.contains(&name)) {
+        }
+        if self.control.owns_this_thread() {
             return Err(CheckpointError::WouldDeadlock);
         }
-        let mut requests = lock(&control.checkpointing.requests);
-        // Under the lock, since the coordinator's last look at the requests is after the stop.
-        if control.is_stopped() {
-            return Err(CheckpointError::Stopped);
-        }
-        requests.any = true;
-        requests.replies.push(reply);
-        drop(requests);
-        control.checkpointing.signal.raise();
-        result.recv().unwrap_or(Err(CheckpointError::Stopped))
+        checkpointing.request_and_wait().get().await.unwrap_or(Err(CheckpointError::Stopped))
     }
 
     /// As [`checkpoint`](Self::checkpoint), without waiting. In a job that takes no checkpoints it
     /// does nothing.
     pub fn request_checkpoint(&self) {
-        lock(&self.control.checkpointing.requests).any = true;
-        self.control.checkpointing.signal.raise();
+        self.control.checkpointing.request();
     }
 }

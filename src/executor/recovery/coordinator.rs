@@ -1,7 +1,6 @@
 //! The thread that takes checkpoints, one at a time.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
@@ -11,7 +10,8 @@ use crate::executor::JobError;
 use crate::executor::checkpointing::{Encoded, Requests};
 use crate::executor::control::Control;
 use crate::executor::error::{CheckpointError, guarded};
-use crate::sync::{Ordering, lock};
+use crate::executor::job::Start;
+use crate::executor::life::{Change, Phase};
 
 /// How long it sleeps at most while it waits for an interval. The clock may be a manual one.
 const CLOCK_POLL: Duration = Duration::from_millis(50);
@@ -27,55 +27,50 @@ pub(super) struct Coordinator {
 }
 
 impl Coordinator {
-    /// Returns once the job has stopped. `is_whole` says that the checkpoint had every saved step.
-    pub(super) fn run(&mut self, control: &Control, is_whole: bool) {
-        if let Err(error) = guarded("the checkpoints", || self.checkpoints(control, is_whole)) {
+    /// Returns once the job has stopped.
+    pub(super) fn run(&mut self, control: &Control, start: Start) {
+        if let Err(error) = guarded("the checkpoints", || self.checkpoints(control, start)) {
             control.fail(error);
         }
-        // Whoever still waits hears that the job has stopped.
-        lock(&control.checkpointing.requests).replies.clear();
+        control.checkpointing.refuse_requests();
     }
 
-    fn checkpoints(&mut self, control: &Control, is_whole: bool) -> Result<(), JobError> {
-        let (shared, clock) = (&control.checkpointing, control.engine().clock());
+    fn checkpoints(&mut self, control: &Control, start: Start) -> Result<(), JobError> {
+        let Start { is_whole, at: started_at } = start;
+        let clock = control.engine().clock();
         let mut number = self.newest.as_ref().map_or(0, Summary::number);
         // A job that had finished has nothing more to save.
-        let is_settled = is_whole && self.newest.as_ref().is_some_and(Summary::is_finished);
-        let every = self.every.filter(|_| !is_settled);
-        let (mut last, mut failures): (Timestamp, _) = (clock.steady(), 0);
+        let had_finished = is_whole && self.newest.as_ref().is_some_and(Summary::is_finished);
+        let every = self.every.filter(|_| !had_finished);
+        let (mut last, mut failures) = (started_at, 0);
         loop {
-            let due = shared.signal.watch(|| {
-                if control.is_stopped() {
-                    return Break(None);
-                }
-                let is_finished = shared.job_is_done.load(Ordering::Acquire);
-                let Requests { any, replies } = mem::take(&mut *lock(&shared.requests));
-                let left = every.map(|it| (last + it).saturating_duration_since(clock.steady()));
-                if control.is_refusing() {
-                    Continue(None)
-                } else if is_finished || any || left == Some(Duration::ZERO) {
-                    Break(Some((is_finished, replies)))
-                } else {
-                    Continue(left.map(|left| left.min(CLOCK_POLL)))
-                }
-            });
-            let Some((is_finished, replies)) = due else { return Ok(()) };
+            let due_at = every.map(|every| last + every);
+            let Some(Due { is_finished, requests }) = wait_until_due(control, due_at) else {
+                return Ok(());
+            };
 
             let mut result = Ok(number);
-            if !is_settled {
+            if !had_finished {
                 number += 1;
                 let summary = Summary { number, is_finished, note: self.note.clone() };
                 result = self.checkpoint(control, summary)?.map(|()| number);
             }
-            replies.iter().for_each(|reply| _ = reply.send(result.clone()));
-            (last, failures) = (clock.steady(), if result.is_ok() { 0 } else { failures + 1 });
+            // Before anyone hears of it, and so moves a manual clock.
+            last = clock.steady();
+            for mut waiter in requests.checkpoint_waiters {
+                waiter.send(result.clone());
+            }
+            failures = if result.is_ok() { 0 } else { failures + 1 };
             match result {
-                Ok(_) if is_finished => control.stop(),
+                Ok(_) if is_finished => control.change(Change::Finish),
                 Ok(_) | Err(CheckpointError::Stopped) => {}
                 Err(error) if is_finished || failures > self.tolerable_failures => {
                     return Err(JobError::Checkpoint(error));
                 }
                 Err(error) => tracing::warn!(checkpoint = number, "{error}; the job goes on"),
+            }
+            for mut waiter in requests.catch_up_waiters {
+                waiter.send(());
             }
         }
     }
@@ -89,17 +84,16 @@ impl Coordinator {
         let (shared, steps, number) =
             (&control.checkpointing, &control.started().steps, summary.number);
         let expected: usize = steps.iter().map(|step| step.sections).sum();
-        shared.wanted.fetch_add(1, Ordering::AcqRel);
+        shared.want_barrier();
         control.supervisor.raise();
         // Once the job has failed, a feeder may close a partition that it has not read to the end.
-        if !wait_until(control, || lock(&shared.sections).len() == expected)
-            || control.is_refusing()
-        {
+        let sections = wait_for(control, || shared.take_sections(expected));
+        let Some(sections) = sections.filter(|_| !control.is_refusing()) else {
             return Ok(Err(CheckpointError::Stopped));
-        }
+        };
 
         let (mut states, mut listeners) = (Vec::new(), Vec::new());
-        for section in mem::take(&mut *lock(&shared.sections)) {
+        for section in sections {
             let name = &steps[section.step.index()].name;
             if let Some(Encoded(verify)) = section.state {
                 let verify = || verify().map_err(|error| JobError::failed(name, error));
@@ -114,14 +108,44 @@ impl Coordinator {
         }
         listeners.into_iter().try_for_each(|listener| listener(shared))?;
         self.files.keep_only(number);
-        let published = wait_until(control, || shared.publishing.load(Ordering::Acquire) == 0);
-        Ok(if published { Ok(()) } else { Err(CheckpointError::Stopped) })
+        let published = wait_for(control, || shared.is_published().then_some(()));
+        Ok(published.ok_or(CheckpointError::Stopped))
     }
 }
 
-/// Says whether `condition` came true before the job stopped.
-fn wait_until(control: &Control, condition: impl Fn() -> bool) -> bool {
-    control.checkpointing.signal.watch(|| {
-        if condition() || control.is_stopped() { Break(condition()) } else { Continue(None) }
+/// A checkpoint that is to be taken now.
+struct Due {
+    /// It is the job's last.
+    is_finished: bool,
+    requests: Requests,
+}
+
+/// Waits for a request, the end of the job, or the steady clock to reach `due_at`. It returns `None`
+/// if the job stops first.
+fn wait_until_due(control: &Control, due_at: Option<Timestamp>) -> Option<Due> {
+    let (shared, clock) = (&control.checkpointing, control.engine().clock());
+    shared.signal.watch(|| {
+        let requests = shared.take_requests();
+        let is_finished = match control.phase() {
+            Phase::Finished | Phase::Failed => return Break(None),
+            Phase::Draining => return Continue(None),
+            phase => phase == Phase::Saving,
+        };
+        let left = due_at.map(|at| at.saturating_duration_since(clock.steady()));
+        if is_finished || requests.wants_checkpoint || left == Some(Duration::ZERO) {
+            return Break(Some(Due { is_finished, requests }));
+        }
+        for mut waiter in requests.catch_up_waiters {
+            waiter.send(());
+        }
+        Continue(left.map(|left| left.min(CLOCK_POLL)))
+    })
+}
+
+/// Waits for `find` to give something. It returns `None` if the job stops first.
+fn wait_for<T>(control: &Control, find: impl Fn() -> Option<T>) -> Option<T> {
+    control.checkpointing.signal.watch(|| match find() {
+        None if !control.is_stopped() => Continue(None),
+        found => Break(found),
     })
 }

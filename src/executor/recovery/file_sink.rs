@@ -23,7 +23,7 @@ impl Job {
         format: impl FnMut(&Event<T>, &mut dyn Write) -> io::Result<()> + Send + 'static,
     ) {
         let mut file = StagedFile::new(path);
-        if !self.control.checkpointing.enabled {
+        if !self.control.checkpointing.is_enabled() {
             file = file.replacing();
         }
         self.saved_sink(name, input, FileSink { file, format });

@@ -266,7 +266,7 @@ impl<X: Transform> Shard<X> {
             status.abandoned.push(tracker::Item::Timer { key: key_of(key), timer, since, state });
         }
         if status.timers[1..] != [0, 0] {
-            control.request(&control.uses_clock);
+            control.use_clock();
         }
         self.late += totals.late;
         Ok(control.engine().count_late(id, totals.late)?)
@@ -360,7 +360,7 @@ impl<X: Transform> Shard<X> {
         if !self.store.as_ref().map_or(self.keys.entries.is_sparse(), |store| store.is_sparse()) {
             self.sparse_since = None;
         } else if self.sparse_since.get_or_insert_with(Instant::now).elapsed() < SHRINK_AFTER {
-            control.request(&control.wants_shrinking);
+            control.request_shrinking();
         } else if let Some(store) = &mut self.store {
             store.shrink();
         } else if self.keys.timers[0].least() >= self.cursor.input {

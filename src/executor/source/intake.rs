@@ -551,7 +551,7 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
             Ok(state) => state,
             Err(TryLockError::Poisoned(state)) => state.into_inner(),
             Err(TryLockError::WouldBlock) => {
-                return Ok(Polled { nap: Some(LINGER), ..Polled::default() });
+                return Ok(Polled { again_in: Some(LINGER), ..Polled::default() });
             }
         };
         self.refresh_pause(state);
@@ -574,7 +574,7 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
         };
         let timed = self.is_timed(state) || (state.waiting > 0 && state.partitions.needs_clock());
         Ok(Polled {
-            nap: linger.or(timed.then_some(clock)),
+            again_in: linger.or(timed.then_some(clock)),
             sent: linger.is_none(),
             ended: state.handles == 0,
         })

@@ -11,7 +11,7 @@ use crate::executor::flow::{Inlet, InputWait, Outbox, Task};
 use crate::executor::job::Kind;
 use crate::executor::shard::Settings;
 use crate::executor::{BoxError, Event, Job, JobError, Stream};
-use crate::sync::{Arc, Mutex, Ordering, lock};
+use crate::sync::{Arc, Mutex, lock};
 
 /// Sinks.
 impl Job {
@@ -31,7 +31,7 @@ impl Job {
         input: &Stream<T>,
         sink: impl Sink<T>,
     ) -> usize {
-        let takes_checkpoints = self.control.checkpointing.enabled;
+        let takes_checkpoints = self.control.checkpointing.is_enabled();
         self.sink_node(name, input, Box::new(Ordinary { sink, takes_checkpoints }))
     }
 
@@ -49,7 +49,7 @@ impl Job {
                 inlet: setup.inlet,
                 waker: setup.wakers[0].clone(),
                 output,
-                told: Told { watermark: Timestamp::MIN, finished: false },
+                told: SinkProgress { watermark: Timestamp::MIN, finished: false },
                 barriers: 0,
             })])
         })
@@ -83,7 +83,7 @@ impl<T, F: FnMut(&Event<T>) -> Result<(), BoxError> + Send + 'static> Sink<T> fo
 
 /// How far a sink has been told that its input has got.
 #[derive(Clone, Copy)]
-pub(super) struct Told {
+pub(super) struct SinkProgress {
     pub(super) watermark: Timestamp,
     pub(super) finished: bool,
 }
@@ -97,9 +97,9 @@ pub(super) trait Output<T: 'static>: Send {
     }
 
     /// Goes on from the checkpoint, and says what the sink had been told by then.
-    fn open(&mut self) -> Result<Option<Told>, BoxError>;
+    fn open(&mut self) -> Result<Option<SinkProgress>, BoxError>;
 
-    fn save(&mut self, _: Told) -> Result<Option<Encoded>, BoxError> {
+    fn save(&mut self, _: SinkProgress) -> Result<Option<Encoded>, BoxError> {
         Ok(None)
     }
 
@@ -119,7 +119,7 @@ impl<T: 'static, S: Sink<T>> Output<T> for Ordinary<S> {
     }
 
     /// Only a call can tell whether the sink has said what to do at a checkpoint.
-    fn open(&mut self) -> Result<Option<Told>, BoxError> {
+    fn open(&mut self) -> Result<Option<SinkProgress>, BoxError> {
         if self.takes_checkpoints {
             self.sink.on_checkpoint()?;
         }
@@ -134,7 +134,7 @@ struct SinkTask<T> {
     inlet: Inlet,
     input: InputWait,
     output: Box<dyn Output<T>>,
-    told: Told,
+    told: SinkProgress,
     /// How many barriers it has passed.
     barriers: u64,
 }
@@ -148,7 +148,7 @@ impl<T: 'static> SinkTask<T> {
         let state = self.output.save(self.told)?;
         let (status, waker) = (self.status.clone(), self.waker.clone());
         let publish = move |shared: &Checkpointing| {
-            shared.publishing.fetch_add(1, Ordering::AcqRel);
+            shared.expect_publication();
             lock(&status).may_publish = true;
             waker.wake();
             Ok(())
@@ -176,9 +176,9 @@ impl<T: 'static> Task for SinkTask<T> {
         if lock(&self.status).shut && !control.is_refusing() {
             return Ok(false);
         }
-        let ((finishing, marks), is_usable) = checkpointing.barriers.read(self.barriers, || {
-            (control.finishing.load(Ordering::Acquire), control.engine().watermarks(id))
-        });
+        let ((finishing, marks), is_usable) = checkpointing
+            .barriers
+            .read(self.barriers, || (control.is_finishing(), control.engine().watermarks(id)));
         // The bundles that it has passed were completed here, so their events have been written.
         let input = marks?.input();
         if is_usable && input > self.told.watermark {
@@ -193,7 +193,7 @@ impl<T: 'static> Task for SinkTask<T> {
             return self.pass_barrier(control).map(|()| true).map_err(failed);
         } else if is_usable && finishing && !mem::replace(&mut self.told.finished, true) {
             self.output.sink().finish().map_err(failed)?;
-            if !checkpointing.enabled {
+            if !checkpointing.is_enabled() {
                 self.output.save(self.told).and_then(|_| self.output.publish()).map_err(failed)?;
             }
         }

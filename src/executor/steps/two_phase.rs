@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::Sink;
 use super::sink::NothingSaid;
-use super::sink_task::{Output, Told};
+use super::sink_task::{Output, SinkProgress};
 use crate::executor::checkpointing::Encoded;
 use crate::executor::codec::layout::StoredSink;
 use crate::executor::codec::{Decoder, Encoder, StepKind};
@@ -123,7 +123,7 @@ impl<T: 'static, S: TwoPhaseSink<T>> Output<T> for TwoPhase<S, S::Prepared> {
         }
     }
 
-    fn open(&mut self) -> Result<Option<Told>, BoxError> {
+    fn open(&mut self) -> Result<Option<SinkProgress>, BoxError> {
         let Some(section) = self.section.take() else {
             return self.sink.resume(None).map(|()| None);
         };
@@ -131,10 +131,11 @@ impl<T: 'static, S: TwoPhaseSink<T>> Output<T> for TwoPhase<S, S::Prepared> {
             Decoder::read(&section, StepKind::Sink, Decoder::take)?;
         prepared.iter().try_for_each(|prepared| self.sink.publish(prepared))?;
         self.sink.resume(prepared.pop())?;
-        Ok(Some(Told { watermark, finished }))
+        Ok(Some(SinkProgress { watermark, finished }))
     }
 
-    fn save(&mut self, Told { watermark, finished }: Told) -> Result<Option<Encoded>, BoxError> {
+    fn save(&mut self, progress: SinkProgress) -> Result<Option<Encoded>, BoxError> {
+        let SinkProgress { watermark, finished } = progress;
         self.unpublished.push(self.sink.prepare()?);
         let mut encoder = Encoder::new(StepKind::Sink);
         encoder.put::<StoredSink<S::Prepared>>(&(watermark, finished, &self.unpublished))?;

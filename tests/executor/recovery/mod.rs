@@ -12,3 +12,4 @@ mod stored;
 mod support;
 mod upgrades;
 mod values;
+mod waiting;
