@@ -7,6 +7,7 @@ use super::answer::Questions;
 use super::checkpointing::Checkpointing;
 use super::life::{Change, Life, Phase};
 use super::schedule::{AnyQueue, Scheduler, Signal};
+use super::source::Feeders;
 use super::{AnyKey, FeedError, JobError};
 use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock, thread};
 use crate::tracker::Item;
@@ -20,7 +21,7 @@ pub(super) struct Control {
     pub(super) started: OnceLock<Started>,
     pub(super) supervisor: Arc<Signal>,
     /// Wakes feeders that wait for room, or that alignment has paused.
-    pub(super) feeders: Arc<Signal>,
+    pub(super) feeders: Arc<Feeders>,
     /// By transform and shard, so that shards do not wait for each other.
     pub(super) counters: DashMap<(TransformId, usize), Counters>,
     pub(super) checkpointing: Checkpointing,

@@ -46,6 +46,11 @@ impl<T> Event<T> {
         self.watermark
     }
 
+    /// For a source, which judges the events of a block where they are.
+    pub(super) fn set_watermark(&mut self, watermark: Timestamp) {
+        self.watermark = watermark;
+    }
+
     /// Whether it is earlier than the watermark that it carries.
     pub fn is_late(&self) -> bool {
         self.at < self.watermark

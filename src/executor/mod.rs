@@ -73,7 +73,7 @@ pub use shard::{
 };
 #[cfg(feature = "kafka")]
 pub(crate) use source::LATEST_PLAUSIBLE;
-pub use source::{Feed, NoPosition, Relay, Source, SourceOptions};
+pub use source::{Block, Feed, Feeds, NoPosition, Relay, Source, SourceOptions, Splits};
 #[cfg(feature = "timely")]
 pub(crate) use steps::Gate;
 pub use steps::{Pane, Sink};

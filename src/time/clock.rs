@@ -47,7 +47,7 @@ impl Clock {
     }
 
     /// Whether it moves by itself, so that sleeping brings a deadline nearer.
-    pub(super) fn is_real(&self) -> bool {
+    pub(crate) fn is_real(&self) -> bool {
         self.manual.is_none()
     }
 

@@ -1,5 +1,6 @@
 //! The executor, through its public API.
 
+mod awaiting_room;
 mod backlog;
 mod chained;
 mod contract;
@@ -18,6 +19,7 @@ mod recovery;
 mod settling;
 mod shards;
 mod sources;
+mod splits;
 mod support;
 mod timers;
 mod timestamps;

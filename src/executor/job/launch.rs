@@ -11,8 +11,8 @@ use crate::executor::error::guarded;
 use crate::executor::flow::{Edge, Inlet, Order};
 use crate::executor::schedule::{Scheduler, channel};
 use crate::executor::shard::Settings;
+use crate::executor::source::{Group, Membership};
 use crate::executor::{AnyKey, BoxError, JobError};
-use crate::source::{External, Partition, Partitions};
 use crate::sync::{Arc, Mutex, OnceLock, lock};
 use crate::{Batch, Bundle, Commit, Engine, EngineBuilder, Error, Graph, Timestamp};
 
@@ -66,13 +66,6 @@ pub(crate) struct Polled {
     pub(crate) sent: bool,
     /// Every handle is closed, so no feeder can fail the job any more, and the engine knows.
     pub(crate) ended: bool,
-}
-
-/// A source's place among those that are aligned with each other.
-pub(crate) struct Membership {
-    pub(crate) sources: Arc<Mutex<Partitions<usize, External>>>,
-    pub(crate) own: Partition,
-    pub(crate) drift: Duration,
 }
 
 impl Job {
@@ -137,7 +130,8 @@ impl Job {
                 Kind::Stateless | Kind::Ordering => (1, 0, 0),
             };
             let first_task = tasks.last().map_or(0, |last: &std::ops::Range<usize>| last.end);
-            tasks.push(first_task..first_task + shards + routers);
+            let lanes = node.readers.len() * self.threads;
+            tasks.push(first_task..first_task + shards + routers + lanes);
             steps.push(Step {
                 id: graph.transform(&*node.name, inputs, outputs),
                 name: node.name.clone(),
@@ -158,11 +152,12 @@ impl Job {
             builder = builder.resume_processing_time(saved);
         }
         let is_restored = self.recovering.as_ref().is_some_and(|it| it.is_restored);
-        let (mut aligned, mut positions, mut tokens) =
-            (Partitions::new(), Vec::new(), Batch::new());
-        for source in steps.iter().filter(|step| step.shards.is_empty()) {
-            let own = aligned.add(source.id.index(), External, Timestamp::MIN).ok();
-            positions.push((builder.initial_bundle(source.id, Timestamp::MIN)?, own));
+        let sources = || steps.iter().filter(|step| step.shards.is_empty());
+        let group = self.max_drift.filter(|_| sources().count() > 1).map(Group::new);
+        let (mut positions, mut tokens) = (Vec::new(), Batch::new());
+        for source in sources() {
+            let membership = group.as_ref().map(|group| group.join(source.id));
+            positions.push((builder.initial_bundle(source.id, Timestamp::MIN)?, membership));
             if is_restored {
                 // It keeps synchronized time at its start, and so stamps the shards' tokens with that.
                 let start =
@@ -170,8 +165,6 @@ impl Job {
                 tokens.commits.push(Commit::completing(start));
             }
         }
-        let (aligned, drift) =
-            (Arc::new(Mutex::new(aligned)), self.max_drift.filter(|_| positions.len() > 1));
         let recorded = builder.is_recorded();
         let (engine, propagator) = builder.inline()?;
         // Only the supervisor takes deliveries, and a recorded shard leaves its timers to be delivered.
@@ -209,17 +202,12 @@ impl Job {
         for (index, node) in self.nodes.into_iter().enumerate().rev() {
             let tokens =
                 tokens.split_off(tokens.len() - usize::from(restores(&node)) * self.threads);
-            let Node { name, kind, inputs, sides, build, .. } = node;
+            let Node { name, kind, inputs, sides, build, readers, .. } = node;
             let (step, (order, source), own_wakers) =
                 (&steps[index], orders[index], &wakers[tasks[index].clone()]);
             let (bundle_size, mut own_edges) = (self.bundle_size, mem::take(&mut edges[index]));
             if let Kind::Source(source) = kind {
-                let (position, own) = positions.pop().expect("each source has a position");
-                let group = own.zip(drift).map(|(own, drift)| Membership {
-                    sources: aligned.clone(),
-                    own,
-                    drift,
-                });
+                let (position, group) = positions.pop().expect("each source has a position");
                 let (edges, stamped) = (own_edges.remove(0).remove(0), order == Order::Position);
                 source.connect(Connection {
                     position,
@@ -230,14 +218,23 @@ impl Job {
                     is_restored,
                 });
                 sources.push(source);
+                for (build, wakers) in
+                    readers.into_iter().zip(own_wakers.chunks(self.threads)).rev()
+                {
+                    let lanes = guarded(&name, || Ok(build(wakers, self.capacity)))?;
+                    built.extend(lanes.into_iter().rev().map(|it| (name.clone(), Mutex::new(it))));
+                }
             }
             let (Some(build), Some(receiver)) = (build, own_wakers.last()) else { continue };
             let mut queues = Vec::new();
             for (input, (port, &collection)) in inputs.iter().zip(&collections[index].0).enumerate()
             {
                 for (shard, outputs) in edges[port.node].iter_mut().enumerate() {
-                    let task = wakers[tasks[port.node].clone()].get(shard).cloned();
-                    let sender = task.unwrap_or_else(|| control.feeders.clone().into());
+                    let sender = if steps[port.node].shards.is_empty() {
+                        control.feeders.clone().into()
+                    } else {
+                        wakers[tasks[port.node].start + shard].clone()
+                    };
                     let (sender, queue) = channel(self.capacity, [sender, receiver.clone()]);
                     let (shards, ordered) = (step.shards.len(), order != Order::Arrival);
                     lock(&steps[port.node].queues).push((step.id, Box::new(sender.clone())));

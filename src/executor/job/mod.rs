@@ -12,10 +12,11 @@ use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZero;
+use std::task::Waker;
 use std::time::Duration;
 
 pub use handle::Handle;
-pub(super) use launch::{Connection, Driven, Membership, Polled};
+pub(super) use launch::{Connection, Driven, Polled};
 pub(super) use recovering::Recovering;
 #[cfg(feature = "recovery")]
 pub(super) use recovering::Start;
@@ -62,6 +63,9 @@ pub struct Job {
 type Build = dyn FnOnce(Setup<'_>) -> Built + Send;
 type Built = Result<Vec<Box<dyn Task>>, JobError>;
 
+/// Makes the lanes that read a source in splits, one for each waker, given the queue capacity.
+type BuildLanes = dyn FnOnce(&[Waker], usize) -> Vec<Box<dyn Task>> + Send;
+
 /// Each with the name of its window.
 type Overlaps = Vec<(Arc<str>, Overlap)>;
 
@@ -75,6 +79,8 @@ struct Node {
     /// The same for its side outputs.
     side_overlaps: Overlaps,
     build: Option<Box<Build>>,
+    /// For a source, one for each of its handles that the workers read.
+    readers: Vec<Box<BuildLanes>>,
 }
 
 pub(super) enum Kind {
@@ -224,8 +230,26 @@ impl Job {
             overlaps,
             side_overlaps,
             build: None,
+            readers: Vec::new(),
         });
         self.nodes.len() - 1
+    }
+
+    /// Gives `source` a lane on each worker.
+    pub(super) fn add_reader(&mut self, source: &dyn Driven, build: Box<BuildLanes>) {
+        let is_source = |node: &&mut Node| match &node.kind {
+            Kind::Source(own) => std::ptr::addr_eq(&**own, source),
+            _ => false,
+        };
+        match self.nodes.iter_mut().find(is_source) {
+            Some(node) => node.readers.push(build),
+            None => {
+                let name = source.name();
+                self.mistake.get_or_insert(format!(
+                    "`{name}` is a source of another job; read the splits of one that this job returned"
+                ));
+            }
+        }
     }
 
     /// Adds a node that reads `input`. `build` is called once its consumers and the settings are known.

@@ -12,5 +12,4 @@ pub(super) use barriers::Barriers;
 pub(super) use channel::{AnyQueue, Receiver, Sender, channel};
 pub(super) use scheduler::Scheduler;
 pub(super) use signal::Signal;
-#[allow(unused_imports)]
 pub(super) use turn::Turn;

@@ -2,31 +2,30 @@
 
 use serde::Serialize;
 
-use super::intake::State;
 use super::{Feed, Source};
-use crate::executor::{Event, FeedError, Handle};
-use crate::source::{Generator, PartitionState};
+use crate::executor::{FeedError, Handle};
+use crate::source::Generator;
 use crate::{Clock, Timestamp};
 
 impl<T, G: Generator<T>, P> Source<T, G, P> {
     /// Stops timing silence, and returns the idle timeout for the caller to apply.
     pub(crate) fn delegate_idle_timeout(&self) -> Option<std::time::Duration> {
-        self.intake.lock().partitions.delegate_idle_timeout()
+        self.intake.lock().delegate_idle_timeout()
     }
 
     /// The job's clock, if the job takes input.
     pub(crate) fn clock(&self) -> Result<&Clock, FeedError> {
-        Ok(self.intake.control.accepting()?.clock())
+        Ok(self.intake.control().accepting()?.clock())
     }
 
     /// As [`Handle::request_checkpoint`].
     pub(crate) fn request_checkpoint(&self) {
-        Handle { control: self.intake.control.clone() }.request_checkpoint();
+        Handle { control: self.intake.control().clone() }.request_checkpoint();
     }
 
     /// Blocks while a step that reads the source has a full queue.
     pub(crate) fn wait_for_room(&self) -> Result<(), FeedError> {
-        self.intake.admit().map(drop)
+        self.intake.wait_for_room().map(drop)
     }
 }
 
@@ -40,39 +39,26 @@ impl<T, G: Generator<T>, P: Clone + Serialize> Feed<T, G, P> {
         (value, at): (T, Option<Timestamp>),
         position: P,
     ) -> Result<((Timestamp, bool), bool), FeedError> {
-        let intake = &*self.source.intake;
-        let state = &mut *intake.lock();
-        intake.control.accepting()?;
+        let (intake, partition) = self.parts();
+        let mut intake = intake.enter()?;
         match at {
-            Some(at) => {
-                let needs_clock = state.partitions.needs_clock();
-                let now = if needs_clock { intake.now(state) } else { Timestamp::MIN };
-                intake.take(state, self.partition, &mut self.units, (value, at), now)?;
-            }
-            None => {
-                let watermark = state.partitions.watermark();
-                state.events.push(Event::new(value, watermark, watermark));
-            }
+            Some(at) => _ = intake.take(partition, value, at)?,
+            None => intake.take_untimed(value),
         }
-        intake.taken(state)?;
-        intake.move_to(state, self.place, position)?;
-        if state.events.is_empty() {
+        intake.send_if_due()?;
+        intake.set_position(partition, position);
+        intake.send_barrier_if_pending()?;
+        if intake.has_no_events() {
             // A bundle has just been sent, and may have put the source ahead of the others.
-            intake.check_pause(state);
+            intake.check_pause();
         }
-        Ok((self.standing_in(state), state.has_room()))
+        Ok((intake.standing(partition), intake.had_room()))
     }
 
     /// The partition's own watermark, and whether it [is paused](Self::is_paused).
     pub(crate) fn standing(&self) -> (Timestamp, bool) {
-        let intake = &*self.source.intake;
-        let state = &mut *intake.lock();
-        intake.check_pause(state);
-        self.standing_in(state)
-    }
-
-    fn standing_in(&self, State { partitions, .. }: &State<T, G, P>) -> (Timestamp, bool) {
-        let watermark = partitions.watermark_of(self.partition).unwrap_or(Timestamp::MAX);
-        (watermark, partitions.state(self.partition) == PartitionState::Paused)
+        let mut intake = self.intake().lock();
+        intake.check_pause();
+        intake.standing(self.partition())
     }
 }

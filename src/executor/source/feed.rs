@@ -1,12 +1,10 @@
 use std::fmt;
-use std::ops::ControlFlow::{Break, Continue};
 
-use super::intake::Intake;
-use super::units::UnitCheck;
+use super::intake::{Intake, OpenPartition};
 use super::{NoPosition, Source};
 use crate::Timestamp;
 use crate::executor::{BoxError, FeedError};
-use crate::source::{Arrival, Generator, Partition, PartitionState};
+use crate::source::{Arrival, Generator};
 
 /// Takes the events of one partition of a source, on any thread of yours.
 ///
@@ -45,11 +43,8 @@ use crate::source::{Arrival, Generator, Partition, PartitionState};
 /// ```
 #[must_use = "a feed that is dropped without `close` fails its job"]
 pub struct Feed<T, G: Generator<T>, P = NoPosition> {
-    pub(super) source: Source<T, G, P>,
-    pub(super) partition: Partition,
-    /// Where its position is among the source's, if that is saved.
-    pub(super) place: usize,
-    pub(super) units: UnitCheck,
+    source: Source<T, G, P>,
+    partition: OpenPartition,
 }
 
 impl<T, G: Generator<T>> Feed<T, G> {
@@ -62,10 +57,10 @@ impl<T, G: Generator<T>> Feed<T, G> {
     /// timestamps are in the [wrong unit](FeedError::WrongUnit).
     #[inline]
     pub fn push(&mut self, value: T, at: Timestamp) -> Result<Arrival, FeedError> {
-        let intake = &*self.source.intake;
-        let (mut state, now) = intake.admit()?;
-        let arrival = intake.take(&mut state, self.partition, &mut self.units, (value, at), now)?;
-        intake.taken(&mut state).map(|()| arrival)
+        let mut intake = self.source.intake.wait_for_room()?;
+        let arrival = intake.take(&mut self.partition, value, at)?;
+        intake.send_if_due()?;
+        Ok(arrival)
     }
 
     /// Pushes events that are at hand, with one lock for each bundle and not for each event.
@@ -79,11 +74,11 @@ impl<T, G: Generator<T>> Feed<T, G> {
         &mut self,
         events: impl IntoIterator<Item = (T, Timestamp)>,
     ) -> Result<(), FeedError> {
-        let (intake, mut events) = (&*self.source.intake, events.into_iter().fuse());
+        let mut events = events.into_iter().fuse();
         loop {
-            let (mut state, now) = intake.admit()?;
-            let ended = intake.fill(&mut state, self.partition, &mut self.units, &mut events, now);
-            intake.taken(&mut state)?;
+            let mut intake = self.source.intake.wait_for_room()?;
+            let ended = intake.fill_bundle(&mut self.partition, &mut events);
+            intake.send_if_due()?;
             if ended? {
                 return Ok(());
             }
@@ -92,6 +87,28 @@ impl<T, G: Generator<T>> Feed<T, G> {
 }
 
 impl<T, G: Generator<T>, P> Feed<T, G, P> {
+    pub(super) fn new(source: Source<T, G, P>, partition: OpenPartition) -> Self {
+        Self { source, partition }
+    }
+
+    pub(super) fn intake(&self) -> &Intake<T, G, P> {
+        &self.source.intake
+    }
+
+    #[cfg(feature = "recovery")]
+    pub(super) fn partition(&self) -> &OpenPartition {
+        &self.partition
+    }
+
+    #[inline]
+    pub(super) fn parts(&mut self) -> (&Intake<T, G, P>, &mut OpenPartition) {
+        (&self.source.intake, &mut self.partition)
+    }
+
+    pub(super) fn into_parts(self) -> (Source<T, G, P>, OpenPartition) {
+        (self.source, self.partition)
+    }
+
     /// Raises the partition's watermark, whatever its generator says. [`Timestamp::MAX`] finishes
     /// the partition, which must still be closed.
     ///
@@ -100,11 +117,9 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     /// If the job has stopped, the partition is finished, or `watermark` is in the
     /// [wrong unit](FeedError::WrongUnit).
     pub fn advance(&mut self, watermark: Timestamp) -> Result<(), FeedError> {
-        let intake = self.live()?;
-        if watermark > intake.latest && watermark != Timestamp::MAX {
-            return Err(intake.refuse_unit(watermark));
-        }
-        Ok(intake.update(|state, now| state.partitions.advance(self.partition, watermark, now))?)
+        let mut intake = self.intake().lock_unless_stopped()?;
+        intake.advance(&self.partition, watermark)?;
+        intake.announce()
     }
 
     /// Marks the partition idle, so that it holds nothing back until its next event, or active.
@@ -113,9 +128,9 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// If the job has stopped, or the partition is finished.
     pub fn set_idle(&mut self, idle: bool) -> Result<(), FeedError> {
-        Ok(self
-            .live()?
-            .update(|state, now| state.partitions.set_idle(self.partition, idle, now))?)
+        let mut intake = self.intake().lock_unless_stopped()?;
+        intake.set_idle(&self.partition, idle)?;
+        intake.announce()
     }
 
     /// Says whether events are waiting to be read. While they are, the partition does not time out
@@ -125,9 +140,7 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// If the job has stopped, or the partition is finished.
     pub fn set_backlogged(&mut self, backlogged: bool) -> Result<(), FeedError> {
-        let (intake, partition) = (self.live()?, self.partition);
-        Ok(intake
-            .update(|state, now| state.partitions.set_backlogged(partition, backlogged, now))?)
+        self.intake().lock_unless_stopped()?.set_backlogged(&self.partition, backlogged)
     }
 
     /// Whether the partition should not be read for now: it is too far ahead
@@ -136,12 +149,7 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// Pushing to it still works, so a thread that feeds several partitions cannot deadlock.
     pub fn is_paused(&self) -> bool {
-        let intake = &*self.source.intake;
-        let mut state = intake.lock();
-        intake.check_pause(&mut state);
-        // Once the job has failed nothing would resume it, and the next push says so.
-        state.partitions.state(self.partition) == PartitionState::Paused
-            && !intake.control.is_refusing()
+        self.intake().lock().is_paused(&self.partition)
     }
 
     /// Blocks while the partition [is paused](Self::is_paused). Call it before each read, on a
@@ -151,24 +159,13 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     ///
     /// If the job has not started, or stops.
     pub fn wait_while_paused(&self) -> Result<(), FeedError> {
-        let control = &self.source.intake.control;
-        control.feeders.watch(|| match control.accepting() {
-            Ok(_) if self.is_paused() => Continue(None),
-            accepting => Break(accepting.map(drop)),
-        })
+        self.intake().wait_while(|| self.is_paused())
     }
 
-    /// Ends the partition. With the source's last, its watermark goes to the end of time. In a job
-    /// that has failed, no watermark moves.
+    /// Ends the partition. With the source's last, its watermark goes to the end of time, and the
+    /// end is sent on before this returns. In a job that has failed, no watermark moves.
     pub fn close(self) {
-        if let Ok(intake) = self.live() {
-            // It is refused only if the partition is finished already.
-            let _ = intake.update(|state, now| {
-                state.forget_origin(self.place);
-                state.partitions.finish(self.partition, now)
-            });
-        }
-        self.source.release();
+        self.source.release(Some(&self.partition));
     }
 
     /// Fails the job with `error`. No source takes any more, and what they have taken runs its
@@ -176,15 +173,10 @@ impl<T, G: Generator<T>, P> Feed<T, G, P> {
     pub fn fail(self, error: impl Into<BoxError>) {
         self.source.fail(error);
     }
-
-    fn live(&self) -> Result<&Intake<T, G, P>, FeedError> {
-        let intake = &*self.source.intake;
-        if intake.control.is_refusing() { Err(FeedError::Stopped) } else { Ok(intake) }
-    }
 }
 
 impl<T, G: Generator<T>, P> fmt::Debug for Feed<T, G, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Feed").field("source", &self.source.intake.name).finish_non_exhaustive()
+        f.debug_struct("Feed").field("source", &self.intake().name()).finish_non_exhaustive()
     }
 }

@@ -1,135 +1,46 @@
 //! Adding sources to a job.
+//!
+//! The caller holds handles: a [`Source`], its [`Feed`]s, a [`Relay`] or [`Splits`]. All of them
+//! work through the source's one `Intake`, which runs the generators and sends the events on
+//! through its `Link`.
 
+mod awaiting;
 #[cfg(feature = "kafka")]
 mod direct;
 mod feed;
+mod feeders;
+mod group;
 mod intake;
+mod link;
+mod options;
 mod positions;
 mod relay;
 #[cfg(feature = "recovery")]
 mod saved;
+mod splits;
 mod units;
 
 use std::fmt;
-use std::time::Duration;
 
 pub use feed::Feed;
+pub(super) use feeders::Feeders;
+pub(super) use group::{Group, Membership};
+pub use options::SourceOptions;
 pub use positions::NoPosition;
 pub use relay::Relay;
-pub(crate) use units::{LATEST_PLAUSIBLE, UnitCheck};
+pub use splits::{Block, Feeds, Splits};
+#[cfg(feature = "kafka")]
+pub(crate) use units::LATEST_PLAUSIBLE;
 
-use self::intake::{Intake, State};
+use self::intake::{Form, Intake, OpenPartition};
 use super::job::Kind;
 use super::{BoxError, FeedError, Job, JobError, Stream};
-use crate::Timestamp;
-use crate::source::{Generator, Guard, Partition};
+use crate::source::Generator;
 use crate::sync::Arc;
-
-/// When a source's generators get their periodic call.
-#[derive(Clone, Copy, Debug)]
-enum Interval {
-    Events(u64),
-    Time(Duration),
-}
-
-/// How a source makes its watermark out of its generators'.
-///
-/// ```
-/// use std::time::Duration;
-/// use waterline::executor::SourceOptions;
-/// use waterline::source::Guard;
-///
-/// let live = SourceOptions::new()
-///     .tick_every(Duration::from_millis(200))
-///     .idle_timeout(Duration::from_secs(30))
-///     .guard(Guard::max_skew(Duration::from_secs(60)));
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct SourceOptions {
-    interval: Interval,
-    idle_timeout: Option<Duration>,
-    max_drift: Option<Duration>,
-    guard: Option<Guard>,
-    /// Any later timestamp is taken for a mistake.
-    latest: Timestamp,
-    /// The events carry watermarks from elsewhere.
-    relayed: bool,
-}
-
-impl Default for SourceOptions {
-    fn default() -> Self {
-        Self {
-            interval: Interval::Events(1),
-            idle_timeout: None,
-            max_drift: None,
-            guard: Some(Guard::default()),
-            latest: LATEST_PLAUSIBLE,
-            relayed: false,
-        }
-    }
-}
-
-impl SourceOptions {
-    /// A periodic call after every event, the [default guard](Guard), and no idleness or alignment.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Makes the generators' periodic call after this many events; zero counts as one. A source
-    /// with an idle timeout, or a generator that follows the clock, also gets one every few
-    /// milliseconds.
-    pub fn tick_every_events(self, events: u64) -> Self {
-        Self { interval: Interval::Events(events), ..self }
-    }
-
-    /// Makes the periodic call at this interval of the engine's clock instead. Which events are late
-    /// then depends on timing.
-    pub fn tick_every(self, interval: Duration) -> Self {
-        Self { interval: Interval::Time(interval), ..self }
-    }
-
-    /// Makes a partition idle once it has been silent for longer than `timeout`. Time spent waiting
-    /// for room, paused or backlogged does not count.
-    pub fn idle_timeout(self, timeout: Duration) -> Self {
-        Self { idle_timeout: Some(timeout), ..self }
-    }
-
-    /// [Pauses](Feed::is_paused) a partition while it is more than `drift` ahead of the source.
-    pub fn max_drift(self, drift: Duration) -> Self {
-        Self { max_drift: Some(drift), ..self }
-    }
-
-    /// Sets what keeps far-future timestamps from moving the watermark, in place of a
-    /// [`max_jump`](Guard::max_jump) of 30 days. Such events flow on like any other. They are counted
-    /// in [`outliers`](crate::TransformStats::outliers), named in what [`Feed::push`] returns, and
-    /// logged at most once a minute.
-    pub fn guard(self, guard: Guard) -> Self {
-        Self { guard: Some(guard), ..self }
-    }
-
-    /// Lets any jump move the watermark at once, as in Flink.
-    pub fn unguarded(self) -> Self {
-        Self { guard: None, ..self }
-    }
-
-    /// Says that timestamps after the year 9999 are meant. Otherwise each is an outlier, whatever
-    /// the guard, and the job fails with [`FeedError::WrongUnit`] if a partition starts with 2 of
-    /// them or later has 16 in a row.
-    pub fn allow_any_time(self) -> Self {
-        Self { latest: Timestamp::MAX, ..self }
-    }
-
-    /// The latest timestamp that is not taken for a mistake.
-    pub(crate) fn latest_time(&self) -> Timestamp {
-        self.latest
-    }
-}
 
 /// Sources.
 impl Job {
     /// Adds a source with one partition, whose watermarks `generator` makes. [`Feed`] has an example.
-    #[allow(clippy::missing_panics_doc)]
     pub fn source<T, G>(
         &mut self,
         name: &str,
@@ -140,7 +51,21 @@ impl Job {
         T: Send + Sync + 'static,
         G: Generator<T> + Send + 'static,
     {
-        let (source, stream) = self.intake(name, options, false);
+        self.single_source(name, generator, options, Form::Single)
+    }
+
+    fn single_source<T, G>(
+        &mut self,
+        name: &str,
+        generator: G,
+        options: SourceOptions,
+        form: Form,
+    ) -> (Feed<T, G>, Stream<T>)
+    where
+        T: Send + Sync + 'static,
+        G: Generator<T> + Send + 'static,
+    {
+        let (source, stream) = self.intake(name, options, form);
         let feed = source.add(name, generator).expect("a new source takes any partition");
         source.close();
         (feed, stream)
@@ -156,21 +81,20 @@ impl Job {
         T: Send + Sync + 'static,
         G: Generator<T> + Send + 'static,
     {
-        self.intake(name, options, true)
+        self.intake(name, options, Form::Partitioned)
     }
 
     fn intake<T, G, P: Send + 'static>(
         &mut self,
         name: &str,
         options: SourceOptions,
-        names_partitions: bool,
+        form: Form,
     ) -> (Source<T, G, P>, Stream<T>)
     where
         T: Send + Sync + 'static,
         G: Generator<T> + Send + 'static,
     {
-        let intake =
-            Arc::new(Intake::new(name.into(), self.control.clone(), options, names_partitions));
+        let intake = Arc::new(Intake::new(name.into(), self.control.clone(), &options, form));
         let node = self.node(name, Kind::Source(intake.clone()));
         let stream = self.stream(node, 0);
         (Source { intake, open: true }, stream)
@@ -218,81 +142,59 @@ impl<T, G: Generator<T>, P> Source<T, G, P> {
     /// If a partition that is still open has this name, or the source was restored after its end and
     /// had no partition of this name.
     pub fn add(&self, name: &str, generator: G) -> Result<Feed<T, G, P>, FeedError> {
-        let (partition, place) = self.intake.update(|state, now| {
-            let State { partitions, positions, origins, .. } = state;
-            let known = positions
-                .as_mut()
-                .and_then(|it| Some((it.place(name)?, it.unclaimed.remove(name))));
-            let added = match (known, partitions.get(name)) {
-                (Some((place, true)), Some(restored)) => {
-                    if origins.as_mut().is_some_and(|it| it.replace(name, &generator)) {
-                        partitions.replace_generator(restored, generator)?;
-                    }
-                    (restored, place)
-                }
-                (Some((place, _)), None) => (Partition::FINISHED, place),
-                _ => {
-                    let origin = origins.as_ref().map(|it| (it.copy)(&generator));
-                    let partition = partitions.add(name.into(), generator, now)?;
-                    if let Some((origins, origin)) = origins.as_mut().zip(origin) {
-                        origins.by_partition.insert(name.into(), origin);
-                    }
-                    (partition, positions.as_mut().map_or(0, |it| it.add(name.into())))
-                }
-            };
-            state.handles += 1;
-            Ok::<_, FeedError>(added)
-        })?;
-        Ok(self.feed(partition, place))
+        let mut intake = self.intake.lock();
+        let partition = intake.add(name, generator)?;
+        intake.add_handle();
+        Ok(self.feed(partition))
     }
 
-    fn feed(&self, partition: Partition, place: usize) -> Feed<T, G, P> {
-        let watermark = self.intake.lock().partitions.watermark_of(partition);
-        let units = UnitCheck::new(watermark > Some(Timestamp::MIN));
-        Feed { source: Self { intake: self.intake.clone(), open: true }, partition, place, units }
+    /// The feed's handle must have been counted.
+    fn feed(&self, partition: OpenPartition) -> Feed<T, G, P> {
+        Feed::new(Self { intake: self.intake.clone(), open: true }, partition)
     }
 
     /// Says that no more partitions will be added.
     pub fn close(self) {
-        let state = self.intake.lock();
-        let mut unclaimed = state.positions.iter().flat_map(|positions| &positions.unclaimed);
-        let left_open = unclaimed.find(|name| state.partitions.get(*name).is_some()).cloned();
-        drop(state);
+        let left_open = self.intake.lock().left_open();
         match left_open {
             Some(name) => self.fail(format!(
                 "the checkpoint has the open partition `{name}`, which was not added; add it, and \
                  close its feed if the rest of it is to be given up"
             )),
-            None => self.release(),
+            None => self.release(None),
         }
     }
 
-    fn release(mut self) {
+    /// Gives up this handle, and ends `partition` in the same step.
+    fn release(mut self, partition: Option<&OpenPartition>) {
         self.open = false;
         // After a failure the input may have been cut short, so the source must not end.
-        if !self.intake.control.is_refusing() {
-            self.intake.update(|state, _| state.handles -= 1);
+        if let Ok(mut intake) = self.intake.lock_unless_stopped() {
+            if let Some(partition) = partition {
+                intake.finish(partition);
+            }
+            intake.remove_handle();
         }
     }
 
     /// Fails the job with `error`, as [`Feed::fail`] does.
     pub fn fail(mut self, error: impl Into<BoxError>) {
         self.open = false;
-        self.intake.control.fail_input(JobError::failed(&self.intake.name, error));
+        self.intake.fail_input(error);
     }
 }
 
 impl<T, G: Generator<T>, P> Drop for Source<T, G, P> {
     fn drop(&mut self) {
         if self.open {
-            let transform = self.intake.name.to_string();
-            self.intake.control.fail_input(JobError::Unclosed { transform });
+            let transform = self.intake.name().to_string();
+            self.intake.control().fail_input(JobError::Unclosed { transform });
         }
     }
 }
 
 impl<T, G: Generator<T>, P> fmt::Debug for Source<T, G, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Source").field("name", &self.intake.name).finish_non_exhaustive()
+        f.debug_struct("Source").field("name", &self.intake.name()).finish_non_exhaustive()
     }
 }

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use super::intake::Form;
 use crate::Timestamp;
 use crate::executor::flow::Receipt;
 use crate::executor::{BoxError, Event, Feed, FeedError, Job, SourceOptions, Stream};
@@ -39,9 +40,8 @@ pub struct Relay<T>(Feed<T, External>);
 impl Job {
     /// Adds a source whose events and watermark are made elsewhere. [`Relay`] has an example.
     pub fn relay<T: Send + Sync + 'static>(&mut self, name: &str) -> (Relay<T>, Stream<T>) {
-        let options =
-            SourceOptions { relayed: true, ..SourceOptions::new().unguarded().allow_any_time() };
-        let (feed, stream) = self.source(name, External, options);
+        let options = SourceOptions::new().unguarded().allow_any_time();
+        let (feed, stream) = self.single_source(name, External, options, Form::Relay);
         (Relay(feed), stream)
     }
 }
@@ -63,10 +63,8 @@ impl<T> Relay<T> {
         receipt: impl FnOnce() + Send + 'static,
     ) -> Result<(), FeedError> {
         let receipt = Arc::new(Receipt(Mutex::new(Some(Box::new(receipt)))));
-        let intake = &*self.0.source.intake;
-        let mut state = intake.lock();
-        intake.control.accepting()?;
-        intake.relay(&mut state, events, receipt.clone())
+        // The clone keeps the receipt from being called under the source's lock.
+        self.0.intake().enter()?.relay(events, receipt.clone())
     }
 
     /// Raises the source's watermark, which should be no more than any sender's.

@@ -11,22 +11,22 @@ const AT_THE_START: u32 = 2;
 const LATER: u32 = 16;
 
 /// How many more implausible times in a row it takes to refuse a partition.
-pub(crate) struct UnitCheck {
+pub(super) struct UnitCheck {
     left: u32,
 }
 
 impl UnitCheck {
-    pub(crate) fn new(has_had_events: bool) -> Self {
+    pub(super) fn new(has_had_events: bool) -> Self {
         Self { left: if has_had_events { LATER } else { AT_THE_START } }
     }
 
     #[inline(always)]
-    pub(crate) fn see_plausible(&mut self) {
+    pub(super) fn see_plausible(&mut self) {
         self.left = LATER;
     }
 
     /// Says whether the unit must be wrong.
-    pub(crate) fn see_implausible(&mut self) -> bool {
+    pub(super) fn see_implausible(&mut self) -> bool {
         self.left = self.left.saturating_sub(1);
         self.left == 0
     }

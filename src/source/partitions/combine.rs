@@ -3,7 +3,6 @@
 use super::Partitions;
 use crate::Timestamp;
 use crate::source::ranking::Ranking;
-use crate::source::units::Span;
 
 /// A ranking gives its least key, so those that want the highest watermark negate it.
 #[derive(Default)]
@@ -60,10 +59,37 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         self.settle();
     }
 
+    /// Raises the watermark of a partition that is not idle, short of the end of time.
+    pub(super) fn raise(&mut self, slot: usize, watermark: Timestamp) {
+        let Some(member) = &mut self.slots[slot] else { return };
+        member.watermark = watermark;
+        if self.max_drift.is_some() {
+            self.rank(slot);
+        } else {
+            self.rankings.counted.set(slot, Some(watermark.as_millis()));
+        }
+        self.settle();
+    }
+
+    /// The least watermark that counts, apart from `own`, which is that of `slot`.
+    pub(super) fn least_but(&mut self, slot: usize, own: Timestamp) -> Timestamp {
+        let counted = &mut self.rankings.counted;
+        counted.set(slot, None);
+        let least = counted.least().map_or(Timestamp::MAX, |(key, _)| Timestamp::from_millis(key));
+        counted.set(slot, Some(own.as_millis()));
+        least
+    }
+
+    /// The slot of a partition that has been silent for too long, and is not idle yet.
+    #[inline(always)]
+    pub(super) fn overdue(&self) -> Option<usize> {
+        let timeout = self.idle_timeout?;
+        let (since, slot) = self.rankings.silent.least()?;
+        (self.reading - since > timeout.millis()).then_some(slot)
+    }
+
     pub(super) fn idle_the_silent(&mut self) {
-        while let (Some(timeout), Some((since, slot))) =
-            (self.idle_timeout, self.rankings.silent.least())
-            && self.reading - since > timeout.millis()
+        while let Some(slot) = self.overdue()
             && let Some(member) = &mut self.slots[slot]
         {
             member.idle = true;
@@ -86,13 +112,19 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         };
         self.watermark = self.watermark.max(Timestamp::from_millis(millis));
         self.idle = idle;
-        if let Some(drift) = self.max_drift {
-            self.align(drift);
+        if self.max_drift.is_some() {
+            self.align();
         }
     }
 
-    fn align(&mut self, drift: Span) {
-        let limit = drift.after(self.watermark).as_millis();
+    /// A partition whose watermark is later than this is too far ahead.
+    pub(crate) fn drift_limit(&self) -> Timestamp {
+        self.max_drift.map_or(Timestamp::MAX, |drift| drift.after(self.watermark))
+    }
+
+    #[inline(never)]
+    fn align(&mut self) {
+        let limit = self.drift_limit().as_millis();
         loop {
             let resume = self.rankings.ahead.least().filter(|&(key, _)| key <= limit);
             let pause = self.rankings.running.least().filter(|&(key, _)| -key > limit);

@@ -35,6 +35,21 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         self.guard.is_some()
     }
 
+    #[cfg(not(waterline_loom))]
+    pub(crate) fn is_aligned(&self) -> bool {
+        self.max_drift.is_some()
+    }
+
+    #[cfg(not(waterline_loom))]
+    pub(crate) fn are_all_paused(&self) -> bool {
+        self.all_paused
+    }
+
+    #[cfg(not(waterline_loom))]
+    pub(crate) fn generator(&self, partition: Partition) -> Option<&G> {
+        self.member(partition).map(|member| &member.generator)
+    }
+
     /// The partition that holds the watermark back: the lowest that is not idle.
     pub fn slowest(&self) -> Option<Partition> {
         let (_, slot) = self.rankings.counted.least()?;

@@ -17,6 +17,13 @@ impl Partition {
     /// Stands for one that has finished, in any source.
     #[cfg(not(waterline_loom))]
     pub(crate) const FINISHED: Self = Self { slot: usize::MAX, serial: u64::MAX };
+
+    /// A small number that no other live partition of its source has.
+    #[cfg(not(waterline_loom))]
+    #[inline]
+    pub(crate) fn slot(self) -> usize {
+        self.slot
+    }
 }
 
 /// What a partition is doing.
@@ -48,24 +55,32 @@ pub enum Alignment {
 /// How an event stood when it arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Arrival {
-    pub(super) watermark: Timestamp,
-    pub(super) late: bool,
-    pub(super) outlier: Option<Timestamp>,
+    at: Timestamp,
+    watermark: Timestamp,
+    outlier: Option<Timestamp>,
 }
 
 impl Arrival {
+    #[inline]
+    pub(super) fn new(at: Timestamp, watermark: Timestamp, outlier: Option<Timestamp>) -> Self {
+        Self { at, watermark, outlier }
+    }
+
     /// The source's watermark as the events before this one left it: the one to judge it by.
+    #[inline]
     pub fn watermark(&self) -> Timestamp {
         self.watermark
     }
 
     /// Whether the event is earlier than that watermark.
+    #[inline]
     pub fn is_late(&self) -> bool {
-        self.late
+        self.at < self.watermark
     }
 
     /// The timestamp that the guard found to be an outlier, if any: this event's, or that of the
     /// partition's first event when the second shows it up.
+    #[inline]
     pub fn outlier(&self) -> Option<Timestamp> {
         self.outlier
     }
@@ -91,6 +106,8 @@ pub(super) struct Member<P, G> {
     pub(super) interrupted: bool,
     /// The reading time at which its silence began.
     pub(super) silent_since: i64,
+    /// It has had an event since the clock was last read.
+    pub(super) is_undated: bool,
     /// The reading time at which it was blocked, while it is.
     pub(super) blocked_since: Option<i64>,
     /// Its place in the list of those owed a periodic call.

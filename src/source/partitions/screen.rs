@@ -85,10 +85,6 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
     ) -> Result<super::Arrival, SourceError> {
         Self::member_mut(&mut self.slots, partition)?;
         self.outliers = self.outliers.saturating_add(1);
-        Ok(super::Arrival {
-            watermark: self.watermark,
-            late: at < self.watermark,
-            outlier: Some(at),
-        })
+        Ok(super::Arrival::new(at, self.watermark, Some(at)))
     }
 }
