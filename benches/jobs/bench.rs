@@ -1,12 +1,15 @@
 //! Running a case on each input, and summing up.
 
 use crate::input::Input;
-use crate::jobs::{Digest, race};
-use crate::report::{Bar, Report};
+use crate::jobs::{Digest, lap};
+use crate::report::{Bar, Report, medians};
 
 /// Against a plain loop.
 const SLOWEST_BAR: f64 = 0.2;
 const MEAN_BAR: f64 = 0.6;
+
+/// Quick contenders take several laps to a round.
+const LEAST_ROUND_SECONDS: f64 = 0.1;
 
 /// A job or a loop.
 pub type Contender<'a> = &'a dyn Fn(&Input) -> Digest;
@@ -55,9 +58,9 @@ impl Bench {
             let name = format!("{name}/{}", input.name);
             if self.report.wants(&name) {
                 let input = change(input);
-                let rates = race(input.events.len(), [&|| ours(&input), &|| rival(&input)]);
-                self.report.rates(&name, rates, "events", bar);
-                ratios.push((name, rates[0] / rates[1]));
+                let [ours, rival, ratio] = medians(|| round(&input, ours, rival));
+                self.report.ratio(&name, [ours, rival], "M events/s", ratio, bar);
+                ratios.push((name, ratio));
             }
         }
         ratios
@@ -76,4 +79,17 @@ impl Bench {
         }
         self.report.save();
     }
+}
+
+/// Each one's rate in millions a second, and their ratio. That is taken within a round, since the time
+/// between the cores can change from one to the next.
+fn round(input: &Input, ours: Contender<'_>, rival: Contender<'_>) -> [f64; 3] {
+    let (mut our_seconds, mut rival_seconds, mut millions) = (0.0, 0.0, 0.0);
+    while our_seconds + rival_seconds < LEAST_ROUND_SECONDS {
+        let [ours, rival] = lap([&|| ours(input), &|| rival(input)]);
+        our_seconds += ours;
+        rival_seconds += rival;
+        millions += input.events.len() as f64 / 1e6;
+    }
+    [millions / our_seconds, millions / rival_seconds, rival_seconds / our_seconds]
 }

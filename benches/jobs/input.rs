@@ -3,6 +3,7 @@
 //! The cases share one type of event, and named functions in place of closures, so that few copies
 //! of the executor are compiled.
 
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use waterline::executor::{Feed, Job, Pane, SourceOptions, Stream};
@@ -105,7 +106,7 @@ pub fn finish<U: Row>(mut job: Job, output: &Stream<U>, feed: impl FnOnce()) -> 
 }
 
 /// Apart from `finish`, so that its closure has one type for each kind of row.
-fn digest_rows<U: Row>(job: &mut Job, output: &Stream<U>) -> std::sync::mpsc::Receiver<Digest> {
+pub fn digest_rows<U: Row>(job: &mut Job, output: &Stream<U>) -> Receiver<Digest> {
     digested(job, output, |output| Some(output.row()))
 }
 

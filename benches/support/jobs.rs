@@ -89,17 +89,20 @@ pub fn run<T: Send + Sync + 'static, U: Send + Sync + 'static>(
     digest.recv().unwrap()
 }
 
-/// Runs the contenders in turn, requires one result of them, and returns their median rates.
+/// Runs each contender once, requires one result of them, and returns their times in seconds.
+pub fn lap<const N: usize>(contenders: [&dyn Fn() -> Digest; N]) -> [f64; N] {
+    let results = contenders.map(|contender| {
+        let began = Instant::now();
+        (contender(), began.elapsed().as_secs_f64())
+    });
+    let agree = |(digest, _): &(Digest, f64)| digest.0 > 0 && *digest == results[0].0;
+    assert!(results.iter().all(agree), "the contenders disagree: {results:?}");
+    results.map(|(_, seconds)| seconds)
+}
+
+/// The contenders' median rates.
 pub fn race<const N: usize>(events: usize, contenders: [&dyn Fn() -> Digest; N]) -> [f64; N] {
-    medians(|| {
-        let results = contenders.map(|contender| {
-            let began = Instant::now();
-            (contender(), events as f64 / began.elapsed().as_secs_f64())
-        });
-        let agree = |(digest, _): &(Digest, f64)| digest.0 > 0 && *digest == results[0].0;
-        assert!(results.iter().all(agree), "the contenders disagree: {results:?}");
-        results.map(|(_, rate)| rate)
-    })
+    medians(|| lap(contenders).map(|seconds| events as f64 / seconds))
 }
 
 /// Random keys, ten events to the millisecond, up to 1.2 s out of order.
