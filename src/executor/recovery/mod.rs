@@ -41,7 +41,7 @@ mod upgrade;
 
 pub use checkpoints::Checkpoints;
 pub use files::Summary;
-pub use staged::{Staged, StagedFile};
+pub use staged::{Rolling, Staged, StagedFile};
 pub use storage::{Directory, Storage};
 pub use upgrade::Upgrade;
 

@@ -7,6 +7,7 @@ mod liveness;
 mod meaning;
 mod output;
 mod random;
+mod rolling;
 mod state;
 mod stored;
 mod support;

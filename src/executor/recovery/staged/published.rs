@@ -6,7 +6,8 @@ use std::ops::RangeBounds;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::checksum::{Checksum, Staged};
+use super::checksum::Checksum;
+use super::record::Span;
 use crate::executor::recovery::storage::{if_found, sync_parent};
 
 /// The way out of any change that was made to the file by another hand.
@@ -41,9 +42,13 @@ impl Published {
         if fs::metadata(path).is_ok_and(|found| !found.is_file()) {
             return Err(io::Error::other("only a regular file can be resumed after a crash"));
         }
-        // A lock on Windows would keep readers out too, so there the file is shared with them alone.
+        // A lock on Windows would keep readers out too, so there the file is shared with them and
+        // with the rename that finishes it.
         #[cfg(windows)]
-        std::os::windows::fs::OpenOptionsExt::share_mode(options, 1 /* FILE_SHARE_READ */);
+        std::os::windows::fs::OpenOptionsExt::share_mode(
+            options,
+            1 | 4, /* FILE_SHARE_READ | FILE_SHARE_DELETE */
+        );
         let file = options.read(true).write(true).open(path)?;
         if cfg!(not(windows)) {
             file.try_lock().map_err(|error| match error {
@@ -68,7 +73,7 @@ impl Published {
     }
 
     /// Checks that the file is all that was published up to the end of `last`, and nothing more.
-    pub(super) fn check_ends_with(&mut self, last: &Staged) -> io::Result<Checksum> {
+    pub(super) fn check_ends_with(&mut self, last: Span) -> io::Result<Checksum> {
         self.check_length(last.end(), last.end()..=last.end())?;
         let expected = self.check_before(last)?.followed_by(last.checksum());
         if self.checksum_up_to(last.end())? != expected {
@@ -77,18 +82,18 @@ impl Published {
         Ok(expected)
     }
 
-    /// Checks that the file has not lost the bytes of `staged`, which were appended earlier.
-    pub(super) fn check_has(&self, staged: &Staged) -> io::Result<()> {
-        self.check_length(staged.end(), staged.end()..)
+    /// Checks that the file has not lost the bytes of `span`, which were appended earlier.
+    pub(super) fn check_has(&self, span: Span) -> io::Result<()> {
+        self.check_length(span.end(), span.end()..)
     }
 
     /// Writes `stage` in its place. All of it is written, whatever a crash has left there.
-    pub(super) fn append(&mut self, staged: &Staged, mut stage: File) -> io::Result<()> {
-        self.check_length(staged.start(), staged.start()..)?;
-        self.check_before(staged)?;
+    pub(super) fn append(&mut self, span: Span, mut stage: File) -> io::Result<()> {
+        self.check_length(span.start(), span.start()..)?;
+        self.check_before(span)?;
 
         // A power cut can leave a length with zeros behind it. Any other byte is somebody else's.
-        self.file.seek(SeekFrom::Start(staged.start()))?;
+        self.file.seek(SeekFrom::Start(span.start()))?;
         stage.rewind()?;
         for (found, ours) in BufReader::new(&self.file).bytes().zip(BufReader::new(&stage).bytes())
         {
@@ -97,11 +102,32 @@ impl Published {
             }
         }
 
-        self.file.seek(SeekFrom::Start(staged.start()))?;
+        self.file.seek(SeekFrom::Start(span.start()))?;
         stage.rewind()?;
         io::copy(&mut stage, &mut self.file)?;
         self.file.sync_all()?;
         self.modified = self.file.metadata()?.modified().ok();
+        Ok(())
+    }
+
+    /// Renames the file to `finished`, which must not exist, after checking that it ends with `last`.
+    pub(super) fn finish(&mut self, last: Span, finished: &Path) -> io::Result<()> {
+        self.check_ends_with(last)?;
+        if if_found(fs::symlink_metadata(finished))?.is_some() {
+            let problem = format!(
+                "it is to become {}, which is there already; move that away, and start the job again",
+                finished.display()
+            );
+            return Err(io::Error::new(ErrorKind::AlreadyExists, problem));
+        }
+        self.rename(finished)
+    }
+
+    /// After a power cut, the rename has happened only if all earlier changes to the directory have.
+    pub(super) fn rename(&mut self, path: &Path) -> io::Result<()> {
+        sync_parent(path)?;
+        fs::rename(&self.path, path)?;
+        self.path = path.into();
         Ok(())
     }
 
@@ -125,9 +151,9 @@ impl Published {
         Ok(())
     }
 
-    fn check_before(&mut self, staged: &Staged) -> io::Result<Checksum> {
-        let before = self.checksum_up_to(staged.start())?;
-        if staged.follows(before) { Ok(before) } else { Err(other_bytes()) }
+    fn check_before(&mut self, span: Span) -> io::Result<Checksum> {
+        let before = self.checksum_up_to(span.start())?;
+        if span.follows(before) { Ok(before) } else { Err(other_bytes()) }
     }
 
     fn checksum_up_to(&mut self, length: u64) -> io::Result<Checksum> {
