@@ -41,10 +41,14 @@ pub(super) struct Requests {
     pub(super) catch_up_waiters: Vec<Responder<()>>,
 }
 
+pub(super) type Pieces = Vec<Vec<u8>>;
+
 pub(super) type OnComplete = Box<dyn FnOnce(&Checkpointing) -> Result<(), JobError> + Send>;
 
 /// A state that has been written. The call reads it back, and returns its bytes if that went well.
-pub(super) struct Encoded(pub(super) Box<dyn FnOnce() -> Result<Vec<u8>, BoxError> + Send>);
+///
+/// They are in pieces, since one buffer would take up to twice their room as it grew.
+pub(super) struct Encoded(pub(super) Box<dyn FnOnce() -> Result<Pieces, BoxError> + Send>);
 
 /// What one source, shard or sink hands in at a barrier.
 pub(super) struct Section {

@@ -9,6 +9,7 @@ pub(super) mod layout;
 mod strict;
 
 use std::fmt::{Debug, Display};
+use std::mem;
 
 use rmp_serde::config::{DefaultConfig, HumanReadableConfig, StructMapConfig};
 use rmp_serde::decode::ReadRefReader;
@@ -43,20 +44,38 @@ impl StepKind {
     }
 }
 
-/// Reads one part of a section back, and returns its fingerprint.
+/// A piece ends with the value that brings it to this many bytes.
+const PIECE: usize = 256 << 10;
+
+/// Reads one value back, and returns its fingerprint.
 type ReadBack = fn(&mut Decoder<'_>) -> Result<u64, BoxError>;
+
+/// Values of one type that follow each other in one piece.
+struct Run {
+    read_back: ReadBack,
+    values: usize,
+    /// The sum of their fingerprints as they were written.
+    fingerprint: u64,
+}
+
+/// Some whole values of a section.
+struct Piece {
+    bytes: Vec<u8>,
+    runs: Vec<Run>,
+}
 
 pub(super) struct Encoder {
     kind: StepKind,
+    pieces: Vec<Piece>,
+    /// The piece that is being written.
     writer: Writer,
-    /// For each part, with the fingerprint of what was written.
-    checks: Vec<(ReadBack, u64)>,
+    runs: Vec<Run>,
 }
 
 impl Encoder {
     pub(super) fn new(kind: StepKind) -> Self {
-        let writer = rmp_serde::Serializer::new(vec![kind as u8 | SINCE_VERSION_2]);
-        Self { kind, writer: writer.with_struct_map().with_human_readable(), checks: Vec::new() }
+        let writer = rmp_serde::Serializer::new(Vec::new()).with_struct_map().with_human_readable();
+        Self { kind, pieces: Vec::new(), writer, runs: Vec::new() }
     }
 
     /// Writes `value`, which is to be read as an `R`.
@@ -64,9 +83,7 @@ impl Encoder {
         &mut self,
         value: &impl Serialize,
     ) -> Result<(), BoxError> {
-        let written = self.write(value)?;
-        self.checks.push((|decoder| fingerprint(&decoder.value::<R>()?), written));
-        Ok(())
+        self.put_each::<R>([value]).map(drop)
     }
 
     /// Writes `len` values, which are each to be read as an `R`.
@@ -75,42 +92,70 @@ impl Encoder {
         len: usize,
         values: impl IntoIterator<Item: Serialize>,
     ) -> Result<(), BoxError> {
-        self.write(&len)?;
-        let mut written = 0_u64;
-        for value in values {
-            written = written.wrapping_add(self.write(&value)?);
+        self.put::<usize>(&len)?;
+        if self.put_each::<R>(values)? != len {
+            return Err(unsaved("it has another number of values than it said"));
         }
-        let read_back: ReadBack = |decoder| {
-            let mut read = 0_u64;
-            for _ in 0..decoder.value::<usize>()? {
-                read = read.wrapping_add(fingerprint(&decoder.value::<R>()?)?);
-            }
-            Ok(read)
-        };
-        self.checks.push((read_back, written));
         Ok(())
     }
 
-    /// Returns the value's fingerprint.
-    fn write(&mut self, value: &impl Serialize) -> Result<u64, BoxError> {
-        value.serialize(&mut self.writer).map_err(unsaved)?;
-        fingerprint(value).map_err(unsaved)
+    /// Returns how many values there were.
+    fn put_each<R: Serialize + DeserializeOwned>(
+        &mut self,
+        values: impl IntoIterator<Item: Serialize>,
+    ) -> Result<usize, BoxError> {
+        let read_back: ReadBack = |decoder| fingerprint(&decoder.value::<R>()?);
+        let new_run = || Run { read_back, values: 0, fingerprint: 0 };
+        let (mut run, mut count) = (new_run(), 0);
+        for value in values {
+            value.serialize(&mut self.writer).map_err(unsaved)?;
+            run.fingerprint = run.fingerprint.wrapping_add(fingerprint(&value).map_err(unsaved)?);
+            run.values += 1;
+            count += 1;
+            if self.writer.get_ref().len() >= PIECE {
+                self.runs.push(mem::replace(&mut run, new_run()));
+                self.end_piece();
+            }
+        }
+        self.runs.push(run);
+        Ok(count)
+    }
+
+    fn end_piece(&mut self) {
+        let mut bytes = mem::take(self.writer.get_mut());
+        bytes.shrink_to_fit();
+        self.pieces.push(Piece { bytes, runs: mem::take(&mut self.runs) });
     }
 
     /// The section is yet to be read back. A value that comes back changed, or not at all, must not
     /// come to light only after a crash.
-    pub(super) fn finish(self) -> Encoded {
-        let Self { kind, writer, checks } = self;
+    pub(super) fn finish(mut self) -> Encoded {
+        self.end_piece();
+        let Self { kind, pieces, .. } = self;
         Encoded(Box::new(move || {
-            let bytes = writer.into_inner();
-            let mut decoder = Decoder::new(&bytes, kind)?;
-            for (read_back, written) in checks {
-                if read_back(&mut decoder).map_err(unsaved)? != written {
-                    return Err(unsaved(CHANGED));
-                }
+            let mut section = vec![vec![kind as u8 | SINCE_VERSION_2]];
+            for piece in pieces {
+                piece.read_back().map_err(unsaved)?;
+                section.push(piece.bytes);
             }
-            Ok(bytes)
+            Ok(section)
         }))
+    }
+}
+
+impl Piece {
+    fn read_back(&self) -> Result<(), BoxError> {
+        let mut decoder = Decoder::version_2(&self.bytes);
+        for run in &self.runs {
+            let mut read = 0_u64;
+            for _ in 0..run.values {
+                read = read.wrapping_add((run.read_back)(&mut decoder)?);
+            }
+            if read != run.fingerprint {
+                return Err(CHANGED.into());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -138,11 +183,11 @@ impl<'a> Decoder<'a> {
             )
             .into());
         }
-        Ok(if first == saved {
-            Self::Version1(values)
-        } else {
-            Self::Version2(rmp_serde::Deserializer::from_read_ref(values).with_human_readable())
-        })
+        Ok(if first == saved { Self::Version1(values) } else { Self::version_2(values) })
+    }
+
+    fn version_2(values: &'a [u8]) -> Self {
+        Self::Version2(rmp_serde::Deserializer::from_read_ref(values).with_human_readable())
     }
 
     /// Has `read` read the whole of `section`.

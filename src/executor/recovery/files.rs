@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Storage;
 use crate::Timestamp;
+use crate::executor::checkpointing::Pieces;
 use crate::executor::error::CheckpointError;
 
 const MAGIC: &[u8] = b"waterline\n";
@@ -108,11 +109,12 @@ impl Files {
         &mut self,
         Summary { number, is_finished, note }: Summary,
         circumstances: &Circumstances,
-        sections: Vec<(String, Vec<u8>)>,
+        sections: Vec<(String, Pieces)>,
     ) -> Result<(), CheckpointError> {
-        let lengths = sections.iter().map(|(step, bytes)| (step.clone(), bytes.len())).collect();
+        let length = |pieces: &Pieces| pieces.iter().map(Vec::len).sum();
+        let lengths = sections.iter().map(|(step, it)| (step.clone(), length(it))).collect();
         let contents = Contents { number, is_finished, note, sections: lengths };
-        let sections = sections.into_iter().map(|(_, bytes)| bytes).collect();
+        let sections = sections.into_iter().flat_map(|(_, pieces)| pieces).collect();
         self.write(&format!("{PREFIX}{number}"), &(contents, circumstances), sections)?;
         self.write(MANIFEST, &number, Vec::new())
     }
@@ -145,14 +147,16 @@ impl Files {
         &mut self,
         name: &str,
         value: &impl Serialize,
-        sections: Vec<Vec<u8>>,
+        mut pieces: Pieces,
     ) -> Result<(), CheckpointError> {
-        let bytes = postcard::to_extend(value, [MAGIC, &VERSION.to_le_bytes()].concat());
-        let mut bytes = bytes.expect("numbers and text can be encoded");
-        bytes.reserve_exact(sections.iter().map(Vec::len).sum::<usize>() + 4);
-        sections.into_iter().for_each(|section| bytes.extend_from_slice(&section));
-        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-        self.0.write(name, &bytes).map_err(|error| self.failed("write", name, error))
+        let start = postcard::to_extend(value, [MAGIC, &VERSION.to_le_bytes()].concat());
+        pieces.insert(0, start.expect("numbers and text can be encoded"));
+        let mut checksum = crc32fast::Hasher::new();
+        for piece in &pieces {
+            checksum.update(piece);
+        }
+        pieces.push(checksum.finalize().to_le_bytes().into());
+        self.0.write_pieces(name, pieces).map_err(|error| self.failed("write", name, error))
     }
 
     /// The version, and what is between that and the checksum.

@@ -24,6 +24,16 @@ pub trait Storage: Send + 'static {
     /// If it is not known to be stored.
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()>;
 
+    /// As [`write`](Self::write), for the file that is all of `pieces` in turn. Checkpoints are
+    /// written with this. By default it joins them, freeing each as it goes, and calls `write`.
+    ///
+    /// # Errors
+    ///
+    /// As `write`.
+    fn write_pieces(&mut self, name: &str, pieces: Vec<Vec<u8>>) -> io::Result<()> {
+        self.write(name, &joined(pieces))
+    }
+
     /// Removes a file that [`list`](Self::list) named.
     ///
     /// # Errors
@@ -87,11 +97,17 @@ impl Storage for Directory {
     }
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.write_pieces(name, vec![bytes.into()])
+    }
+
+    fn write_pieces(&mut self, name: &str, pieces: Vec<Vec<u8>>) -> io::Result<()> {
         let (temporary, path) = (self.path.join(TEMPORARY), self.path.join(name));
         let write = || {
             let mut file =
                 private_file().write(true).create(true).truncate(true).open(&temporary)?;
-            file.write_all(bytes)?;
+            for piece in pieces {
+                file.write_all(&piece)?;
+            }
             file.sync_all()?;
             fs::rename(&temporary, &path)
         };
@@ -112,6 +128,15 @@ impl Storage for Directory {
     fn describe(&self, name: &str) -> String {
         self.path.join(name).display().to_string()
     }
+}
+
+/// The system gives the result its pages as they are written, while the pieces give theirs back.
+pub(super) fn joined(pieces: Vec<Vec<u8>>) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(pieces.iter().map(Vec::len).sum());
+    for piece in pieces {
+        bytes.extend_from_slice(&piece);
+    }
+    bytes
 }
 
 /// Creates `path` and those above it that are missing, and has `sync_parent` make each one durable.

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::files::Sections;
+use super::storage::joined;
 use crate::executor::codec::layout::{
     Header, StoredDeferred, StoredEntry, StoredOrigins, StoredPlain, StoredSink, StoredSource,
 };
@@ -181,7 +182,7 @@ impl Upgrade {
             }
             (self.convert)(old, &mut new)
         })?;
-        new.finish().0()
+        Ok(joined(new.finish().0()?))
     }
 }
 
