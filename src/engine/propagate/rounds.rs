@@ -227,7 +227,8 @@ impl<K: Key> Rounds<K> {
                 }
             }
             Request::Dropped(token) => {
-                self.state.dropped(token);
+                // Only a job has a diagnosis. It drops tokens only as it stops, and says why itself.
+                self.state.dropped(token, self.shared.diagnose.is_none());
                 if self.mode == Mode::Live && self.state.tracker.is_cancelled(token.transform()) {
                     self.publish();
                 }

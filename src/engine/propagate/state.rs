@@ -252,8 +252,8 @@ impl<K: Key> State<K> {
     }
 
     /// The token holds its watermark until it is reclaimed, unless its transform has been cancelled.
-    pub(super) fn dropped(&mut self, token: Dropped) {
-        let is_lost = !self.tracker.is_cancelled(token.transform());
+    pub(super) fn dropped(&mut self, token: Dropped, warns: bool) {
+        let is_lost = warns && !self.tracker.is_cancelled(token.transform());
         match token {
             Dropped::Bundle(at, slot) => {
                 let bundle = self.tracker.set_dropped(slot, true);

@@ -7,6 +7,7 @@ mod liveness;
 mod meaning;
 mod output;
 mod random;
+mod refusing;
 mod rolling;
 mod state;
 mod stored;
