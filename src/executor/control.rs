@@ -8,6 +8,7 @@ use super::checkpointing::Checkpointing;
 use super::life::{Change, Life, Phase};
 use super::schedule::{AnyQueue, Scheduler, Signal};
 use super::source::Feeders;
+use super::spares::Release;
 use super::{AnyKey, FeedError, JobError};
 use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock, thread};
 use crate::tracker::Item;
@@ -34,6 +35,10 @@ pub(super) struct Control {
     uses_clock: AtomicBool,
     /// A shard has spare memory, and wants another turn after a while to give it back.
     wants_shrinking: AtomicBool,
+    /// Lists that are kept for use again, until the supervisor next has memory given back.
+    spares: Mutex<Vec<Arc<dyn Release>>>,
+    /// The earliest timestamp that a source has refused as too far ahead.
+    least_outlier: Mutex<Option<Timestamp>>,
 }
 
 pub(super) struct Started {
@@ -47,7 +52,6 @@ pub(super) struct Started {
 pub(super) struct Step {
     pub(super) id: TransformId,
     pub(super) name: Arc<str>,
-    pub(super) producers: Vec<TransformId>,
     /// The queues that it sends to, each with its consumer.
     pub(super) queues: Mutex<Vec<(TransformId, Box<dyn AnyQueue>)>>,
     /// A source's watermark just before it ended.
@@ -66,8 +70,6 @@ pub(super) struct Status {
     pub(super) timers: [i64; 3],
     /// Timers that the engine has found due.
     pub(super) deliveries: Vec<Delivery<AnyKey>>,
-    /// Set once nothing more can reach the shard, if the job is not to wait for the clock.
-    pub(super) shutdown: Shutdown,
     /// The timers and holds that the shutdown gave up. Shards do not know their ages.
     pub(super) abandoned: Vec<Item<AnyKey>>,
     pub(super) deferral: Option<Deferral>,
@@ -121,6 +123,27 @@ impl Control {
     /// Has the supervisor give every task a turn after a while.
     pub(super) fn request_shrinking(&self) {
         self.ask_supervisor(&self.wants_shrinking);
+    }
+
+    pub(super) fn release_later(&self, spares: Arc<dyn Release>) {
+        lock(&self.spares).push(spares);
+        self.request_shrinking();
+    }
+
+    pub(super) fn release_spares(&self) {
+        let all = std::mem::take(&mut *lock(&self.spares));
+        all.iter().for_each(|spares| spares.release());
+    }
+
+    /// Call it before the event is sent.
+    pub(super) fn note_outlier(&self, at: Timestamp) {
+        let mut least = lock(&self.least_outlier);
+        *least = Some(least.map_or(at, |least| least.min(at)));
+    }
+
+    /// An event this late may be an outlier.
+    pub(super) fn least_outlier(&self) -> Timestamp {
+        lock(&self.least_outlier).unwrap_or(Timestamp::MAX)
     }
 
     pub(super) fn take_shrinking_request(&self) -> bool {

@@ -58,8 +58,11 @@ mod life;
 #[cfg(feature = "recovery")]
 pub mod recovery;
 mod schedule;
+mod settings;
+mod setup;
 mod shard;
 mod source;
+mod spares;
 mod steps;
 mod warning;
 

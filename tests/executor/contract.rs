@@ -81,6 +81,8 @@ fn a_failed_attempt_leaves_no_trace() {
     rig.push(&[(1, 1, 0)]);
     rig.await_timers(1);
     rig.push(&[(1, 2, 0), (1, 3, 0)]);
+    // The timer fails too, and gets retries of its own in a bundle of its own.
+    rig.running.handle().settle().unwrap();
     let (report, sums) = rig.end(Shutdown::Wait);
     assert_eq!(sums, [1, 3, 6, 106]);
     assert_eq!(report.unwrap().counter("script", "calls"), 4);
@@ -140,9 +142,7 @@ fn an_event_can_be_deferred_and_processed_in_one_bundle() {
 fn a_deferred_event_that_nothing_unblocks_is_explained() {
     let mut rig = Rig::new(Job::new(), needs_a_rate());
     rig.push(&[(1, 4, 0)]);
-    let Err(JobError::Stuck { explanation: why, .. }) = rig.end(Shutdown::Cancel).0 else {
-        panic!()
-    };
+    let Err(JobError::Stuck { explanation: why, .. }) = rig.end(Shutdown::Wait).0 else { panic!() };
     assert!(why.to_string().contains("in `script`"), "{why}");
 }
 

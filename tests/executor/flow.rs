@@ -154,6 +154,8 @@ fn a_receipt_comes_once_every_consumer_has_had_the_events() {
     let (credit, credits) = channel();
     let empty = credit.clone();
     relay.send(Vec::new(), move || empty.send("empty").unwrap()).unwrap();
+    relay.advance(ms(0)).unwrap();
+    running.handle().settle().unwrap();
     relay
         .send(vec![Event::new((1, 1), ms(5), ms(0))], move || credit.send("one").unwrap())
         .unwrap();

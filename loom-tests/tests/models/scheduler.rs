@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use loom::thread::JoinHandle;
-use schedule::{Barriers, Scheduler, Signal, channel};
+use schedule::{Scheduler, Signal, Turn, channel};
 use sync::Ordering::{Acquire, Relaxed, Release};
 use sync::{AtomicBool, AtomicUsize};
 
@@ -46,7 +46,7 @@ fn join(workers: Vec<JoinHandle<()>>) {
 }
 
 fn scheduler(tasks: usize, workers: usize) -> Arc<Scheduler> {
-    Scheduler::new(tasks, workers, Waker::noop().clone())
+    Scheduler::new(vec![1; tasks], workers, Waker::noop().clone())
 }
 
 /// Blocks until `done`, as a feeder or the supervisor does.
@@ -144,7 +144,7 @@ fn a_task_that_blocks_keeps_no_other_from_a_sleeping_worker() {
 fn a_sender_with_no_room_is_run_again_once_there_is_some() {
     model(1, || {
         let scheduler = scheduler(2, 2);
-        let (sender, receiver) = channel(1, [0, 1].map(|task| scheduler.waker(task)));
+        let (sender, receiver) = channel(1, scheduler.waker(0), scheduler.waker(1));
         let (sender, [sent, taken]) = (sender.clone(), [0, 0].map(AtomicUsize::new));
         let workers = start(&scheduler, 2, move |scheduler, task| {
             if task == 0 {
@@ -166,7 +166,7 @@ fn a_sender_with_no_room_is_run_again_once_there_is_some() {
 fn a_feeder_waits_for_room_and_no_longer() {
     model(3, || {
         let (scheduler, room) = (scheduler(1, 1), Arc::new(Signal::default()));
-        let (sender, receiver) = channel(1, [room.clone().into(), scheduler.waker(0)]);
+        let (sender, receiver) = channel(1, room.clone().into(), scheduler.waker(0));
         let taken = Arc::new(AtomicUsize::new(0));
         let theirs = taken.clone();
         let workers = start(&scheduler, 1, move |_, _| {
@@ -188,7 +188,7 @@ fn the_job_is_idle_only_when_no_task_can_wake_another_and_the_supervisor_hears_o
         let (supervisor, finished) =
             (Arc::new(Signal::default()), Arc::new(AtomicBool::new(false)));
         let (scheduler, theirs) =
-            (Scheduler::new(2, 1, supervisor.clone().into()), finished.clone());
+            (Scheduler::new([1, 1], 1, supervisor.clone().into()), finished.clone());
         let workers = start(&scheduler, 1, move |scheduler, task| {
             match task {
                 0 => scheduler.wake(1),
@@ -208,7 +208,7 @@ fn the_job_is_idle_only_when_no_task_can_wake_another_and_the_supervisor_hears_o
 fn closing_ends_every_worker_and_drops_what_is_sent_too_late() {
     model(2, || {
         let (scheduler, message) = (scheduler(1, 2), Arc::new(()));
-        let (sender, receiver) = channel(1, [Waker::noop().clone(), scheduler.waker(0)]);
+        let (sender, receiver) = channel(1, Waker::noop().clone(), scheduler.waker(0));
         let workers = start(&scheduler, 2, move |_, _| receiver.take().is_some());
         scheduler.close();
         sender.send(message.clone());
@@ -217,21 +217,45 @@ fn closing_ends_every_worker_and_drops_what_is_sent_too_late() {
     });
 }
 
-/// The flag stands for the engine, which publishes a watermark after the commit that moved it.
+/// Each of two lanes has a result to hand on, and the second may ask for its turn first.
 #[test]
-fn a_watermark_from_after_a_barrier_is_not_used_before_it() {
-    model(3, || {
-        let shared = Arc::new((Barriers::default(), AtomicBool::new(false)));
-        let theirs = shared.clone();
-        let supervisor = spawn(move || theirs.0.begin(1));
-        let theirs = shared.clone();
-        let source = spawn(move || {
-            if theirs.0.is_pending(0) {
-                theirs.1.store(true, Release);
+fn a_lane_that_asks_before_its_turn_is_woken_for_it() {
+    model(2, || {
+        let scheduler = Scheduler::new([2], 2, Waker::noop().clone());
+        let turn = Turn::new(vec![scheduler.waker(0), scheduler.waker(1)]);
+        let handed_on = AtomicUsize::new(0);
+        scheduler.wake_all();
+        join(start(&scheduler, 2, move |scheduler, lane| {
+            if turn.ask(lane) {
+                assert_eq!(handed_on.fetch_add(1, Relaxed), lane, "out of turn");
+                if lane == 0 { turn.pass() } else { scheduler.close() }
             }
+            false
+        }));
+    });
+}
+
+/// Each of two lanes takes one message, as `flow::lane` does, while they are being sent.
+#[test]
+fn a_message_that_comes_while_the_turn_is_passed_wakes_the_lane_that_has_it() {
+    model(2, || {
+        let scheduler = Scheduler::new([2], 1, Waker::noop().clone());
+        let turn = Arc::new(Turn::new(vec![scheduler.waker(0), scheduler.waker(1)]));
+        let (sender, receiver) = channel(2, Waker::noop().clone(), turn.clone().into());
+        let workers = start(&scheduler, 1, move |scheduler, lane| {
+            if turn.is_with(lane)
+                && let Some(message) = receiver.take()
+            {
+                assert_eq!(message, lane);
+                if lane == 1 {
+                    scheduler.close();
+                }
+                turn.pass_and_wake_if(|| !receiver.is_empty());
+            }
+            false
         });
-        let (is_from_after, is_usable) = shared.0.read(0, || shared.1.load(Acquire));
-        assert!(!(is_from_after && is_usable), "the watermark overtook the barrier");
-        join(vec![supervisor, source]);
+        sender.send(0);
+        sender.send(1);
+        join(workers);
     });
 }

@@ -1,7 +1,23 @@
-//! How events get from one step to the next, and in what order.
+//! How events and time get from one step to the next.
 //!
 //! Each shard of a step sends [`Batch`]es through an [`Outlet`]. Each consumer has one [`Inlet`],
-//! with a queue from every such shard. Batches are shared, and no event is copied on the way.
+//! with a queue from every such shard, and gets its input from there as [`Stretch`]es. Batches are
+//! shared, and no event is copied on the way.
+//!
+//! # The rule of time
+//!
+//! Time travels in the batches, and no task asks the engine for a watermark. A stretch is cut into
+//! [`Segment`]s, each with a *limit*, and a step's input watermark is the greatest so far of
+//!
+//! ```text
+//! at an event:                min(what the event carries, its segment's limit)
+//! at the end of a segment:    its limit
+//! ```
+//!
+//! The limit has in it how far the senders have got, and their earliest hold. So no later event
+//! carries less than the watermark, unless its source has been idle.
+//!
+//! # The one order
 //!
 //! Where a consumer needs one order, batches also say at which [`Position`] their events were made,
 //! and the inlet merges them by that. A position does not depend on how keys are spread over shards
@@ -9,14 +25,20 @@
 
 mod batch;
 mod inlet;
-mod merged;
+mod kept;
+mod lane;
 mod outbox;
 mod outlet;
-mod wait;
+mod position;
+mod stamper;
+mod stretch;
 
-pub(super) use batch::{Batch, Kept, Message, Position, Queued, Receipt, Stamp};
-pub(super) use inlet::{Inlet, Order};
-pub(super) use merged::{ByOffset, Merged, Segment};
-pub(super) use outbox::{Outbox, Task};
-pub(super) use outlet::{AnyOutlet, Edge, Outlet, take_list};
-pub(super) use wait::{InputWait, is_ready};
+pub(super) use batch::{Activity, Queued, Receipt};
+pub(super) use inlet::{Inlet, Input, Queue};
+pub(super) use kept::Kept;
+pub(super) use lane::{Lanes, Stage};
+pub(super) use outbox::{Edge, Outbox, Task};
+pub(super) use outlet::{AnyOutlet, Outlet};
+pub(super) use position::{Position, Stamp};
+pub(super) use stamper::Stamper;
+pub(super) use stretch::{ByOffset, Segment, Stretch};

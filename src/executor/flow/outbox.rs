@@ -1,10 +1,13 @@
-use super::{Batch, Edge, Message, Queued};
+//! Committing a task's result, and then queueing its batches.
+
+use super::batch::{Batch, Message, Queued};
 use crate::executor::control::Control;
+use crate::executor::schedule::Sender;
 use crate::executor::{AnyKey, JobError};
 use crate::sync::Arc;
-use crate::{Bundle, Commit, Committer, Error, Timestamp, TransformId};
+use crate::{Bundle, CollectionId, Commit, Committer, Error, Timestamp, TransformId};
 
-/// What a worker runs: a shard of a step, or the router before a keyed step's shards.
+/// What a worker runs: a shard, a lane or a sink.
 pub(crate) trait Task: Send {
     /// Does a bounded amount of work, and says whether there may be more to do at once.
     fn run(&mut self, outbox: &mut Outbox) -> Result<bool, JobError>;
@@ -15,20 +18,42 @@ pub(crate) trait Task: Send {
     }
 }
 
+/// The way from one shard to one consumer.
+#[derive(Clone)]
+pub(crate) struct Edge {
+    pub(crate) collection: CollectionId,
+    pub(crate) sender: Sender<Queued<Message>>,
+    /// How many shards the consumer has.
+    pub(crate) shards: usize,
+    /// The consumer goes by positions, and so must hear of each, even if the watermark is the same.
+    pub(crate) is_ordered: bool,
+}
+
+/// A batch that waits for its tokens.
+pub(super) struct Outgoing {
+    pub(super) batch: Arc<Batch>,
+    pub(super) edge: Edge,
+    /// Where the tokens hold the consumer's watermark.
+    pub(super) earliest: Timestamp,
+}
+
 /// One thread's result in the making. It goes to the engine as one, and only then to the queues.
 pub(crate) struct Outbox {
     pub(crate) control: Arc<Control>,
     /// Its commits have no outputs.
     pub(crate) result: crate::Batch<AnyKey>,
-    /// Each batch, where it is going, and where it holds the watermark there.
-    pub(super) batches: Vec<(Arc<Batch>, Edge, Timestamp)>,
+    pub(super) outgoing: Vec<Outgoing>,
     committer: Committer<AnyKey>,
 }
 
 impl Outbox {
     pub(crate) fn new(control: &Arc<Control>) -> Self {
-        let (result, batches) = Default::default();
-        Self { control: control.clone(), result, batches, committer: control.engine().committer() }
+        Self {
+            control: control.clone(),
+            result: crate::Batch::new(),
+            outgoing: Vec::new(),
+            committer: control.engine().committer(),
+        }
     }
 
     pub(crate) fn complete(&mut self, tokens: impl IntoIterator<Item = Bundle>) {
@@ -37,12 +62,15 @@ impl Outbox {
 
     /// Sends everything as a result of `transform`. The remainders are left in `result`.
     pub(crate) fn send(&mut self, transform: TransformId) -> Result<(), JobError> {
-        self.result.commits.extend(self.batches.iter().map(|(_, edge, earliest)| {
-            let output = |commit: Commit<_>, _| commit.output(edge.collection, *earliest);
-            (0..edge.shards).fold(Commit::on(transform), output)
-        }));
+        for Outgoing { edge, earliest, .. } in &self.outgoing {
+            let mut commit = Commit::on(transform);
+            for _ in 0..edge.shards {
+                commit = commit.output(edge.collection, *earliest);
+            }
+            self.result.commits.push(commit);
+        }
         if let Err(refused) = self.committer.commit_batch(&mut self.result) {
-            self.batches.clear();
+            self.outgoing.clear();
             let name = &self.control.started().steps[transform.index()].name;
             return Err(match refused.error().clone() {
                 error @ Error::Stopped(_) => error.into(),
@@ -50,7 +78,7 @@ impl Outbox {
             });
         }
         let mut tokens = self.result.outputs.drain(..);
-        for (batch, edge, _) in self.batches.drain(..) {
+        for Outgoing { batch, edge, .. } in self.outgoing.drain(..) {
             let tokens = tokens.by_ref().take(edge.shards).collect();
             edge.sender.send(Queued::Work(Message { batch, tokens }));
         }

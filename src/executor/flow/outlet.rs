@@ -1,48 +1,43 @@
 //! One output of one shard.
 
 use std::any::Any;
+use std::mem;
 
-use super::batch::{Events, Run};
-use super::{Batch, Message, Outbox, Position, Queued, Receipt};
+use super::batch::{Activity, Batch, Events, Queued, Receipt, Run};
+use super::outbox::{Edge, Outbox, Outgoing};
+use super::position::Position;
+use crate::Timestamp;
 use crate::executor::Event;
-use crate::executor::schedule::Sender;
+use crate::executor::control::Control;
+use crate::executor::spares::Spares;
 use crate::sync::Arc;
-use crate::{CollectionId, Timestamp};
 
-/// The way from one shard to one consumer.
-#[derive(Clone)]
-pub(crate) struct Edge {
-    pub(crate) collection: CollectionId,
-    pub(crate) sender: Sender<Queued<Message>>,
-    /// How many shards the consumer has.
-    pub(crate) shards: usize,
-    /// The consumer goes by positions, and so must hear of progress even when there are no events.
-    pub(crate) ordered: bool,
-}
-
+/// Add events, [mark](Self::mark) where they were made, and [pack](Self::pack) them.
 pub(crate) struct Outlet<T> {
     pub(crate) events: Vec<Event<T>>,
     pub(crate) receipt: Option<Arc<Receipt>>,
     runs: Vec<Run>,
     edges: Vec<Edge>,
-    ordered: bool,
-    /// The last run that was sent.
+    /// What the consumers last heard.
     sent: Run,
-    /// The watermark that ordered consumers have from this sender.
+    activity: Activity,
+    /// The highest watermark that they have had from here.
     watermark: Timestamp,
+    spare_events: Spares<Event<T>>,
+    spare_runs: Spares<Run>,
     /// Made where the bounds on `T` are known, which a `Feed` does not have.
-    erase: fn(Events<T>) -> Box<dyn Any + Send + Sync>,
+    erase: fn(&mut Self, &Control) -> Box<dyn Any + Send + Sync>,
 }
 
 /// An [`Outlet`], whatever its type.
 pub(crate) trait AnyOutlet: Any + Send + Sync {
     fn has_room(&self) -> bool;
-    fn is_ordered(&self) -> bool;
+    fn is_read(&self) -> bool;
     fn mark(&mut self, position: Position, hold: Timestamp);
-    fn pack(&mut self, outbox: &mut Outbox);
+    fn pack(&mut self, activity: Activity, outbox: &mut Outbox);
     fn send_barrier(&self);
-    /// Forgets all that has not been packed.
-    fn clear(&mut self);
+    /// Forgets all that has not been packed, and gets ready for a bundle's events.
+    fn begin(&mut self);
 }
 
 impl<T: Send + Sync + 'static> Outlet<T> {
@@ -51,11 +46,17 @@ impl<T: Send + Sync + 'static> Outlet<T> {
             events: Vec::new(),
             receipt: None,
             runs: Vec::new(),
-            ordered: edges.iter().any(|edge| edge.ordered),
             edges,
-            sent: Run { position: Position::START, end: 0, hold: Timestamp::MAX },
+            sent: Run::START,
+            activity: Activity::Active,
             watermark: Timestamp::MIN,
-            erase: |events| Box::new(events),
+            spare_events: Spares::new(),
+            spare_runs: Spares::new(),
+            erase: |outlet, control| {
+                let events = mem::take(&mut outlet.events);
+                let list = outlet.spare_events.lend(events, |it| control.release_later(it));
+                Box::new(Events { list, kept: Default::default() })
+            },
         }
     }
 }
@@ -69,26 +70,37 @@ impl<T> Outlet<T> {
         !self.edges.is_empty()
     }
 
-    /// All that was packed must have been sent.
-    pub(crate) fn send_barrier(&self) {
-        self.edges.iter().for_each(|edge| edge.sender.send(Queued::Barrier));
+    /// Where the lists of events come back to, once every consumer has finished with them.
+    pub(crate) fn spares(&self) -> &Spares<Event<T>> {
+        &self.spare_events
     }
 
-    /// Says that the events up to `end` were made at `position`, after which the sender holds its
-    /// watermark at `hold`.
-    pub(crate) fn mark_to(&mut self, end: usize, position: Position, hold: Timestamp) {
-        if !self.ordered {
-            return;
+    /// All that was packed must have been sent.
+    pub(crate) fn send_barrier(&self) {
+        for edge in &self.edges {
+            edge.sender.send(Queued::Barrier);
         }
-        let run = Run { position, end, hold };
-        let (start, before) = match self.runs[..] {
+    }
+
+    /// Says that the events since the last mark were made at `position`, and that from there on the
+    /// sender holds its watermark at `hold`.
+    #[inline]
+    pub(crate) fn mark(&mut self, position: Position, hold: Timestamp) {
+        self.mark_to(self.events.len(), position, hold);
+    }
+
+    /// As [`mark`](Self::mark), for the events up to `end`.
+    #[inline]
+    pub(crate) fn mark_to(&mut self, end: usize, position: Position, hold: Timestamp) {
+        let (start, hold_before) = match self.runs[..] {
             [.., before, _] => (before.end, before.hold),
             _ => (0, self.sent.hold),
         };
+        let run = Run { position, end, hold };
         match self.runs.last_mut() {
             // A run that only tells of progress is outdated by the next.
             Some(last)
-                if last.hold == before && (last.end == start || last.position == position) =>
+                if last.hold == hold_before && (last.end == start || last.position == position) =>
             {
                 *last = run;
             }
@@ -96,35 +108,51 @@ impl<T> Outlet<T> {
         }
     }
 
-    /// Moves what has gathered to `outbox`, as one batch.
-    pub(crate) fn pack(&mut self, outbox: &mut Outbox) {
-        let (len, receipt) = (self.events.len(), self.receipt.take());
-        let unchanged =
-            |run: &Run| (run.position, run.hold) == (self.sent.position, self.sent.hold);
-        if len == 0 && self.runs.iter().all(unchanged) {
-            return self.runs.clear();
-        }
-        // No step's watermark may pass what an event carries, and a very late event stalls nothing.
-        let carried = self.events.iter().map(Event::watermark).min().unwrap_or(Timestamp::MAX);
-        let before = self.watermark;
-        if let Some(&last) = self.runs.last() {
-            self.sent = last;
-            self.watermark = before.max(last.position.stamp.watermark.min(last.hold));
-        }
-        let events =
-            (self.erase)(Events { list: take_list(&mut self.events), kept: Default::default() });
-        let runs = take_list(&mut self.runs);
-        let batch = Arc::new(Batch { events, len, runs, _receipt: receipt });
-        for edge in self.edges.iter().filter(|edge| edge.ordered || len > 0) {
-            let earliest = if edge.ordered { carried.min(before) } else { carried };
-            outbox.batches.push((batch.clone(), edge.clone(), earliest));
+    /// Sets the hold for the events from `start` on, which is where the last mark was. They will be
+    /// marked with `next`, which after a union can be earlier than that mark.
+    pub(crate) fn hold_from(&mut self, start: usize, next: Position, hold: Timestamp) {
+        let last = self.runs.last().unwrap_or(&self.sent);
+        if last.hold != hold {
+            self.mark_to(start, last.position.min(next), hold);
         }
     }
-}
 
-/// Takes `list`, and leaves room for another as long.
-pub(crate) fn take_list<T>(list: &mut Vec<T>) -> Vec<T> {
-    std::mem::replace(list, Vec::with_capacity(list.len()))
+    /// Moves what has gathered to `outbox`, as one batch for each consumer to whom it is news. Every
+    /// event must have been marked.
+    pub(crate) fn pack(&mut self, activity: Activity, outbox: &mut Outbox) {
+        if self.runs.is_empty() {
+            self.runs.push(Run { end: 0, ..self.sent });
+        }
+        let (len, sent) = (self.events.len(), self.sent);
+        let moves_time = |run: &Run| {
+            run.hold != sent.hold || run.position.stamp.watermark != sent.position.stamp.watermark
+        };
+        let is_news = len > 0 || activity != self.activity || self.runs.iter().any(moves_time);
+
+        let control = &outbox.control;
+        let runs = mem::replace(&mut self.runs, self.spare_runs.take());
+        let batch = Arc::new(Batch {
+            events: (self.erase)(self, control),
+            len,
+            runs: self.spare_runs.lend(runs, |it| control.release_later(it)),
+            activity,
+            _receipt: self.receipt.take(),
+        });
+        self.sent = batch.last_run();
+        self.activity = activity;
+        // Until the batch is processed, the engine must keep the consumer where it was.
+        let earliest = self.watermark;
+        self.watermark = earliest.max(self.sent.watermark());
+        for edge in &self.edges {
+            if is_news || edge.is_ordered && self.sent.position != sent.position {
+                outbox.outgoing.push(Outgoing {
+                    batch: batch.clone(),
+                    edge: edge.clone(),
+                    earliest,
+                });
+            }
+        }
+    }
 }
 
 impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
@@ -132,24 +160,24 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         self.has_room()
     }
 
-    fn is_ordered(&self) -> bool {
-        self.ordered
+    fn is_read(&self) -> bool {
+        self.is_read()
     }
 
     fn mark(&mut self, position: Position, hold: Timestamp) {
-        self.mark_to(self.events.len(), position, hold);
+        self.mark(position, hold);
     }
 
-    fn pack(&mut self, outbox: &mut Outbox) {
-        self.pack(outbox);
+    fn pack(&mut self, activity: Activity, outbox: &mut Outbox) {
+        self.pack(activity, outbox);
     }
 
     fn send_barrier(&self) {
         self.send_barrier();
     }
 
-    fn clear(&mut self) {
-        self.events.clear();
+    fn begin(&mut self) {
         self.runs.clear();
+        self.events = self.spare_events.take();
     }
 }

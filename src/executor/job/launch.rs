@@ -1,149 +1,51 @@
 //! From a job's description to its engine, queues and tasks.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::task::Waker;
-use std::time::Duration;
 use std::{iter, mem};
 
-use super::{Job, Kind, Node, Running, Side};
-use crate::executor::control::{Started, Status, Step};
+use super::running::Tasks;
+use super::{Connection, Driven, Job, Kind, Node, Running, order};
+use crate::executor::control::{Started, Step};
 use crate::executor::diagnosis::diagnose;
 use crate::executor::error::guarded;
-use crate::executor::flow::{Edge, Inlet, Order};
+use crate::executor::flow::{Edge, Inlet, Lanes, Queue};
 use crate::executor::schedule::{Scheduler, channel};
-use crate::executor::shard::Settings;
-use crate::executor::source::{Group, Membership};
+use crate::executor::settings::{Order, Settings};
+use crate::executor::setup::{Setup, ShardSetup};
+use crate::executor::source::Group;
 use crate::executor::{AnyKey, BoxError, JobError};
 use crate::sync::{Arc, Mutex, OnceLock, lock};
-use crate::{Batch, Bundle, Commit, Engine, EngineBuilder, Error, Graph, Timestamp};
+use crate::{Batch, Bundle, CollectionId, Commit, Engine, EngineBuilder, Error, Graph, Timestamp};
 
 type Configure<'a> =
     dyn FnOnce(EngineBuilder<AnyKey>) -> Result<EngineBuilder<AnyKey>, BoxError> + 'a;
 
-/// What a step learns when its job starts.
-pub(crate) struct Setup<'a> {
-    pub(crate) settings: Settings,
-    pub(crate) inlet: Inlet,
-    pub(crate) capacity: usize,
-    pub(crate) sides: Vec<Side>,
-    /// By shard, and then by output.
-    pub(crate) edges: Vec<Vec<Vec<Edge>>>,
-    /// By shard.
-    pub(crate) status: &'a [Arc<Mutex<Status>>],
-    /// If the job is restored, one for each shard of a keyed step. It holds the step's watermarks
-    /// and synchronized time until the engine has heard of the shard's holds and timers.
-    pub(crate) tokens: Vec<Bundle>,
-    /// By task.
-    pub(crate) wakers: &'a [Waker],
-}
-
-/// What a job needs of a source, whatever its types.
-pub(crate) trait Driven: Send + Sync {
-    fn name(&self) -> &str;
-    fn is_relay(&self) -> bool;
-    /// A source that is restored after its end is there while its handles are still open.
-    fn is_at_end_of_time(&self) -> bool;
-    fn connect(&self, connection: Connection);
-    /// Does what is due, or with `hurry` all that waits, and says when to come again.
-    fn poll(&self, hurry: bool) -> Result<Polled, JobError>;
-}
-
-/// What a source learns when its job starts.
-pub(crate) struct Connection {
-    pub(crate) position: Bundle,
-    pub(crate) edges: Vec<Edge>,
-    pub(crate) bundle_size: usize,
-    /// Whether each event needs a stamp.
-    pub(crate) stamped: bool,
-    pub(crate) group: Option<Membership>,
-    pub(crate) is_restored: bool,
-}
-
-#[derive(Default)]
-pub(crate) struct Polled {
-    /// How soon to poll it again, if it does not say so itself.
-    pub(crate) again_in: Option<Duration>,
-    /// The engine has been told all that the source has taken.
-    pub(crate) sent: bool,
-    /// Every handle is closed, so no feeder can fail the job any more, and the engine knows.
-    pub(crate) ended: bool,
+/// What the launch knows of one node.
+struct Plan {
+    order: Order,
+    /// The index of each source that can reach it.
+    sources: Arc<[usize]>,
+    /// The numbers of its tasks. A stateless step's one shard is its lanes, and has no task.
+    lane_tasks: Range<usize>,
+    shard_tasks: Range<usize>,
+    /// Each input has a collection of its own, so that it can have a token for each shard.
+    inputs: Vec<CollectionId>,
+    outputs: Vec<CollectionId>,
+    /// By shard, and then by output. Its consumers add to these.
+    edges: Vec<Vec<Vec<Edge>>>,
+    /// A source's position, or a token for each shard of a keyed step that is restored.
+    tokens: Vec<Bundle>,
 }
 
 impl Job {
-    /// The order in which each node has its input, and the source that sets that order. A source's
-    /// own says whether it stamps its events.
-    fn orders(&self) -> Vec<(Order, Option<usize>)> {
-        // For each input: its one source, and whether there are only stateless steps on the way.
-        let mut origins = Vec::<Option<(usize, bool)>>::new();
-        for (index, Node { inputs, .. }) in self.nodes.iter().enumerate() {
-            let mut above = inputs.iter().map(|port| {
-                let keyed = matches!(self.nodes[port.node].kind, Kind::Keyed);
-                origins[port.node].map(|(source, direct)| (source, direct && !keyed))
-            });
-            let first = above.next().unwrap_or(Some((index, true)));
-            let origin = above.fold(first, |a, b| {
-                a.zip(b).filter(|(a, b)| a.0 == b.0).map(|(a, _)| (a.0, false))
-            });
-            origins.push(origin.filter(|(_, direct)| *direct || self.keep_order));
-        }
-
-        let mut wanted = vec![false; self.nodes.len()];
-        let relay = |node: &Node| matches!(&node.kind, Kind::Source(source) if source.is_relay());
-        let mut stamped: Vec<_> = self.nodes.iter().map(relay).collect();
-        for (index, Node { kind, inputs, .. }) in self.nodes.iter().enumerate().rev() {
-            wanted[index] |= matches!(kind, Kind::Keyed | Kind::Ordering);
-            if let Some((source, _)) = origins[index].filter(|_| wanted[index]) {
-                inputs.iter().for_each(|port| wanted[port.node] = true);
-                stamped[source] |= inputs.len() > 1;
-            }
-        }
-        let order =
-            |(origin, wanted): (Option<(usize, bool)>, bool)| match origin.filter(|_| wanted) {
-                None => (Order::Arrival, None),
-                Some((source, true)) if !stamped[source] => (Order::Source, Some(source)),
-                Some((source, _)) => (Order::Position, Some(source)),
-            };
-        origins.into_iter().zip(wanted).map(order).collect()
-    }
-
     pub(super) fn launch(mut self, configure: Box<Configure<'_>>) -> Result<Running, JobError> {
         self.check()?;
-        let (orders, control) = (self.orders(), self.control);
+        let control = self.control.clone();
+        let mut plans = self.plan();
+        let (graph, steps) = self.graph(&mut plans)?;
 
-        // Each input has a collection of its own, so that it can have a token for each shard.
-        let (mut graph, mut count) = (Graph::builder(), 0);
-        let mut collections = vec![(Vec::new(), Vec::new()); self.nodes.len()];
-        for (index, Node { name, inputs, .. }) in self.nodes.iter().enumerate() {
-            for port in inputs {
-                count += 1;
-                let collection =
-                    graph.collection(format!("{} -> {name} #{count}", self.nodes[port.node].name));
-                collections[index].0.push(collection);
-                collections[port.node].1.push(collection);
-            }
-        }
-        let (mut steps, mut tasks) = (Vec::<Step>::new(), Vec::new());
-        for (node, (inputs, outputs)) in self.nodes.iter().zip(&collections) {
-            let (shards, routers, sections) = match node.kind {
-                Kind::Source(_) => (0, 0, 1),
-                Kind::Keyed => (self.threads, 1, self.threads),
-                Kind::Sink => (1, 0, 1),
-                Kind::Stateless | Kind::Ordering => (1, 0, 0),
-            };
-            let first_task = tasks.last().map_or(0, |last: &std::ops::Range<usize>| last.end);
-            let lanes = node.readers.len() * self.threads;
-            tasks.push(first_task..first_task + shards + routers + lanes);
-            steps.push(Step {
-                id: graph.transform(&*node.name, inputs, outputs),
-                name: node.name.clone(),
-                producers: node.inputs.iter().map(|port| steps[port.node].id).collect(),
-                queues: Mutex::default(),
-                last_watermark: OnceLock::new(),
-                first_task,
-                shards: (0..shards).map(|_| Arc::default()).collect(),
-                sections,
-            });
-        }
-        let graph = graph.build()?;
         let weak = Arc::downgrade(&control);
         let builder = Engine::builder(graph.clone())
             .diagnose_with(Arc::new(move |cause| diagnose(&weak, cause)));
@@ -151,132 +53,261 @@ impl Job {
         if let Some(saved) = self.recovering.as_ref().and_then(|it| it.processing_time) {
             builder = builder.resume_processing_time(saved);
         }
-        let is_restored = self.recovering.as_ref().is_some_and(|it| it.is_restored);
-        let sources = || steps.iter().filter(|step| step.shards.is_empty());
-        let group = self.max_drift.filter(|_| sources().count() > 1).map(Group::new);
-        let (mut positions, mut tokens) = (Vec::new(), Batch::new());
-        for source in sources() {
-            let membership = group.as_ref().map(|group| group.join(source.id));
-            positions.push((builder.initial_bundle(source.id, Timestamp::MIN)?, membership));
-            if is_restored {
-                // It keeps synchronized time at its start, and so stamps the shards' tokens with that.
-                let start =
-                    builder.stamped_initial_bundle(source.id, Timestamp::MIN, Timestamp::MIN)?;
-                tokens.commits.push(Commit::completing(start));
+        let mut starts = Vec::new();
+        for (index, _) in self.sources() {
+            let id = steps[index].id;
+            plans[index].tokens.push(builder.initial_bundle(id, Timestamp::MIN)?);
+            if self.is_restored() {
+                starts.push(builder.stamped_initial_bundle(id, Timestamp::MIN, Timestamp::MIN)?);
             }
         }
-        let recorded = builder.is_recorded();
-        let (engine, propagator) = builder.inline()?;
-        // Only the supervisor takes deliveries, and a recorded shard leaves its timers to be delivered.
-        if recorded {
+        let is_recorded = builder.is_recorded();
+        if is_recorded {
+            // Only the supervisor takes deliveries, and a recorded shard leaves its timers to be delivered.
             control.use_clock();
         }
-        let count = tasks.last().map_or(0, |last| last.end);
-        let scheduler = Scheduler::new(count, self.threads, control.supervisor.clone().into());
-        let Started { scheduler, steps, .. } =
-            control.started.get_or_init(|| Started { engine, graph, scheduler, steps });
-        let wakers: Vec<_> = (0..count).map(|task| scheduler.waker(task)).collect();
+        let (engine, propagator) = builder.inline()?;
 
-        let restores = |node: &Node| is_restored && matches!(node.kind, Kind::Keyed);
-        for (index, _) in self.nodes.iter().enumerate().filter(|(_, node)| restores(node)) {
-            let (producer, input) = (steps[index].producers[0], collections[index].0[0]);
-            let token = || Commit::on(producer).output(input, Timestamp::MIN);
-            tokens.commits.extend(iter::repeat_with(token).take(self.threads));
-        }
-        control.engine().committer().commit_batch(&mut tokens).map_err(Error::from)?;
-        let mut tokens = tokens.outputs;
-
-        let mut is_open = Vec::new();
-        for Node { kind, inputs, .. } in &self.nodes {
-            let is_open_source =
-                matches!(kind, Kind::Source(source) if !source.is_at_end_of_time());
-            is_open.push(is_open_source || inputs.iter().any(|port| is_open[port.node]));
+        let groups = plans.iter().flat_map(|plan| {
+            let lanes = iter::repeat_n(self.lanes(), plan.lane_tasks.len() / self.lanes());
+            lanes.chain(iter::repeat_n(1, plan.shard_tasks.len()))
+        });
+        let scheduler = Scheduler::new(groups, self.threads, control.supervisor.clone().into());
+        let started = control.started.get_or_init(|| Started { engine, graph, scheduler, steps });
+        if self.is_restored() {
+            self.hold_restored_steps(&mut plans, starts)?;
         }
 
-        // Consumers first, since they make the queues that their producers send to.
-        let outputs = |(node, step): (&Node, &Step)| {
-            vec![vec![Vec::new(); 1 + node.sides.len()]; step.shards.len().max(1)]
-        };
-        let mut edges: Vec<_> = self.nodes.iter().zip(steps).map(outputs).collect();
-        let (mut sources, mut built) = (Vec::new(), Vec::new());
-        for (index, node) in self.nodes.into_iter().enumerate().rev() {
-            let tokens =
-                tokens.split_off(tokens.len() - usize::from(restores(&node)) * self.threads);
-            let Node { name, kind, inputs, sides, build, readers, .. } = node;
-            let (step, (order, source), own_wakers) =
-                (&steps[index], orders[index], &wakers[tasks[index].clone()]);
-            let (bundle_size, mut own_edges) = (self.bundle_size, mem::take(&mut edges[index]));
-            if let Kind::Source(source) = kind {
-                let (position, group) = positions.pop().expect("each source has a position");
-                let (edges, stamped) = (own_edges.remove(0).remove(0), order == Order::Position);
-                source.connect(Connection {
-                    position,
-                    edges,
-                    bundle_size,
-                    stamped,
-                    group,
-                    is_restored,
-                });
-                sources.push(source);
-                for (build, wakers) in
-                    readers.into_iter().zip(own_wakers.chunks(self.threads)).rev()
-                {
-                    let lanes = guarded(&name, || Ok(build(wakers, self.capacity)))?;
-                    built.extend(lanes.into_iter().rev().map(|it| (name.clone(), Mutex::new(it))));
-                }
-            }
-            let (Some(build), Some(receiver)) = (build, own_wakers.last()) else { continue };
-            let mut queues = Vec::new();
-            for (input, (port, &collection)) in inputs.iter().zip(&collections[index].0).enumerate()
-            {
-                for (shard, outputs) in edges[port.node].iter_mut().enumerate() {
-                    let sender = if steps[port.node].shards.is_empty() {
-                        control.feeders.clone().into()
-                    } else {
-                        wakers[tasks[port.node].start + shard].clone()
-                    };
-                    let (sender, queue) = channel(self.capacity, [sender, receiver.clone()]);
-                    let (shards, ordered) = (step.shards.len(), order != Order::Arrival);
-                    lock(&steps[port.node].queues).push((step.id, Box::new(sender.clone())));
-                    outputs[port.output].push(Edge { collection, sender, shards, ordered });
-                    queues.push((input, queue));
-                }
-            }
-            let passes_order_on = own_edges.iter().flatten().flatten().any(|edge| edge.ordered);
-            let setup = Setup {
-                settings: Settings {
-                    id: step.id,
-                    name: name.clone(),
-                    order,
-                    passes_order_on,
-                    source,
-                    has_open_source: is_open[index],
-                    bundle_size,
-                    retries: self.retries,
-                    recorded,
-                    timers_after_end: self.timers_after_end,
-                    drop_warnings: Arc::default(),
-                },
-                inlet: Inlet::new((order, passes_order_on), queues, bundle_size),
-                capacity: self.capacity,
-                sides,
-                edges: own_edges,
-                status: &step.shards,
-                tokens,
-                wakers: own_wakers,
-            };
-            let tasks = guarded(&name, || build(setup))?.into_iter().rev();
-            built.extend(tasks.map(|task| (name.clone(), Mutex::new(task))));
+        let sources: Vec<_> = self.sources().map(|(_, source)| source.clone()).collect();
+        let tasks = self.build(plans, is_recorded)?;
+        for (name, task) in &tasks {
+            guarded(name, || lock(task).open())?;
         }
-        built.reverse();
-        built.iter().try_for_each(|(name, task)| guarded(name, || lock(task).open()))?;
-        // Each sink asks to hear of its watermark.
-        scheduler.wake_all();
+        // A union must hear of a source that is closed already before it has any event of another.
+        for source in &sources {
+            guarded(source.name(), || source.poll(true))?;
+        }
+        started.scheduler.wake_all();
         Running::spawn(
             control.clone(),
-            (sources, built),
+            (sources, tasks),
             (propagator, self.recovering),
             self.threads,
         )
+    }
+
+    fn is_restored(&self) -> bool {
+        self.recovering.as_ref().is_some_and(|it| it.is_restored)
+    }
+
+    /// Each source, with the index of its node.
+    fn sources(&self) -> impl Iterator<Item = (usize, &Arc<dyn Driven>)> {
+        self.nodes.iter().enumerate().filter_map(|(index, node)| match &node.kind {
+            Kind::Source(source) => Some((index, source)),
+            _ => None,
+        })
+    }
+
+    /// How many lanes a step has. With one to spare, a worker that finishes out of turn can go on with
+    /// the next stretch.
+    fn lanes(&self) -> usize {
+        if self.threads == 1 { 1 } else { self.threads + 1 }
+    }
+
+    fn plan(&self) -> Vec<Plan> {
+        let lanes = self.lanes();
+        let mut plans = Vec::<Plan>::new();
+        for (node, order) in self.nodes.iter().zip(order::plan(&self.nodes, self.keep_order)) {
+            let (lanes, shards) = match node.kind {
+                Kind::Source(_) => (lanes * node.readers.len(), 0),
+                Kind::Stateless | Kind::Ordering => (lanes, 0),
+                Kind::Keyed { .. } => (lanes, self.threads),
+                Kind::Sink => (0, 1),
+            };
+            let sources: BTreeSet<_> = match node.kind {
+                Kind::Source(_) => [plans.len()].into(),
+                _ => node
+                    .inputs
+                    .iter()
+                    .flat_map(|port| &*plans[port.node].sources)
+                    .copied()
+                    .collect(),
+            };
+            let first = plans.last().map_or(0, |last| last.shard_tasks.end);
+            plans.push(Plan {
+                order,
+                sources: sources.into_iter().collect(),
+                lane_tasks: first..first + lanes,
+                shard_tasks: first + lanes..first + lanes + shards,
+                inputs: Vec::new(),
+                outputs: Vec::new(),
+                edges: vec![vec![Vec::new(); 1 + node.sides.len()]; shards.max(1)],
+                tokens: Vec::new(),
+            });
+        }
+        plans
+    }
+
+    fn graph(&self, plans: &mut [Plan]) -> Result<(Graph, Vec<Step>), JobError> {
+        let (mut graph, mut count) = (Graph::builder(), 0);
+        for (index, Node { name, inputs, .. }) in self.nodes.iter().enumerate() {
+            for port in inputs {
+                count += 1;
+                let producer = &self.nodes[port.node].name;
+                let collection = graph.collection(format!("{producer} -> {name} #{count}"));
+                plans[index].inputs.push(collection);
+                plans[port.node].outputs.push(collection);
+            }
+        }
+        let mut steps = Vec::new();
+        for (node, plan) in self.nodes.iter().zip(plans) {
+            let (shards, sections) = match node.kind {
+                Kind::Source(_) => (0, 1),
+                Kind::Stateless | Kind::Ordering => (1, 0),
+                Kind::Keyed { .. } | Kind::Sink => (plan.shard_tasks.len(), plan.shard_tasks.len()),
+            };
+            steps.push(Step {
+                id: graph.transform(&*node.name, &plan.inputs, &plan.outputs),
+                name: node.name.clone(),
+                queues: Mutex::default(),
+                last_watermark: OnceLock::new(),
+                first_task: plan.shard_tasks.start,
+                shards: (0..shards).map(|_| Arc::default()).collect(),
+                sections,
+            });
+        }
+        Ok((graph.build()?, steps))
+    }
+
+    /// Makes a token for each shard of each keyed step. The `starts` have kept synchronized time at its
+    /// start, so that is where the tokens hold it too.
+    fn hold_restored_steps(&self, plans: &mut [Plan], starts: Vec<Bundle>) -> Result<(), JobError> {
+        let Started { engine, steps, .. } = self.control.started();
+        let mut batch = Batch::new();
+        batch.commits.extend(starts.into_iter().map(Commit::completing));
+        let mut owners = Vec::new();
+        for (index, node) in self.nodes.iter().enumerate() {
+            if let Kind::Keyed { .. } = node.kind {
+                let (producer, input) = (steps[node.inputs[0].node].id, plans[index].inputs[0]);
+                for _ in plans[index].shard_tasks.clone() {
+                    batch.commits.push(Commit::on(producer).output(input, Timestamp::MIN));
+                    owners.push(index);
+                }
+            }
+        }
+        engine.committer().commit_batch(&mut batch).map_err(Error::from)?;
+        for (index, token) in owners.into_iter().zip(batch.outputs) {
+            plans[index].tokens.push(token);
+        }
+        Ok(())
+    }
+
+    /// Makes the queues and the tasks, and connects the sources.
+    fn build(&mut self, mut plans: Vec<Plan>, is_recorded: bool) -> Result<Tasks, JobError> {
+        let control = self.control.clone();
+        let Started { scheduler, steps, .. } = control.started();
+        let wakers =
+            |tasks: &Range<usize>| Vec::from_iter(tasks.clone().map(|it| scheduler.waker(it)));
+        let lanes: Vec<_> =
+            plans.iter().map(|plan| Lanes::new(&wakers(&plan.lane_tasks))).collect();
+        let open: BTreeSet<_> = self
+            .sources()
+            .filter(|(_, it)| !it.is_at_end_of_time())
+            .map(|(index, _)| index)
+            .collect();
+        let group = self.max_drift.filter(|_| self.sources().count() > 1).map(Group::new);
+        let join = |(index, _): (usize, _)| Some(group.as_ref()?.join(steps[index].id));
+        let mut memberships: Vec<_> = self.sources().filter_map(join).collect();
+        let (is_restored, lanes_per_step) = (self.is_restored(), self.lanes());
+
+        // Consumers first, since they make the queues that their producers send to.
+        let mut tasks = Tasks::new();
+        for index in (0..self.nodes.len()).rev() {
+            let queues = self.connect_inputs(index, &mut plans, &lanes);
+            let (node, step, plan) = (&mut self.nodes[index], &steps[index], &mut plans[index]);
+            let mut shard_wakers = wakers(&plan.shard_tasks).into_iter();
+            if let Kind::Source(source) = &node.kind {
+                source.connect(Connection {
+                    position: plan.tokens.pop().expect("each source has a position"),
+                    edges: plan.edges.remove(0).remove(0),
+                    bundle_size: self.bundle_size,
+                    stamped: plan.order.keeps_stamps,
+                    group: memberships.pop(),
+                    is_restored,
+                });
+                let wakers = wakers(&plan.lane_tasks);
+                for (build, wakers) in
+                    node.readers.drain(..).zip(wakers.chunks(lanes_per_step)).rev()
+                {
+                    let built = guarded(&node.name, || Ok(build(wakers, self.capacity)))?;
+                    tasks.extend(
+                        built.into_iter().rev().map(|it| (node.name.clone(), Mutex::new(it))),
+                    );
+                }
+            }
+            let Some(build) = node.build.take() else { continue };
+            let shards =
+                step.shards.iter().zip(mem::take(&mut plan.edges)).map(|(status, edges)| {
+                    let waker = shard_wakers.next().unwrap_or_else(|| Waker::noop().clone());
+                    ShardSetup {
+                        waker,
+                        status: status.clone(),
+                        edges,
+                        restoring: plan.tokens.pop(),
+                    }
+                });
+            let setup = Setup {
+                shards: shards.collect(),
+                settings: Settings {
+                    id: step.id,
+                    name: node.name.clone(),
+                    order: plan.order,
+                    sources: plan.sources.clone(),
+                    has_open_source: plan.sources.iter().any(|source| open.contains(source)),
+                    bundle_size: self.bundle_size,
+                    retries: self.retries,
+                    is_recorded,
+                    timers_after_end: self.timers_after_end,
+                    drop_warnings: Arc::default(),
+                },
+                control: &control,
+                inlet: Inlet::new(queues, plan.order, self.bundle_size),
+                lanes: lanes[index].clone(),
+                capacity: self.capacity,
+                sides: mem::take(&mut node.sides),
+            };
+            let built = guarded(&node.name, || build(setup))?.into_iter().rev();
+            tasks.extend(built.map(|task| (node.name.clone(), Mutex::new(task))));
+        }
+        tasks.reverse();
+        Ok(tasks)
+    }
+
+    /// Makes a queue to the node at `index` from each shard of each of its inputs.
+    fn connect_inputs(&self, index: usize, plans: &mut [Plan], lanes: &[Lanes]) -> Vec<Queue> {
+        let Started { scheduler, steps, .. } = self.control.started();
+        let (step, node) = (&steps[index], &self.nodes[index]);
+        let is_ordered = plans[index].order.is_followed;
+        let consumer = match node.kind {
+            Kind::Sink => scheduler.waker(step.first_task),
+            _ => lanes[index].input_waker(),
+        };
+        let mut queues = Vec::new();
+        for (input, port) in node.inputs.iter().enumerate() {
+            let collection = plans[index].inputs[input];
+            for (shard, outputs) in plans[port.node].edges.iter_mut().enumerate() {
+                let producer = match self.nodes[port.node].kind {
+                    Kind::Source(_) => self.control.feeders.clone().into(),
+                    Kind::Keyed { .. } => scheduler.waker(steps[port.node].first_task + shard),
+                    _ => lanes[port.node].room_waker(),
+                };
+                let (sender, receiver) = channel(self.capacity, producer, consumer.clone());
+                lock(&steps[port.node].queues).push((step.id, Box::new(sender.clone())));
+                let shards = step.shards.len();
+                outputs[port.output].push(Edge { collection, sender, shards, is_ordered });
+                queues.push(Queue { input, receiver });
+            }
+        }
+        queues
     }
 }

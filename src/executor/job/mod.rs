@@ -1,32 +1,33 @@
 //! Describing a job, and starting it.
 
+mod driven;
 mod handle;
 mod launch;
+mod order;
 mod recovering;
 mod running;
 mod settling;
 mod stream;
 mod supervisor;
 
-use std::any::TypeId;
 use std::fmt;
 use std::marker::PhantomData;
 use std::num::NonZero;
 use std::task::Waker;
 use std::time::Duration;
 
+pub(super) use driven::{Connection, Driven, Polled};
 pub use handle::Handle;
-pub(super) use launch::{Connection, Driven, Polled};
 pub(super) use recovering::Recovering;
 #[cfg(feature = "recovery")]
 pub(super) use recovering::Start;
 pub use running::{Report, Running};
 pub use stream::Stream;
 
-use self::launch::Setup;
 use self::stream::Port;
 use super::control::Control;
-use super::flow::{AnyOutlet, Edge, Task};
+use super::flow::Task;
+use super::setup::{Setup, Side};
 use super::shard::KEY_GROUPS;
 use super::{AnyKey, BoxError, JobError};
 use crate::EngineBuilder;
@@ -59,7 +60,7 @@ pub struct Job {
     max_drift: Option<Duration>,
 }
 
-/// Makes a step's tasks: one for each shard, and then its router if it has one.
+/// Makes a step's tasks: its lanes, and then its shards.
 type Build = dyn FnOnce(Setup<'_>) -> Built + Send;
 type Built = Result<Vec<Box<dyn Task>>, JobError>;
 
@@ -88,15 +89,11 @@ pub(super) enum Kind {
     Stateless,
     /// Stateless, and needs its input in order whatever follows.
     Ordering,
-    Keyed,
+    Keyed {
+        /// If not, its results are the same in whatever order it has its input.
+        needs_order: bool,
+    },
     Sink,
-}
-
-/// A side output of a keyed step.
-pub(super) struct Side {
-    pub(super) name: &'static str,
-    pub(super) events: TypeId,
-    pub(super) outlet: fn(Vec<Edge>) -> Box<dyn AnyOutlet>,
 }
 
 impl Default for Job {
@@ -154,7 +151,7 @@ impl Job {
     /// passed its last event. Beyond that a step is taken to loop for ever, and fails.
     ///
     /// The keys of a worker share the allowance, which is `per_key` for each and for 100 more. The
-    /// default is 10,000. The timers of windows do not count.
+    /// default is 10,000. The timers of built-in steps do not count.
     pub fn timers_after_end(self, per_key: u64) -> Self {
         Self { timers_after_end: per_key, ..self }
     }
@@ -306,7 +303,7 @@ impl Job {
     pub(super) fn side<T, U>(&mut self, output: &Stream<T>, side: Side) -> Stream<U> {
         let problem = match output.ports[..] {
             [Port { job, node, .. }]
-                if job == self.id && matches!(self.nodes[node].kind, Kind::Keyed) =>
+                if job == self.id && matches!(self.nodes[node].kind, Kind::Keyed { .. }) =>
             {
                 let sides = &mut self.nodes[node].sides;
                 let place = sides.iter().position(|other| other.name == side.name);

@@ -71,7 +71,7 @@ impl Job {
             Kind::Source(_) => {
                 Some(refusal(&node.name, "use `saved_source` or `saved_partitioned_source`"))
             }
-            Kind::Keyed => Some(refusal(
+            Kind::Keyed { .. } => Some(refusal(
                 &node.name,
                 "use `saved_transform`, `saved_window` or `saved_interval_join`",
             )),

@@ -6,14 +6,14 @@
 //! when the job goes on to its next [phase](Phase), and when it has settled.
 
 use std::ops::ControlFlow::{Break, Continue};
-use std::task::Waker;
+use std::pin::Pin;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use super::settling::Settling;
 use super::{Driven, Polled};
 use crate::executor::control::{Control, Started, Status, Step};
 use crate::executor::error::guarded;
-use crate::executor::flow::is_ready;
 use crate::executor::life::{Change, Phase};
 use crate::executor::shard::SHRINK_AFTER;
 use crate::executor::{AnyKey, JobError};
@@ -22,8 +22,6 @@ use crate::{Delivery, Shutdown, TimeDomain, Timestamp, Wait};
 
 /// How often a job that waits only for synchronized time checks that it is still moving.
 const STUCK_POLL: Duration = Duration::from_millis(50);
-/// How often a shutdown that does not wait for the clock looks for steps to end.
-const SHUTDOWN_POLL: Duration = Duration::from_millis(1);
 /// How long a failed job waits for a feeder that is blocked in its own code, holding its source.
 const PATIENCE: Duration = Duration::from_millis(500);
 
@@ -124,19 +122,13 @@ impl Supervisor<'_> {
 
     /// The sources have ended, and the caller waits for the steps. It says when to look again.
     fn close(&mut self) -> Result<Option<Duration>, JobError> {
-        let mut sleep = None;
-        if let Some(how) = self.control.shutdown().filter(|how| *how != Shutdown::Wait) {
-            self.end_steps(how)?;
-            sleep = Some(SHUTDOWN_POLL);
-        }
         if self.is_at_rest(Phase::Closing)? && self.gates_are_open() {
-            if self.job.engine.is_done() {
-                self.control.change(Change::StepsDone);
-            } else {
-                sleep = sooner(sleep, self.wait_for_the_clock()?);
+            if !self.job.engine.is_done() {
+                return self.wait_for_the_clock();
             }
+            self.control.change(Change::StepsDone);
         }
-        Ok(sleep)
+        Ok(None)
     }
 
     /// The sinks have been told to finish, and have done so once the job is at rest.
@@ -232,6 +224,7 @@ impl Supervisor<'_> {
     /// Gives the shards a turn when it is time for those with spare memory to free it.
     fn shrink(&mut self) -> Option<Duration> {
         if self.shrink_at.take_if(|at| *at <= Instant::now()).is_some() {
+            self.control.release_spares();
             self.job.scheduler.wake_all();
         }
         if self.shrink_at.is_none() && self.control.take_shrinking_request() {
@@ -243,7 +236,7 @@ impl Supervisor<'_> {
     /// If none is due, another round comes when one is.
     fn timers_are_due(&mut self) -> bool {
         let wait = self.timers.get_or_insert_with(|| self.job.engine.when_timers_due());
-        is_ready(wait, &self.waker)
+        Pin::new(wait).poll(&mut Context::from_waker(&self.waker)).is_ready()
     }
 
     /// Wakes the shards whose earliest timers the engine finds due, and says whether there were any.
@@ -269,25 +262,6 @@ impl Supervisor<'_> {
         self.timers = None;
         if self.timers_are_due() {
             self.control.supervisor.raise();
-        }
-        Ok(any)
-    }
-
-    /// Applies a shutdown to the steps that nothing more can reach, and says whether any is new.
-    fn end_steps(&self, how: Shutdown) -> Result<bool, JobError> {
-        let (Started { engine, scheduler, steps, .. }, mut any) = (self.job, false);
-        let snapshot = engine.snapshot();
-        let is_done = |id| snapshot.watermarks(id).is_ok_and(|marks| marks.is_done());
-        for step in steps.iter().filter(|step| any_shard(step, |status| status.shutdown != how)) {
-            if step.producers.iter().copied().all(is_done) {
-                // The count must be no older than the snapshot.
-                engine.flush()?;
-                if engine.transform_stats(step.id)?.pending_bundles == 0 {
-                    step.shards.iter().for_each(|shard| lock(shard).shutdown = how);
-                    scheduler.wake_all();
-                    any = true;
-                }
-            }
         }
         Ok(any)
     }

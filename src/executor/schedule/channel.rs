@@ -1,4 +1,4 @@
-//! The queue from one task to one other. Only those two take its lock.
+//! The queue from one shard to one step. Only their tasks take its lock.
 //!
 //! Sending never blocks. A sender that finds no room does not start on more work, and is woken when
 //! there is some, so a worker never waits for another.
@@ -21,9 +21,11 @@ pub(crate) struct Sender<M>(Arc<Shared<M>>);
 /// Dropping it drops what is queued, and all that is sent later.
 pub(crate) struct Receiver<M>(Arc<Shared<M>>);
 
+/// `sender` is woken when there is room, and `receiver` when there is a message.
 pub(crate) fn channel<M>(
     capacity: usize,
-    [sender, receiver]: [Waker; 2],
+    sender: Waker,
+    receiver: Waker,
 ) -> (Sender<M>, Receiver<M>) {
     let queue = Mutex::new(Some(VecDeque::new()));
     let shared = Arc::new(Shared { queue, capacity, sender, receiver });
@@ -61,6 +63,10 @@ impl<M> Clone for Sender<M> {
 }
 
 impl<M> Receiver<M> {
+    pub(crate) fn is_empty(&self) -> bool {
+        lock(&self.0.queue).as_ref().is_none_or(VecDeque::is_empty)
+    }
+
     pub(crate) fn take(&self) -> Option<M> {
         let (message, left) = lock(&self.0.queue).as_mut().map(|q| (q.pop_front(), q.len()))?;
         if message.is_some() && left + 1 == self.0.capacity {

@@ -5,7 +5,6 @@ mod barriers;
 mod channel;
 mod scheduler;
 mod signal;
-#[allow(dead_code)]
 mod turn;
 
 pub(super) use barriers::Barriers;

@@ -4,6 +4,10 @@
 //! finds a ready task by looking at each in turn, from the one after its last. So a task is on one
 //! worker at a time, runs after every wake, and starves no other.
 //!
+//! Tasks are numbered in the order that events pass through them, and a worker that has run one lane
+//! of a step skips the others. So it usually takes its batch on to the next step itself, while that is
+//! still in its cache.
+//!
 //! The race that matters is between a wake and a worker on its way to sleep. The worker says that it
 //! is asleep and then looks once more; the waker sets its bit and then looks for a sleeper. A task
 //! may block its worker, so none may be left ready while another worker sleeps.
@@ -19,6 +23,8 @@ const RUNNING: usize = 2;
 
 pub(crate) struct Scheduler {
     tasks: Box<[AtomicUsize]>,
+    /// By task, the last of its group.
+    last_of_group: Box<[usize]>,
     /// Whether each worker is asleep, and what it sleeps on.
     workers: Box<[CachePadded<(AtomicBool, Signal)>]>,
     /// No less than the number of tasks that are not idle.
@@ -30,9 +36,20 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(tasks: usize, workers: usize, on_idle: Waker) -> Arc<Self> {
+    /// Takes the size of each group of tasks. The tasks of a group must take turns, as lanes do.
+    pub(crate) fn new(
+        groups: impl IntoIterator<Item = usize>,
+        workers: usize,
+        on_idle: Waker,
+    ) -> Arc<Self> {
+        let mut last_of_group = Vec::new();
+        for size in groups.into_iter().filter(|size| *size > 0) {
+            let end = last_of_group.len() + size;
+            last_of_group.resize(end, end - 1);
+        }
         Arc::new(Self {
-            tasks: (0..tasks).map(|_| AtomicUsize::new(IDLE)).collect(),
+            tasks: last_of_group.iter().map(|_| AtomicUsize::new(IDLE)).collect(),
+            last_of_group: last_of_group.into(),
             workers: (0..workers).map(|_| CachePadded::default()).collect(),
             busy: AtomicUsize::new(0),
             watched: AtomicBool::new(false),
@@ -70,12 +87,14 @@ impl Scheduler {
     }
 
     fn uncount(&self) {
-        if self.busy.fetch_sub(1, Ordering::AcqRel) == 1 && self.watched.load(Ordering::Relaxed) {
+        if self.busy.fetch_sub(1, Ordering::AcqRel) == 1
+            && self.watched.swap(false, Ordering::Relaxed)
+        {
             self.on_idle.wake_by_ref();
         }
     }
 
-    /// Whether no task is ready or running. From now on, `on_idle` hears each time that becomes so.
+    /// Whether no task is ready or running. If one is, `on_idle` hears when none is.
     pub(crate) fn is_idle(&self) -> bool {
         self.watched.store(true, Ordering::Relaxed);
         // A write, so that a later `uncount` acquires the flag.
@@ -119,7 +138,7 @@ impl Scheduler {
                 RUNNING => self.uncount(),
                 _ => left_ready = Some(task),
             }
-            last = task;
+            last = self.last_of_group[task];
         }
     }
 

@@ -54,6 +54,16 @@ impl Turn {
         }
     }
 
+    /// Passes the turn to take from a queue that [wakes](Wake) this, and wakes the next lane if the
+    /// queue `has_more`.
+    pub(crate) fn pass_and_wake_if(&self, has_more: impl FnOnce() -> bool) {
+        // Passed first: what is sent after this wakes the next lane, and what was sent before is seen.
+        self.pass();
+        if has_more() {
+            self.wake_holder();
+        }
+    }
+
     /// Wakes the lane whose turn it is.
     pub(crate) fn wake_holder(&self) {
         let lane = lock(&self.state).lane;

@@ -3,90 +3,74 @@
 //! That is enough for the engine to hold the watermarks where they belong, to name the culprit in an
 //! explanation, and to say when the clock has reached a timer.
 
-use super::Transform;
-use super::keys::Keys;
+use super::backend::Pending;
 use crate::executor::AnyKey;
-use crate::{Commit, Delivery, Key, TimeDomain, Timer, Timestamp, TransformId};
+use crate::{Commit, Delivery, Key, TimeDomain, TransformId};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Item {
-    Hold(Timestamp),
-    Timer(Timer),
+pub(super) struct Earliest<K> {
+    transform: TransformId,
+    shard: usize,
+    /// What the engine has now.
+    told: Vec<(K, Pending)>,
 }
 
-/// What the engine has now.
-pub(super) struct Earliest<K>(Vec<(K, Item)>);
-
 impl<K: Key> Earliest<K> {
-    pub(super) fn new() -> Self {
-        Self(Vec::new())
+    pub(super) fn new(transform: TransformId, shard: usize) -> Self {
+        Self { transform, shard, told: Vec::new() }
     }
 
-    /// How many holds the engine has, and how many timers.
-    pub(super) fn counts(&self) -> [i64; 2] {
-        let holds = self.0.iter().filter(|(_, item)| matches!(item, Item::Hold(_))).count();
-        [holds, self.0.len() - holds].map(|count| count as i64)
+    /// How many holds the engine has.
+    pub(super) fn holds(&self) -> i64 {
+        self.told.iter().filter(|(_, pending)| matches!(pending, Pending::Hold(_))).count() as i64
     }
 
-    /// Adds the commits that finish `deliveries` and bring the engine up to date with `keys`, and
-    /// with the first timer of a store. If `holds_only`, the engine hears of timers in another way.
-    pub(super) fn update<X: Transform<Key = K>>(
+    /// How many timers it has.
+    pub(super) fn timers(&self) -> i64 {
+        self.told.len() as i64 - self.holds()
+    }
+
+    /// Adds the commits that finish `deliveries`, and that leave the engine with `earliest`.
+    pub(super) fn update(
         &mut self,
-        (id, shard): (TransformId, usize),
-        (keys, stored): (&mut Keys<X>, Option<(&K, Timer)>),
-        (deliveries, holds_only): (Vec<Delivery<AnyKey>>, bool),
+        earliest: Vec<(K, Pending)>,
+        deliveries: Vec<Delivery<AnyKey>>,
         commits: &mut Vec<Commit<AnyKey>>,
     ) {
         for delivery in deliveries {
             let key = delivery.key().and_then(AnyKey::downcast_ref);
-            let fired = |item| delivery.timers().iter().any(|&timer| item == Item::Timer(timer));
-            self.0.retain(|(other, item)| Some(other) != key || !fired(*item));
+            let has_fired =
+                |pending| delivery.timers().iter().any(|&it| pending == Pending::Timer(it));
+            self.told.retain(|(other, pending)| Some(other) != key || !has_fired(*pending));
             commits.push(Commit::finishing(delivery));
         }
 
-        let firsts = TimeDomain::ALL.map(|domain| keys.first(domain));
-        let held = keys.holds.first().map(|slot| {
-            let entry = &keys.entries[slot];
-            match entry.timers.least_restraint() {
-                Some((timer, ()))
-                    if timer.restraint() < entry.hold() && timer.restraint() <= entry.restraint =>
-                {
-                    (slot, Item::Timer(timer))
-                }
-                _ => (slot, Item::Hold(entry.hold().min(entry.restraint))),
+        let mut now = Vec::new();
+        for (key, mut pending) in earliest {
+            // It stands for later timers too, whose outputs are no earlier than its time.
+            if let Pending::Timer(timer) = &mut pending
+                && timer.domain() == TimeDomain::Event
+            {
+                *timer = timer.with_output(timer.restraint().min(timer.at()));
             }
-        });
-        let mut now = Vec::from_iter(stored.map(|(key, timer)| (key.clone(), Item::Timer(timer))));
-        for (slot, item) in
-            firsts.into_iter().flatten().map(|(slot, t)| (slot, Item::Timer(t))).chain(held)
-        {
-            let item = match item {
-                Item::Timer(_) if holds_only => continue,
-                // It stands for later timers too, whose outputs are no earlier than its time.
-                Item::Timer(timer) if timer.domain() == TimeDomain::Event => {
-                    Item::Timer(timer.with_output(timer.restraint().min(timer.at())))
-                }
-                item => item,
-            };
-            let item = (keys.entries[slot].key.clone(), item);
-            if !now.contains(&item) {
-                now.push(item);
+            let entry = (key, pending);
+            if !now.contains(&entry) {
+                now.push(entry);
             }
         }
 
-        let on = |key: &K| Commit::on(id).key(AnyKey::new(key.clone(), shard));
-        commits.extend(self.0.iter().filter(|old| !now.contains(old)).map(
-            |(key, item)| match item {
-                Item::Hold(_) => on(key).release_hold(),
-                Item::Timer(timer) => on(key).delete_timer(*timer),
-            },
-        ));
-        commits.extend(now.iter().filter(|new| !self.0.contains(new)).map(
-            |(key, item)| match item {
-                Item::Hold(at) => on(key).hold(*at),
-                Item::Timer(timer) => on(key).set_timer(*timer),
-            },
-        ));
-        self.0 = now;
+        let on = |key: &K| Commit::on(self.transform).key(AnyKey::new(key.clone(), self.shard));
+        for (key, pending) in self.told.iter().filter(|old| !now.contains(old)) {
+            commits.push(match pending {
+                Pending::Hold(_) => on(key).release_hold(),
+                Pending::Timer(timer) => on(key).delete_timer(*timer),
+            });
+        }
+        for (key, pending) in now.iter().filter(|new| !self.told.contains(new)) {
+            commits.push(match pending {
+                Pending::Hold(at) => on(key).hold(*at),
+                Pending::Timer(timer) => on(key).set_timer(*timer),
+            });
+        }
+        self.told = now;
     }
 }

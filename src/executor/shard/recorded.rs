@@ -4,52 +4,48 @@
 use std::collections::HashMap;
 
 use crate::executor::AnyKey;
+use crate::time::TimerName;
 use crate::{Commit, Delivery, Key, TimeDomain, Timer, Timestamp, TransformId};
 
-type Name = (TimeDomain, i64, u32);
-
-fn name(timer: Timer) -> Name {
-    (timer.domain(), timer.namespace(), timer.id())
-}
-
 pub(super) struct Recorded<K> {
+    transform: TransformId,
+    shard: usize,
     /// The engine's timers, and whether the shard still has each.
-    told: HashMap<K, HashMap<Name, (Timer, bool)>>,
+    told: HashMap<K, HashMap<TimerName, (Timer, bool)>>,
     /// How many those are.
-    pub(super) count: i64,
-    /// The keys that have had a call since the last update, with the timers that they have now.
-    pub(super) changed: Vec<(K, Vec<Timer>)>,
+    count: i64,
 }
 
 impl<K: Key> Recorded<K> {
-    pub(super) fn new() -> Self {
-        Self { told: HashMap::new(), count: 0, changed: Vec::new() }
+    pub(super) fn new(transform: TransformId, shard: usize) -> Self {
+        Self { transform, shard, told: HashMap::new(), count: 0 }
     }
 
-    /// The shard has given up every timer.
-    pub(super) fn abandon(&mut self) {
-        self.changed = self.told.keys().map(|key| (key.clone(), Vec::new())).collect();
+    /// How many timers the engine has.
+    pub(super) fn len(&self) -> i64 {
+        self.count
     }
 
-    /// Adds the commits that bring the engine up to date and finish `deliveries`. An event timer that
-    /// `input` has passed is left for the engine to deliver, so that it is recorded as fired.
+    /// Adds the commits that give the `changed` keys their timers and finish `deliveries`. An event
+    /// timer that `input` has passed is left for the engine to deliver, so that it is recorded
+    /// as fired.
     pub(super) fn update(
         &mut self,
-        (id, shard): (TransformId, usize),
+        changed: Vec<(K, Vec<Timer>)>,
         input: Timestamp,
         deliveries: Vec<Delivery<AnyKey>>,
         commits: &mut Vec<Commit<AnyKey>>,
     ) {
-        let on = |key: &K| Commit::on(id).key(AnyKey::new(key.clone(), shard));
-        for (key, timers) in self.changed.drain(..) {
+        let on = |key: &K| Commit::on(self.transform).key(AnyKey::new(key.clone(), self.shard));
+        for (key, timers) in changed {
             let mut old = self.told.remove(&key).unwrap_or_default();
             let mut new = HashMap::new();
             self.count -= old.len() as i64;
             for timer in timers {
-                if old.remove(&name(timer)) != Some((timer, true)) {
+                if old.remove(&timer.name()) != Some((timer, true)) {
                     commits.push(on(&key).set_timer(timer));
                 }
-                new.insert(name(timer), (timer, true));
+                new.insert(timer.name(), (timer, true));
             }
             for (name, (timer, _)) in old {
                 if timer.domain() == TimeDomain::Event && timer.at() < input {
@@ -59,7 +55,9 @@ impl<K: Key> Recorded<K> {
                 }
             }
             self.count += new.len() as i64;
-            self.told.extend((!new.is_empty()).then_some((key, new)));
+            if !new.is_empty() {
+                self.told.insert(key, new);
+            }
         }
 
         for delivery in deliveries {
@@ -70,19 +68,21 @@ impl<K: Key> Recorded<K> {
                 continue;
             };
             for timer in fired {
-                match told.get(&name(timer)) {
+                match told.get(&timer.name()) {
                     // The shard has yet to run it, and it must hold the watermark until then.
                     Some(&(kept, true)) if kept == timer => commits.push(on(&key).set_timer(timer)),
                     Some(&(kept, false)) if kept == timer => {
                         // It may have been set again while this delivery was on its way.
                         commits.push(on(&key).delete_timer(timer));
-                        told.remove(&name(timer));
+                        told.remove(&timer.name());
                         self.count -= 1;
                     }
                     _ => {}
                 }
             }
-            self.told.extend((!told.is_empty()).then_some((key, told)));
+            if !told.is_empty() {
+                self.told.insert(key, told);
+            }
         }
     }
 }

@@ -1,25 +1,37 @@
-//! Splitting a keyed step's input among its shards. The events stay where they are.
+//! Sharing a keyed step's input out among its shards. The events stay where they are.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
+use std::mem;
 
 use foldhash::quality::RandomState;
 
-use super::Transform;
-use super::table::shorten;
-use crate::Bundle;
 use crate::executor::JobError;
-use crate::executor::flow::{Inlet, Merged, Outbox, Queued, Task, take_list};
+use crate::executor::flow::{Outbox, Queued, Stage, Stretch};
 use crate::executor::schedule::Sender;
+use crate::executor::spares::{Lent, Spares};
 use crate::sync::Arc;
+use crate::{Bundle, Timestamp};
 
 /// Every key is in one of this many groups, whatever the number of workers. A shard owns a range.
 pub(crate) const KEY_GROUPS: usize = 1024;
 
-/// One shard's part of a stretch of input. Every shard gets one, since it also tells the time.
-pub(crate) struct Part<K> {
-    pub(super) merged: Arc<Merged>,
-    pub(super) items: Vec<Item<K>>,
+/// One shard's part of a stretch. Every shard gets one, since it also tells the time.
+pub(crate) struct Part<K, C> {
+    pub(super) stretch: Arc<Stretch>,
+    /// In order of offset.
+    pub(super) items: Lent<Item<K>>,
+    /// Until the backend has taken it.
+    pub(super) combined: Option<C>,
     pub(super) tokens: Vec<Bundle>,
+}
+
+impl<K, C> Part<K, C> {
+    /// The first part of a restored shard. Its token holds the step's watermarks and synchronized
+    /// time until the engine has heard of the shard's holds and timers.
+    pub(super) fn restoring(token: Bundle) -> Self {
+        let stretch = Arc::new(Stretch::new(0, Timestamp::MIN));
+        Self { stretch, items: Lent::default(), combined: None, tokens: vec![token] }
+    }
 }
 
 /// One of a shard's events.
@@ -27,59 +39,124 @@ pub(crate) struct Item<K> {
     pub(crate) key: K,
     pub(crate) hash: u32,
     /// How many events of the stretch come before it.
-    pub(super) offset: u32,
+    pub(crate) offset: u32,
 }
 
-pub(crate) struct Router<X: Transform> {
-    pub(crate) transform: Arc<X>,
-    pub(crate) shards: Vec<Sender<Queued<Part<X::Key>>>>,
-    pub(super) inlet: Inlet,
+/// Says which shard owns a key.
+#[derive(Clone)]
+pub(crate) struct Placement {
     /// No result depends on a hash, so it can be one that nobody outside can predict.
-    pub(super) hasher: RandomState,
-    /// By shard, where its items gather.
-    items: Vec<Vec<Item<X::Key>>>,
+    hasher: RandomState,
+    shards: usize,
 }
 
-impl<X: Transform> Router<X> {
-    pub(crate) fn new(transform: X, inlet: Inlet) -> Self {
-        let (shards, hasher, items) = Default::default();
-        Self { transform: Arc::new(transform), shards, inlet, hasher, items }
+#[derive(Clone, Copy)]
+pub(crate) struct Owner {
+    pub(crate) shard: usize,
+    /// What the shard's tables know the key by. It is never zero.
+    pub(crate) hash: u32,
+}
+
+impl Placement {
+    pub(super) fn new(shards: usize) -> Self {
+        Self { hasher: RandomState::default(), shards }
+    }
+
+    #[inline(always)]
+    pub(crate) fn owner(&self, key: &(impl Hash + ?Sized)) -> Owner {
+        let hash = self.hasher.hash_one(key);
+        let group = (hash >> 32) as usize % KEY_GROUPS;
+        Owner { shard: group * self.shards / KEY_GROUPS, hash: (hash as u32).max(1) }
     }
 }
 
-/// Which of so many shards owns the key with `hash`, and what its table knows the key by.
-#[inline]
-pub(super) fn place(hash: u64, shards: usize) -> (usize, u32) {
-    let group = (hash >> 32) as usize % KEY_GROUPS;
-    (group * shards / KEY_GROUPS, shorten(hash))
+/// What a router has made of one stretch.
+pub(crate) struct Shares<K, C> {
+    pub(crate) placement: Placement,
+    /// Both are by shard.
+    pub(crate) items: Vec<Vec<Item<K>>>,
+    pub(crate) combined: Vec<C>,
 }
 
-impl<X: Transform> Task for Router<X> {
-    fn run(&mut self, _: &mut Outbox) -> Result<bool, JobError> {
-        if !self.shards.iter().all(Sender::has_room) {
-            return Ok(false);
-        }
-        let Some((merged, tokens)) = self.inlet.next() else {
-            let pass_on = || self.shards.iter().for_each(|shard| shard.send(Queued::Barrier));
-            return Ok(self.inlet.take_barrier().then(pass_on).is_some());
+impl<K: Hash, C> Shares<K, C> {
+    /// Gives every event of `stretch` to the shard that owns its key.
+    #[inline]
+    pub(crate) fn add_all<T: 'static>(&mut self, stretch: &Stretch, key_of: impl Fn(&T) -> K) {
+        let (placement, items) = (self.placement.clone(), &mut self.items[..]);
+        stretch.events::<T>().for_each(|offset, event| {
+            let key = key_of(event.value());
+            let Owner { shard, hash } = placement.owner(&key);
+            items[shard].push(Item { key, hash, offset: offset as u32 });
+        });
+    }
+}
+
+/// A backend's way of sharing out a stretch. Each lane has one, and they run alongside each other.
+pub(crate) trait Route<K, C>: Send + 'static {
+    fn route(&mut self, stretch: &Stretch, shares: &mut Shares<K, C>);
+}
+
+/// One lane before a keyed step's shards.
+pub(super) struct Router<K, C, R> {
+    route: R,
+    shares: Shares<K, C>,
+    spares: Spares<Item<K>>,
+    queues: Arc<[Sender<Queued<Part<K, C>>>]>,
+}
+
+impl<K, C, R> Router<K, C, R> {
+    pub(super) fn new(
+        route: R,
+        placement: Placement,
+        spares: Spares<Item<K>>,
+        queues: Arc<[Sender<Queued<Part<K, C>>>]>,
+    ) -> Self {
+        let shares = Shares { placement, items: Vec::new(), combined: Vec::new() };
+        Self { route, shares, spares, queues }
+    }
+}
+
+impl<K: Send + 'static, C: Default + Send + 'static, R: Route<K, C>> Stage for Router<K, C, R> {
+    fn has_room(&self) -> bool {
+        self.queues.iter().all(Sender::has_room)
+    }
+
+    fn work(&mut self, stretch: &Stretch) -> Result<(), JobError> {
+        assert!(u32::try_from(stretch.len()).is_ok(), "a bundle has fewer than 2^32 events");
+        let list = || if stretch.len() == 0 { Vec::new() } else { self.spares.take() };
+        self.shares.items.resize_with(self.queues.len(), list);
+        self.shares.combined.resize_with(self.queues.len(), C::default);
+        self.route.route(stretch, &mut self.shares);
+        Ok(())
+    }
+
+    fn hand_on(
+        &mut self,
+        stretch: &Arc<Stretch>,
+        tokens: &mut Vec<Bundle>,
+        outbox: &mut Outbox,
+    ) -> Result<bool, JobError> {
+        let shares = self.shares.items.drain(..).zip(self.shares.combined.drain(..));
+        let part = |(items, combined)| Part {
+            stretch: stretch.clone(),
+            items: self.spares.lend(items, |it| outbox.control.release_later(it)),
+            combined: Some(combined),
+            tokens: Vec::new(),
         };
-        let (merged, shards) = (Arc::new(merged), self.shards.len());
-        assert!(u32::try_from(merged.len()).is_ok(), "a bundle has fewer than 2^32 events");
-        self.items.resize_with(shards, Vec::new);
-        let (transform, hasher, items) =
-            (&*self.transform, self.hasher.clone(), &mut self.items[..]);
-        for (event, offset) in merged.events().iter().zip(0..) {
-            let key = transform.key(event.value());
-            let (shard, hash) = place(hasher.hash_one(&key), shards);
-            items[shard].push(Item { key, hash, offset });
+        let mut parts: Vec<_> = shares.map(part).collect();
+        // Each batch came with a token for each shard.
+        for (token, shard) in mem::take(tokens).into_iter().zip((0..parts.len()).cycle()) {
+            parts[shard].tokens.push(token);
         }
-        let part =
-            |items| Part { merged: merged.clone(), items: take_list(items), tokens: Vec::new() };
-        let mut parts: Vec<_> = self.items.iter_mut().map(part).collect();
-        for (index, token) in tokens.into_iter().enumerate() {
-            parts[index % shards].tokens.push(token);
+        for (queue, part) in self.queues.iter().zip(parts) {
+            queue.send(Queued::Work(part));
         }
-        self.shards.iter().zip(parts).for_each(|(shard, part)| shard.send(Queued::Work(part)));
         Ok(true)
+    }
+
+    fn send_barrier(&self) {
+        for queue in self.queues.iter() {
+            queue.send(Queued::Barrier);
+        }
     }
 }

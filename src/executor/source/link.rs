@@ -6,7 +6,7 @@ use std::mem;
 
 use super::Membership;
 use crate::executor::control::Control;
-use crate::executor::flow::{AnyOutlet, Outbox, Outlet, Position, Receipt, Stamp};
+use crate::executor::flow::{Activity, Outbox, Outlet, Receipt, Stamper};
 use crate::executor::job::Connection;
 use crate::executor::{AnyKey, Event, JobError};
 use crate::sync::Arc;
@@ -32,11 +32,7 @@ pub(super) struct Link<T> {
     id: TransformId,
     outlet: Outlet<T>,
     outbox: Outbox,
-    /// Whether each event needs a stamp.
-    stamped: bool,
-    /// The events carry watermarks from elsewhere.
-    relayed: bool,
-    events_sent: u64,
+    stamper: Stamper,
     barriers_sent: u64,
     group: Option<Membership>,
     /// `None` once the source has ended.
@@ -56,9 +52,7 @@ impl<T: Send + Sync + 'static> Link<T> {
             id: position.transform(),
             outlet: Outlet::new(edges),
             outbox: Outbox::new(control),
-            stamped,
-            relayed,
-            events_sent: 0,
+            stamper: Stamper::new(stamped, relayed),
             barriers_sent: 0,
             group,
             position: Some(position),
@@ -69,7 +63,7 @@ impl<T: Send + Sync + 'static> Link<T> {
 
     /// Whether a watermark with no events would be one more message for a full queue.
     pub(super) fn is_blocked(&self) -> bool {
-        self.outlet.is_ordered() && !self.outlet.has_room()
+        !self.outlet.has_room()
     }
 }
 
@@ -117,7 +111,7 @@ impl<T> Link<T> {
         }
         let Some(position) = self.position.take() else { return Ok(()) };
         self.count(tally)?;
-        self.pack(events, progress.watermark, receipt);
+        self.pack(events, &progress, receipt);
         self.outbox.result.commits.push(commit(position, &progress));
         self.outbox.send(self.id)?;
         self.position = self.outbox.result.remainders.pop();
@@ -143,23 +137,19 @@ impl<T> Link<T> {
     fn pack(
         &mut self,
         events: &mut Vec<Event<T>>,
-        watermark: Timestamp,
+        progress: &Progress,
         receipt: Option<Arc<Receipt>>,
     ) {
-        if self.stamped {
-            for (index, event) in events.iter().enumerate() {
-                let carried = if self.relayed { watermark } else { event.watermark() };
-                let stamp = Stamp::event(carried, self.events_sent + index as u64);
-                self.outlet.mark_to(index + 1, Position::at(stamp), Timestamp::MAX);
-            }
-        }
-        self.events_sent += events.len() as u64;
-        let end = Position::at(Stamp::between(watermark, self.events_sent));
-        self.outlet.mark_to(events.len(), end, Timestamp::MAX);
+        let activity = match progress {
+            Progress { watermark: Timestamp::MAX, .. } => Activity::Ended,
+            Progress { is_idle: true, .. } => Activity::Idle,
+            _ => Activity::Active,
+        };
         self.outlet.events = mem::take(events);
         self.outlet.receipt = receipt;
-        self.outlet.pack(&mut self.outbox);
-        *events = mem::take(&mut self.outlet.events);
+        self.stamper.mark(&mut self.outlet, progress.watermark);
+        self.outlet.pack(activity, &mut self.outbox);
+        *events = self.outlet.spares().take();
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::keyed::Saving;
+use crate::executor::shard::{ByKey, Saving};
 use crate::executor::{BoxError, Context, Event, Job, Lateness, SideOutput, Stream, Transform};
 use crate::{Key, Timer, Timestamp};
 
@@ -18,8 +18,6 @@ impl Job {
     /// Returns the results, and the left and right events that were late. Those join nothing, and the
     /// counter `dropped` counts them, and they are logged if their stream is not read. An event is kept until the watermark has passed the last time
     /// that could match it. The step also adds the transforms `{name}/left` and `{name}/right`.
-    ///
-    /// With [retries](Self::retries), each bundle copies all that is kept for the keys that it touches.
     ///
     /// ```
     /// use std::time::Duration;
@@ -62,7 +60,7 @@ impl Job {
         (left, left_key): (&Stream<L>, impl Fn(&L) -> K + Send + Sync + 'static),
         (right, right_key): (&Stream<R>, impl Fn(&R) -> K + Send + Sync + 'static),
         (before, after, join): (Duration, Duration, F),
-        saving: Option<Saving<IntervalJoin<K, L, R, F>>>,
+        saving: Option<Saving<ByKey<IntervalJoin<K, L, R, F>>>>,
     ) -> (Stream<O>, Stream<L>, Stream<R>)
     where
         K: Key,
@@ -80,7 +78,7 @@ impl Job {
         let [before, after] =
             [before, after].map(|it| Duration::new(it.as_secs(), it.subsec_millis() * 1_000_000));
         let step = IntervalJoin { before, after, join, types: PhantomData };
-        let pairs = self.keyed(name, &left.union(&right), step, |_| None, saving);
+        let pairs = self.built_in_step(name, &left.union(&right), step, saving);
         self.change_overlaps(&pairs, |overlaps| {
             overlaps.iter_mut().for_each(|(_, overlap)| *overlap = overlap.without_late_panes());
         });

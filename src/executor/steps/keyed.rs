@@ -1,16 +1,10 @@
-use crate::executor::flow::{AnyOutlet, InputWait, Outlet, Task};
-use crate::executor::job::{Kind, Side};
-use crate::executor::schedule::channel;
-use crate::executor::shard::{Router, Save, Shard, Store};
-use crate::executor::{BoxError, Job, JobError, SideOutput, Stream, Transform};
-
-/// How a keyed step gets into a checkpoint, and out of one.
-pub(super) struct Saving<X: Transform> {
-    pub(super) save: Save<X>,
-    pub(super) load: Box<Load<X>>,
-}
-
-type Load<X> = dyn FnOnce(&mut Router<X>, &mut [Shard<X>]) -> Result<(), BoxError> + Send;
+use crate::executor::flow::{AnyOutlet, Outlet};
+use crate::executor::job::Kind;
+use crate::executor::settings::Settings;
+use crate::executor::setup::Side;
+use crate::executor::shard::{Backend, ByKey, Saving, Shards};
+use crate::executor::{Job, SideOutput, Stream, Transform};
+use crate::sync::Arc;
 
 /// Keyed steps.
 impl Job {
@@ -33,45 +27,44 @@ impl Job {
         input: &Stream<X::Input>,
         transform: X,
     ) -> Stream<X::Output> {
-        self.keyed(name, input, transform, |_| None, None)
+        self.transform_step(name, input, transform, None)
     }
 
-    /// `store` may give each shard something to use in place of the transform's calls.
-    pub(super) fn keyed<X: Transform>(
+    pub(super) fn transform_step<X: Transform>(
         &mut self,
         name: &str,
         input: &Stream<X::Input>,
         transform: X,
-        store: fn(&X) -> Option<Box<dyn Store<X>>>,
-        saving: Option<Saving<X>>,
+        saving: Option<Saving<ByKey<X>>>,
     ) -> Stream<X::Output> {
-        let node = self.step(name, Kind::Keyed, input, move |mut setup| {
-            let (mut router, shards) = (Router::new(transform, setup.inlet), setup.status.len());
-            let mut tasks = Vec::new();
-            for (shard, status) in setup.status.iter().enumerate() {
-                let waker = &setup.wakers[shard];
-                let (sender, parts) =
-                    channel(setup.capacity, [setup.wakers[shards].clone(), waker.clone()]);
-                router.shards.push(sender);
-                let mut edges = std::mem::take(&mut setup.edges[shard]).into_iter();
-                let main = Outlet::new(edges.next().unwrap_or_default());
-                let sides =
-                    setup.sides.iter().zip(edges).map(|(side, e)| (side.name, (side.outlet)(e)));
-                let own = (status.clone(), parts, InputWait::new(setup.settings.id, waker.clone()));
-                let common = (router.transform.clone(), setup.settings.clone(), shard);
-                let mut task =
-                    Shard::new(common, own, main, sides.collect(), store(&router.transform));
-                (task.save, task.restoring) =
-                    (saving.as_ref().map(|it| it.save), setup.tokens.pop());
-                tasks.push(task);
-            }
-            if let Some(Saving { load, .. }) = saving {
-                let failed = |error| JobError::failed(&setup.settings.name, error);
-                load(&mut router, &mut tasks).map_err(failed)?;
-            }
-            let tasks = tasks.into_iter().map(|shard| Box::new(shard) as Box<dyn Task>);
-            Ok(tasks.chain([Box::new(router) as _]).collect())
-        });
+        let transform = Arc::new(transform);
+        let backend = move |settings: &Settings| ByKey::new(transform.clone(), settings);
+        self.keyed_step(name, Kind::Keyed { needs_order: true }, input, backend, saving)
+    }
+
+    /// For a [transform of the executor's own](ByKey::built_in).
+    pub(super) fn built_in_step<X: Transform>(
+        &mut self,
+        name: &str,
+        input: &Stream<X::Input>,
+        transform: X,
+        saving: Option<Saving<ByKey<X>>>,
+    ) -> Stream<X::Output> {
+        let transform = Arc::new(transform);
+        let backend = move |settings: &Settings| ByKey::built_in(transform.clone(), settings);
+        self.keyed_step(name, Kind::Keyed { needs_order: true }, input, backend, saving)
+    }
+
+    /// Adds a step whose shards each have a `backend`.
+    pub(super) fn keyed_step<B: Backend>(
+        &mut self,
+        name: &str,
+        kind: Kind,
+        input: &Stream<B::Input>,
+        backend: impl Fn(&Settings) -> B + Send + 'static,
+        saving: Option<Saving<B>>,
+    ) -> Stream<B::Output> {
+        let node = self.step(name, kind, input, move |setup| Shards::tasks(setup, backend, saving));
         self.stream(node, 0)
     }
 

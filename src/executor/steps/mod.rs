@@ -3,7 +3,6 @@
 mod join;
 mod keyed;
 mod pane;
-mod plain_windows;
 #[cfg(feature = "recovery")]
 mod saved;
 mod sink;

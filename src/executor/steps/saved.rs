@@ -7,13 +7,11 @@ use serde::de::DeserializeOwned;
 
 use super::Pane;
 use super::join::IntervalJoin;
-use super::keyed::Saving;
-use super::plain_windows::PlainWindows;
 use super::windows::Windows;
 use crate::Key;
 use crate::executor::codec::layout::{Header, StoredPlain};
 use crate::executor::codec::{Decoder, Encoder, StepKind, same_key};
-use crate::executor::shard::{Loader, Shard};
+use crate::executor::shard::{ByKey, Saving, Shards};
 use crate::executor::{BoxError, Job, Stream, Transform};
 use crate::window::{Aggregate, Assigner, Meaning, OpenWindows, Window, Windowing};
 
@@ -35,25 +33,21 @@ impl Job {
         X::Input: Serialize + DeserializeOwned,
     {
         let sections = self.claim(name);
-        let saving = Saving::<X> {
-            save: |shard, control| {
+        let saving = Saving::<ByKey<X>> {
+            save: |shard| {
                 let mut encoder = Encoder::new(StepKind::Transform);
-                shard.encode(&mut encoder, control)?;
+                shard.encode_keys(&mut encoder)?;
                 shard.encode_deferred(&mut encoder)?;
                 Ok(encoder.finish())
             },
-            load: Box::new(|router, shards| {
-                Loader::new(router, shards).load(
-                    StepKind::Transform,
-                    sections,
-                    |loader, decoder| {
-                        loader.keys(decoder, |_, _| ())?;
-                        loader.deferred(decoder)
-                    },
-                )
+            load: Box::new(|shards| {
+                read_each(sections, StepKind::Transform, |decoder| {
+                    shards.load_keys(decoder, |_, _| ())?;
+                    shards.load_deferred(decoder)
+                })
             }),
         };
-        self.keyed(name, input, transform, |_| None, Some(saving))
+        self.transform_step(name, input, transform, Some(saving))
     }
 
     /// As [`window`](Self::window). A checkpoint has its open windows, their triggers and panes, and
@@ -79,19 +73,19 @@ impl Job {
         if let Err(error) = resume(&mut windowing, &sections) {
             self.mistake.get_or_insert(format!("`{name}`: {error}"));
         }
-        let saving = Saving::<Windows<T, _, S, G>> {
-            save: |shard, control| {
+        let saving = Saving::<ByKey<Windows<T, _, S, G>>> {
+            save: |shard| {
                 let mut encoder = Encoder::new(StepKind::Window);
-                encoder.put::<Meaning>(&shard.transform().windowing.meaning())?;
-                shard.encode(&mut encoder, control)?;
-                save_plain_windows(shard, &mut encoder)?;
+                encoder.put::<Meaning>(&shard.backend.transform().windowing.meaning())?;
+                shard.encode_keys(&mut encoder)?;
+                encoder.put_all::<StoredPlain<K, S::Window, G::Accumulator>>(0, [(); 0])?;
                 Ok(encoder.finish())
             },
-            load: Box::new(|router, shards| {
-                Loader::new(router, shards).load(StepKind::Window, sections, |loader, decoder| {
+            load: Box::new(|shards| {
+                read_each(sections, StepKind::Window, |decoder| {
                     decoder.take_added::<Meaning>()?;
-                    loader.keys(decoder, OpenWindows::adopt)?;
-                    load_plain_windows(loader, decoder)
+                    shards.load_keys(decoder, OpenWindows::adopt)?;
+                    load_plain_windows(shards, decoder)
                 })
             }),
         };
@@ -116,16 +110,14 @@ impl Job {
         O: Send + Sync + 'static,
     {
         let sections = self.claim(name);
-        let saving = Saving::<IntervalJoin<K, L, R, _>> {
-            save: |shard, control| {
+        let saving = Saving::<ByKey<IntervalJoin<K, L, R, _>>> {
+            save: |shard| {
                 let mut encoder = Encoder::new(StepKind::Join);
-                shard.encode(&mut encoder, control)?;
+                shard.encode_keys(&mut encoder)?;
                 Ok(encoder.finish())
             },
-            load: Box::new(|router, shards| {
-                Loader::new(router, shards).load(StepKind::Join, sections, |loader, decoder| {
-                    loader.keys(decoder, |_, _| ())
-                })
+            load: Box::new(|shards| {
+                read_each(sections, StepKind::Join, |decoder| shards.load_keys(decoder, |_, _| ()))
             }),
         };
         self.join_step(name, left, right, (before, after, join), Some(saving))
@@ -146,45 +138,30 @@ fn resume<T, S: Assigner, G: Aggregate<T>>(
     Ok(())
 }
 
-/// A shard has either these, or keys with their windows.
-fn save_plain_windows<X, W, A>(shard: &Shard<X>, encoder: &mut Encoder) -> Result<(), BoxError>
-where
-    X: Transform<Key: Serialize + DeserializeOwned, State = OpenWindows<W, A>>,
-    W: Window + Serialize + DeserializeOwned + 'static,
-    A: Clone + Serialize + DeserializeOwned + 'static,
-{
-    let none = PlainWindows::new();
-    let (len, all) = shard.store::<PlainWindows<X::Key, W, A>>().unwrap_or(&none).contents();
-    encoder.put_all::<StoredPlain<X::Key, W, A>>(len, all)
+/// Has `read` read the whole of each section, and frees it.
+fn read_each(
+    sections: Vec<Vec<u8>>,
+    kind: StepKind,
+    mut read: impl FnMut(&mut Decoder<'_>) -> Result<(), BoxError>,
+) -> Result<(), BoxError> {
+    sections.into_iter().try_for_each(|section| Decoder::read(&section, kind, &mut read))
 }
 
-/// The step may keep its windows by key now, as when an ordered step has been put after it.
+/// Gives windows that were not kept by key to their keys.
 fn load_plain_windows<X, W, A>(
-    loader: &mut Loader<'_, X>,
+    shards: &mut Shards<ByKey<X>>,
     decoder: &mut Decoder<'_>,
 ) -> Result<(), BoxError>
 where
     X: Transform<Key: DeserializeOwned, State = OpenWindows<W, A>>,
     W: Window + DeserializeOwned + 'static,
     A: Clone + DeserializeOwned + 'static,
+    OpenWindows<W, A>: DeserializeOwned,
 {
-    let mut tables = foldhash::HashMap::<_, Vec<_>>::default();
     decoder.take_all(|(key, window, accumulator): StoredPlain<X::Key, W, A>| {
-        let (shard, hash) = loader.place(&key);
-        tables.entry((shard, window)).or_default().push((key, accumulator, hash));
-        Ok(())
-    })?;
-    for ((shard, window), keys) in tables {
-        if let Some(store) = loader.store::<PlainWindows<X::Key, W, A>>(shard) {
-            store.restore(window, keys.into_iter()).map_err(|key| same_key(&key))?;
-            continue;
-        }
-        for (key, accumulator, _) in keys {
-            loader.add_to_key(&key, |state| {
-                let timer = state.get_or_insert_default().add_plain(window.clone(), accumulator);
-                timer.ok_or_else(|| same_key(&key))
-            })?;
-        }
-    }
-    Ok(())
+        shards.add_to_key(&key, |state| {
+            let timer = state.get_or_insert_default().add_plain(window, accumulator);
+            timer.ok_or_else(|| same_key(&key))
+        })
+    })
 }

@@ -40,8 +40,7 @@ pub trait Sink<T>: Send + 'static {
     /// Hears that its input watermark has risen, after the events that it passes. Several rises
     /// may come as one.
     ///
-    /// In a job with one source, every later event carries `watermark` or more. With several, a
-    /// late event can carry less.
+    /// Every later event carries `watermark` or more, unless its source has been idle.
     ///
     /// # Errors
     ///

@@ -4,14 +4,15 @@ use std::mem;
 use std::task::Waker;
 
 use super::Sink;
-use crate::Timestamp;
 use crate::executor::checkpointing::{Checkpointing, Encoded, OnComplete, Section};
 use crate::executor::control::{Control, Status};
-use crate::executor::flow::{Inlet, InputWait, Outbox, Task};
+use crate::executor::flow::{Inlet, Input, Outbox, Task};
 use crate::executor::job::Kind;
-use crate::executor::shard::Settings;
+use crate::executor::settings::Settings;
+use crate::executor::setup::ShardSetup;
 use crate::executor::{BoxError, Event, Job, JobError, Stream};
 use crate::sync::{Arc, Mutex, lock};
+use crate::{Bundle, Timestamp};
 
 /// Sinks.
 impl Job {
@@ -41,16 +42,16 @@ impl Job {
         input: &Stream<T>,
         output: Box<dyn Output<T>>,
     ) -> usize {
-        self.step(name, Kind::Sink, input, |setup| {
+        self.step(name, Kind::Sink, input, |mut setup| {
+            let ShardSetup { waker, status, .. } = setup.shards.remove(0);
             Ok(vec![Box::new(SinkTask {
-                input: InputWait::new(setup.settings.id, setup.wakers[0].clone()),
-                status: setup.status[0].clone(),
                 settings: setup.settings,
+                status,
+                waker,
                 inlet: setup.inlet,
-                waker: setup.wakers[0].clone(),
                 output,
                 told: SinkProgress { watermark: Timestamp::MIN, finished: false },
-                barriers: 0,
+                written: None,
             })])
         })
     }
@@ -132,16 +133,45 @@ struct SinkTask<T> {
     status: Arc<Mutex<Status>>,
     waker: Waker,
     inlet: Inlet,
-    input: InputWait,
     output: Box<dyn Output<T>>,
     told: SinkProgress,
-    /// How many barriers it has passed.
-    barriers: u64,
+    /// The watermark and the tokens of a stretch whose events it has been given.
+    written: Option<(Timestamp, Vec<Bundle>)>,
 }
 
 impl<T: 'static> SinkTask<T> {
+    fn is_shut(&self, control: &Control) -> bool {
+        lock(&self.status).shut && !control.is_refusing()
+    }
+
+    fn write(&mut self, Input { stretch, tokens }: Input) -> Result<(), BoxError> {
+        let events = stretch.events().as_slice().expect("a sink takes batches as they come");
+        if !events.is_empty() {
+            self.output.sink().write(events)?;
+        }
+        self.written = Some((stretch.watermark_after, tokens));
+        Ok(())
+    }
+
+    fn advance(&mut self, watermark: Timestamp) -> Result<(), BoxError> {
+        if watermark > self.told.watermark {
+            self.told.watermark = watermark;
+            self.output.sink().advance(watermark)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, control: &Control) -> Result<(), BoxError> {
+        self.told.finished = true;
+        self.output.sink().finish()?;
+        if !control.checkpointing.is_enabled() {
+            self.output.save(self.told)?;
+            self.output.publish()?;
+        }
+        Ok(())
+    }
+
     fn pass_barrier(&mut self, control: &Control) -> Result<(), BoxError> {
-        self.barriers += 1;
         if !self.told.finished {
             self.output.on_checkpoint()?;
         }
@@ -173,31 +203,30 @@ impl<T: 'static> Task for SinkTask<T> {
             self.output.publish().map_err(failed)?;
             checkpointing.note_published();
         }
-        if lock(&self.status).shut && !control.is_refusing() {
+        if self.is_shut(control) {
             return Ok(false);
         }
-        let ((finishing, marks), is_usable) = checkpointing
-            .barriers
-            .read(self.barriers, || (control.is_finishing(), control.engine().watermarks(id)));
-        // The bundles that it has passed were completed here, so their events have been written.
-        let input = marks?.input();
-        if is_usable && input > self.told.watermark {
-            self.told.watermark = input;
-            self.output.sink().advance(input).map_err(failed)?;
-        }
-        if let Some((merged, tokens)) = self.inlet.next() {
-            self.output.sink().write(merged.batches[0].events()).map_err(failed)?;
-            outbox.complete(tokens);
-            return outbox.send(id).map(|()| true);
-        } else if self.inlet.take_barrier() {
-            return self.pass_barrier(control).map(|()| true).map_err(failed);
-        } else if is_usable && finishing && !mem::replace(&mut self.told.finished, true) {
-            self.output.sink().finish().map_err(failed)?;
-            if !checkpointing.is_enabled() {
-                self.output.save(self.told).and_then(|_| self.output.publish()).map_err(failed)?;
+        if self.written.is_none()
+            && let Some(input) = self.inlet.next()
+        {
+            self.write(input).map_err(failed)?;
+            if self.is_shut(control) {
+                return Ok(false);
             }
         }
-        Ok(is_usable && input < Timestamp::MAX && self.input.has_passed(control.engine(), input))
+        if let Some((watermark, tokens)) = self.written.take() {
+            self.advance(watermark).map_err(failed)?;
+            outbox.complete(tokens);
+            outbox.send(id)?;
+        } else if self.inlet.take_barrier() {
+            self.pass_barrier(control).map_err(failed)?;
+        } else {
+            if control.is_finishing() && !self.told.finished {
+                self.finish(control).map_err(failed)?;
+            }
+            return Ok(false);
+        }
+        Ok(self.inlet.may_have_more() || outbox.control.is_finishing())
     }
 }
 

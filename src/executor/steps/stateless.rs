@@ -1,13 +1,18 @@
-use crate::executor::flow::{
-    AnyOutlet, Inlet, Merged, Order, Outbox, Outlet, Position, Stamp, Task,
-};
-use crate::executor::job::Kind;
-use crate::executor::shard::Settings;
-use crate::executor::{Event, Job, JobError, Stream};
-use crate::{Bundle, Timestamp};
+//! Steps with no key and no state.
 
-/// Steps with no key and no state. Each keeps the order of its input, and so runs on one worker at
-/// a time.
+use std::marker::PhantomData;
+use std::mem;
+use std::ops::ControlFlow::{Break, Continue};
+
+use crate::Bundle;
+use crate::executor::flow::{Activity, Outbox, Outlet, Position, Segment, Stage, Stamp, Stretch};
+use crate::executor::job::Kind;
+use crate::executor::settings::Settings;
+use crate::executor::{BoxError, Event, Job, JobError, Stream};
+use crate::sync::{Arc, Mutex, lock};
+
+/// Steps with no key and no state. Each runs on all the workers, a bundle at a time, and keeps the
+/// order of its input.
 impl Job {
     /// Turns each event into another with the same timestamp. [`Stream`] has an example.
     pub fn map<T, U>(
@@ -42,6 +47,52 @@ impl Job {
         T: Send + Sync + 'static,
         I: IntoIterator<Item: Send + Sync + 'static> + 'static,
     {
+        self.try_flat_map(name, input, move |event| Ok(function(event.value())))
+    }
+
+    /// As [`map`](Self::map), but `function` sees the whole event, and an error from it fails the job.
+    ///
+    /// ```
+    /// use waterline::Timestamp;
+    /// use waterline::executor::{Job, Stream};
+    ///
+    /// fn readings(job: &mut Job, lines: &Stream<String>) -> Stream<(Timestamp, f64)> {
+    ///     job.try_map("parse", lines, |line| Ok((line.at(), line.value().parse()?)))
+    /// }
+    /// ```
+    pub fn try_map<T, U>(
+        &mut self,
+        name: &str,
+        input: &Stream<T>,
+        function: impl Fn(&Event<T>) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Stream<U>
+    where
+        T: Send + Sync + 'static,
+        U: Send + Sync + 'static,
+    {
+        self.try_flat_map(name, input, move |event| Ok([function(event)?]))
+    }
+
+    /// As [`flat_map`](Self::flat_map), but `function` sees the whole event, and an error from it fails
+    /// the job.
+    ///
+    /// ```
+    /// use waterline::executor::{Job, Stream};
+    ///
+    /// fn on_time(job: &mut Job, numbers: &Stream<u32>) -> Stream<u32> {
+    ///     job.try_flat_map("on time", numbers, |it| Ok((!it.is_late()).then_some(*it.value())))
+    /// }
+    /// ```
+    pub fn try_flat_map<T, I>(
+        &mut self,
+        name: &str,
+        input: &Stream<T>,
+        function: impl Fn(&Event<T>) -> Result<I, BoxError> + Send + Sync + 'static,
+    ) -> Stream<I::Item>
+    where
+        T: Send + Sync + 'static,
+        I: IntoIterator<Item: Send + Sync + 'static> + 'static,
+    {
         self.stateless(name, Kind::Stateless, input, function)
     }
 
@@ -61,7 +112,7 @@ impl Job {
     where
         T: Clone + Send + Sync + 'static,
     {
-        self.stateless(name, Kind::Ordering, input, |value: &T| [value.clone()])
+        self.stateless(name, Kind::Ordering, input, |event| Ok([event.value().clone()]))
     }
 
     fn stateless<T: 'static, I: IntoIterator<Item: Send + Sync + 'static> + 'static>(
@@ -69,77 +120,115 @@ impl Job {
         name: &str,
         kind: Kind,
         input: &Stream<T>,
-        function: impl Fn(&T) -> I + Send + 'static,
+        function: impl Fn(&Event<T>) -> Result<I, BoxError> + Send + Sync + 'static,
     ) -> Stream<I::Item> {
         let node = self.step(name, kind, input, |mut setup| {
-            let apply = move |event: &Event<T>, outputs: &mut Vec<Event<I::Item>>| {
-                let stamp = |value| Event::new(value, event.at(), event.watermark());
-                outputs.extend(function(event.value()).into_iter().map(stamp));
-            };
-            Ok(vec![Box::new(Stateless {
-                outlet: Outlet::new(setup.edges.remove(0).remove(0)),
-                settings: setup.settings,
-                inlet: setup.inlet,
-                apply,
-                input: None,
-                done: (0, 0),
-                hold: Timestamp::MAX,
-                types: std::marker::PhantomData,
-            })])
+            let outlet = Outlet::new(setup.shards.remove(0).edges.remove(0));
+            let (function, outlet) = (Arc::new(function), Arc::new(Mutex::new(outlet)));
+            Ok(setup.lanes.tasks(setup.inlet, || Stateless {
+                function: function.clone(),
+                settings: setup.settings.clone(),
+                outlet: outlet.clone(),
+                outputs: Vec::new(),
+                made: Vec::new(),
+                segments_done: 0,
+                events_done: 0,
+                input: PhantomData,
+            }))
         });
         self.stream(node, 0)
     }
 }
 
+/// One lane of a stateless step.
 struct Stateless<T, U, F> {
+    function: Arc<F>,
     settings: Settings,
-    inlet: Inlet,
-    outlet: Outlet<U>,
-    apply: F,
-    input: Option<(Merged, Vec<Bundle>)>,
-    /// How many segments of `input` are done, and how many events.
-    done: (usize, usize),
-    /// The senders' least hold.
-    hold: Timestamp,
-    types: std::marker::PhantomData<fn(&T)>,
+    outlet: Arc<Mutex<Outlet<U>>>,
+    /// What it has yet to hand on, with the segments that these come from. Their ends count outputs.
+    outputs: Vec<Event<U>>,
+    made: Vec<Segment>,
+    /// How far it has got in its stretch.
+    segments_done: usize,
+    events_done: usize,
+    input: PhantomData<fn(&T)>,
 }
 
-impl<T: 'static, U: Send + Sync + 'static, F> Task for Stateless<T, U, F>
+impl<T: 'static, I, F> Stage for Stateless<T, I::Item, F>
 where
-    F: Fn(&Event<T>, &mut Vec<Event<U>>) + Send,
+    I: IntoIterator<Item: Send + Sync + 'static>,
+    F: Fn(&Event<T>) -> Result<I, BoxError> + Send + Sync + 'static,
 {
-    fn run(&mut self, outbox: &mut Outbox) -> Result<bool, JobError> {
-        if !self.outlet.has_room() {
-            return Ok(false);
+    fn has_room(&self) -> bool {
+        lock(&self.outlet).has_room()
+    }
+
+    fn work(&mut self, stretch: &Stretch) -> Result<(), JobError> {
+        let (events, function) = (stretch.events::<T>(), &*self.function);
+        let (mut outputs, bundle_size) = (Vec::new(), self.settings.bundle_size);
+        if stretch.len() > 0 {
+            outputs = lock(&self.outlet).spares().take();
         }
-        let Some((merged, tokens)) = self.input.take().or_else(|| self.inlet.next()) else {
-            return Ok(self.inlet.take_barrier().then(|| self.outlet.send_barrier()).is_some());
-        };
-        let events = merged.events::<T>();
-        while let Some(segment) = merged.segments.get(self.done.0) {
-            while self.done.1 < segment.end && self.outlet.events.len() < self.settings.bundle_size
-            {
-                (self.apply)(&events[self.done.1], &mut self.outlet.events);
-                self.done.1 += 1;
-            }
-            if self.done.1 < segment.end {
-                let stamp = match self.settings.order {
-                    Order::Source => Stamp::between(events[self.done.1].watermark(), 0),
-                    _ => segment.stamp,
-                };
-                self.outlet.mark(Position::at(stamp), self.hold);
+        for segment in &stretch.segments[self.segments_done..] {
+            let stop = events.try_for_each(self.events_done..segment.end, |offset, event| {
+                if outputs.len() >= bundle_size {
+                    return Break(Ok(offset));
+                }
+                match function(event) {
+                    Ok(values) => {
+                        for value in values {
+                            outputs.push(Event::new(value, event.at(), event.watermark()));
+                        }
+                        Continue(())
+                    }
+                    Err(error) => Break(Err(JobError::failed(&self.settings.name, error))),
+                }
+            });
+            let mut made = Segment { end: outputs.len(), ..*segment };
+            if let Break(offset) = stop {
+                self.events_done = offset?;
+                if !self.settings.order.keeps_stamps {
+                    // The segment's stamp is that of its end, and the watermark is only here.
+                    let carried = events.get(self.events_done).watermark();
+                    made.stamp = Stamp::between(carried.min(made.stamp.watermark), 0);
+                }
+                self.made.push(made);
                 break;
             }
-            (self.done.0, self.hold) = (self.done.0 + 1, segment.hold);
-            self.outlet.mark(Position::at(segment.stamp), self.hold);
+            self.made.push(made);
+            self.events_done = segment.end;
+            self.segments_done += 1;
         }
-        if self.done.0 < merged.segments.len() {
-            self.input = Some((merged, tokens));
-        } else {
-            self.done = (0, 0);
-            outbox.complete(tokens);
+        self.outputs = outputs;
+        Ok(())
+    }
+
+    fn hand_on(
+        &mut self,
+        stretch: &Arc<Stretch>,
+        tokens: &mut Vec<Bundle>,
+        outbox: &mut Outbox,
+    ) -> Result<bool, JobError> {
+        let is_finished = self.segments_done == stretch.segments.len();
+        let outlet = &mut *lock(&self.outlet);
+        outlet.events = mem::take(&mut self.outputs);
+        let mut start = 0;
+        for Segment { end, stamp, cap } in self.made.drain(..) {
+            outlet.hold_from(start, Position::at(stamp), cap);
+            outlet.mark_to(end, Position::at(stamp), cap);
+            start = end;
         }
-        self.outlet.pack(outbox);
-        outbox.send(self.settings.id).map(|()| true)
+        outlet.pack(if is_finished { stretch.activity } else { Activity::Active }, outbox);
+        if is_finished {
+            outbox.complete(mem::take(tokens));
+            self.segments_done = 0;
+            self.events_done = 0;
+        }
+        outbox.send(self.settings.id)?;
+        Ok(is_finished)
+    }
+
+    fn send_barrier(&self) {
+        lock(&self.outlet).send_barrier();
     }
 }

@@ -1,9 +1,7 @@
 use std::marker::PhantomData;
 
 use super::Pane;
-use super::keyed::Saving;
-use super::plain_windows::PlainWindows;
-use crate::executor::shard::{DROPPED, Input};
+use crate::executor::shard::{ByKey, DROPPED, Input, Saving};
 use crate::executor::{BoxError, Context, Event, Job, SideOutput, Stream, Transform};
 use crate::window::{
     Aggregate, Arrival, Assigner, DropReason, Effect, OpenWindows, Placement, Window, Windowing,
@@ -74,7 +72,7 @@ impl Job {
         input: &Stream<T>,
         key: F,
         windowing: Windowing<S, G>,
-        saving: Option<Saving<Windows<T, F, S, G>>>,
+        saving: Option<Saving<ByKey<Windows<T, F, S, G>>>>,
     ) -> (Stream<Pane<K, S::Window, G::Accumulator>>, Stream<T>)
     where
         T: Clone + Send + Sync + 'static,
@@ -85,10 +83,7 @@ impl Job {
     {
         let overlap = windowing.overlap();
         let step = Windows { key, windowing, input: PhantomData };
-        let store = |step: &Windows<T, F, S, G>| {
-            step.windowing.is_plain().then(|| Box::new(PlainWindows::new()) as _)
-        };
-        let panes = self.keyed(name, input, step, store, saving);
+        let panes = self.built_in_step(name, input, step, saving);
         self.change_overlaps(&panes, |overlaps| {
             *overlaps = Vec::from_iter(overlap.map(|overlap| (name.into(), overlap)));
         });

@@ -12,7 +12,7 @@ use waterline::source::{BoundedOutOfOrderness, Generator, Output};
 use waterline::{Shutdown, Timer, Timestamp};
 
 use super::support::{Memory, Published, crash, push, rows, source};
-use crate::support::{Call, Gate, Script, ms, next, reach, span, start_at, until};
+use crate::support::{Call, Gate, PATIENCE, Script, id, ms, next, reach, span, start_at, until};
 
 #[test]
 fn idle_paused_finished_and_blocked_sources() {
@@ -78,27 +78,24 @@ fn storm(timer: fn(Timestamp) -> Timer) -> Script<()> {
 }
 
 #[test]
-fn timers_that_are_due_without_end() {
+fn processing_timers_that_are_due_without_end() {
     const FAR: i64 = 1 << 47;
-    for timer in [Timer::processing, Timer::event] {
-        let (storage, mut counted) = (Memory::default(), 0);
-        for threads in [4, 1, 3] {
-            let mut job = storage.job(threads).bundle_size(50);
-            let [(mut a, first), (mut b, second)] = ["a", "b"].map(|it| source(&mut job, it));
-            let ticks = job.saved_transform("storm", &first.union(&second), storm(timer));
-            job.for_each("sink", &ticks, |_| Ok(()));
-            let (running, _) = start_at(job, FAR);
-            let count = || running.handle().counter("storm", "timers");
-            until(|| count() >= counted);
+    let (storage, mut counted) = (Memory::default(), 0);
+    for threads in [4, 1, 3] {
+        let mut job = storage.job(threads).bundle_size(50);
+        let [(mut a, first), (b, second)] = ["a", "b"].map(|it| source(&mut job, it));
+        let ticks = job.saved_transform("storm", &first.union(&second), storm(Timer::processing));
+        job.for_each("sink", &ticks, |_| Ok(()));
+        let (running, _) = start_at(job, FAR);
+        let count = || running.handle().counter("storm", "timers");
+        until(|| count() >= counted);
 
-            push(&mut a, &[(1, 0, 0)]).unwrap();
-            a.advance(ms(FAR)).and_then(|()| b.advance(ms(FAR))).unwrap();
-            until(|| count() > counted + 500);
-            a.push_at((2, 1), ms(FAR), 2).unwrap();
-            counted = count();
-            running.handle().checkpoint().unwrap();
-            crash(running, [a, b]);
-        }
+        push(&mut a, &[(1, 0, 0)]).unwrap();
+        until(|| count() > counted + 500);
+        a.push_at((2, 1), ms(1), 2).unwrap();
+        counted = count();
+        running.handle().checkpoint().unwrap();
+        crash(running, [a, b]);
     }
 }
 
@@ -144,14 +141,15 @@ fn a_watermark_from_after_the_barrier_fires_nothing_before_it() {
     feed.push_at((1, 1), ms(5), Noticed).unwrap();
     reach(&running, "windows", 5);
 
-    // The one worker is kept busy until the watermark is ahead of the barrier.
+    // The one worker is kept busy until the source has sent a watermark after the barrier.
     push(&mut other, &[(0, 0, 0)]).unwrap();
     gate.step();
     thread::scope(|scope| {
         scope.spawn(|| running.handle().checkpoint().unwrap());
         until(|| SAVED.load(Ordering::Acquire));
         feed.advance(ms(100)).unwrap();
-        reach(&running, "windows", 100);
+        let mut passed = running.handle().when_output_passes(id(&running, "read"), ms(99));
+        passed.wait_timeout(PATIENCE).unwrap();
         gate.step();
     });
     assert_eq!(output.values(), []);

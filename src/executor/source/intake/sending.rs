@@ -204,10 +204,6 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
         &self.name
     }
 
-    fn is_relay(&self) -> bool {
-        self.form == Form::Relay
-    }
-
     fn is_at_end_of_time(&self) -> bool {
         self.lock().state.partitions.is_closed()
     }
@@ -215,7 +211,7 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
     fn connect(&self, connection: Connection) {
         let mut locked = self.lock();
         locked.state.bundle_size = connection.bundle_size;
-        let link = Link::new(connection, &self.control, self.is_relay());
+        let link = Link::new(connection, &self.control, self.form == Form::Relay);
         if let Some(watermark) = locked.state.last_watermark {
             let step = &self.control.started().steps[link.id().index()];
             step.last_watermark.get_or_init(|| watermark);

@@ -262,6 +262,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     #[cold]
     fn report_outlier(&self, state: &mut State<T, G, P>, partition: Partition, at: Timestamp) {
         state.tally.outliers += 1;
+        self.control.note_outlier(at);
         if state.outlier_warnings.allows() {
             tracing::warn!(
                 transform = &*self.name,

@@ -64,7 +64,8 @@ impl<X: Transform> Enforcement<X> for TimelyHolds {
     }
 
     fn after_call(&mut self, call: &Call<'_, X>) -> Result<(), BoxError> {
-        let (key, watermark) = (call.key(), call.held_from);
+        // What the event carries plays no part: a hold at or after this still has an effect.
+        let (key, watermark) = (call.key(), call.watermarks.input.min(call.watermarks.restraint));
         call.hold().filter(|hold| *hold < watermark).map_or(Ok(()), |hold| {
             Err(format!(
                 "key {key:?} set a hold at {hold} with the output watermark at {watermark}; check \

@@ -1,6 +1,6 @@
 use std::ops::{Index, IndexMut};
 
-/// Values in numbered slots, found by their hashes with linear probing.
+/// Values in numbered slots, found by their hashes with linear probing. No hash may be zero.
 ///
 /// With a million keys that each have a timer, a job with a `Slab` under `hashbrown` in its place takes
 /// two fifths longer, in misses of the cache. This hands out slots in order, and a removal leaves its
@@ -13,12 +13,6 @@ pub(super) struct Table<V> {
     /// A hash and a slot, or zeros. At most half are used, and their number is a power of two.
     cells: Vec<(u32, u32)>,
     used: usize,
-}
-
-/// What a full hash is known by. It is never zero.
-#[inline]
-pub(super) fn shorten(hash: u64) -> u32 {
-    (hash as u32).max(1)
 }
 
 impl<V> Default for Table<V> {

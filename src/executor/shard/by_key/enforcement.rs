@@ -1,10 +1,14 @@
-use std::collections::BTreeMap;
 use std::fmt;
 
-use super::Transform;
-use super::context::Effects;
-use super::keys::Entry;
-use crate::executor::{BoxError, Event};
+use super::entry::Entry;
+use super::journal::Journal;
+use super::keys::Keys;
+use super::transform::Transform;
+use super::watermarks::Watermarks;
+use crate::executor::flow::Kept;
+use crate::executor::settings::Settings;
+use crate::executor::shard::effects::Effects;
+use crate::executor::{BoxError, Event, JobError};
 use crate::{Timer, Timestamp};
 
 /// Checks that a transform keeps a rule. [`Transform::enforcements`] makes new ones for each bundle.
@@ -54,10 +58,96 @@ pub trait Enforcement<X: Transform> {
     }
 }
 
+/// The checks of one bundle.
+pub(super) struct Enforcements<X: Transform> {
+    list: Vec<Box<dyn Enforcement<X>>>,
+    /// The events that they have been shown.
+    shown: Vec<Kept<X::Input>>,
+}
+
+impl<X: Transform> Enforcements<X> {
+    pub(super) fn new(list: Vec<Box<dyn Enforcement<X>>>) -> Self {
+        Self { list, shown: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn any(&self) -> bool {
+        !self.list.is_empty()
+    }
+
+    #[inline(never)]
+    pub(super) fn before_event(
+        &mut self,
+        event: Kept<X::Input>,
+        settings: &Settings,
+    ) -> Result<(), JobError> {
+        enforce(&mut self.list, settings, |rule| rule.before_event(event.pin().event()))?;
+        self.shown.push(event);
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn after_call(
+        &mut self,
+        call: &Call<'_, X>,
+        settings: &Settings,
+    ) -> Result<(), JobError> {
+        enforce(&mut self.list, settings, |rule| rule.after_call(call))
+    }
+
+    /// Runs the last hook, if there was any call.
+    pub(super) fn after_finish(
+        &mut self,
+        keys: &Keys<X>,
+        journal: &Journal<X>,
+        effects: &Effects<X::Output>,
+    ) -> Result<(), JobError> {
+        if !self.any() || journal.touched().next().is_none() {
+            return Ok(());
+        }
+        let deferred = journal.touched().flat_map(|slot| keys[slot].deferred());
+        let deferred: Vec<_> = deferred.map(|deferred| deferred.event.pin()).collect();
+        let inputs: Vec<_> = self.shown.iter().map(Kept::pin).collect();
+        let outcome = Outcome {
+            inputs: inputs.iter().map(|pinned| pinned.event()).collect(),
+            deferred: deferred.iter().map(|pinned| pinned.event()).collect(),
+            effects,
+            keys,
+            journal,
+        };
+        enforce(&mut self.list, &effects.settings, |rule| rule.after_finish(&outcome))
+    }
+}
+
+fn enforce<X: Transform>(
+    list: &mut [Box<dyn Enforcement<X>>],
+    settings: &Settings,
+    mut hook: impl FnMut(&mut dyn Enforcement<X>) -> Result<(), BoxError>,
+) -> Result<(), JobError> {
+    for enforcement in list {
+        hook(&mut **enforcement).map_err(|error| JobError::Violation {
+            transform: settings.name.to_string(),
+            rule: enforcement.rule().into(),
+            error,
+        })?;
+    }
+    Ok(())
+}
+
 /// What a call of a transform is for.
 pub(super) enum Cause<'a, T> {
     Event(&'a Event<T>),
     Timer(Timer),
+}
+
+impl<'a, T> Cause<'a, T> {
+    #[inline(always)]
+    pub(super) fn event(&self) -> Option<&'a Event<T>> {
+        match self {
+            Self::Event(event) => Some(event),
+            Self::Timer(_) => None,
+        }
+    }
 }
 
 /// One call of a transform, for an event or a timer, as an [`Enforcement`] sees it afterwards.
@@ -66,9 +156,7 @@ pub struct Call<'a, X: Transform> {
     pub(super) cause: Cause<'a, X::Input>,
     pub(super) outputs: &'a [Event<X::Output>],
     pub(super) hold: Option<Timestamp>,
-    pub(super) output_watermark: Timestamp,
-    /// The same, but for what the event carries: a hold at or after this still has an effect.
-    pub(super) held_from: Timestamp,
+    pub(super) watermarks: Watermarks,
 }
 
 impl<X: Transform> Call<'_, X> {
@@ -79,8 +167,7 @@ impl<X: Transform> Call<'_, X> {
 
     /// The event, unless it was for a timer.
     pub fn event(&self) -> Option<&Event<X::Input>> {
-        let Cause::Event(event) = self.cause else { return None };
-        Some(event)
+        self.cause.event()
     }
 
     /// The timer, unless it was for an event.
@@ -101,7 +188,7 @@ impl<X: Transform> Call<'_, X> {
 
     /// The [output watermark](super::Context::output_watermark) during the call.
     pub fn output_watermark(&self) -> Timestamp {
-        self.output_watermark
+        self.watermarks.output()
     }
 }
 
@@ -113,15 +200,18 @@ impl<X: Transform> fmt::Debug for Call<'_, X> {
 
 /// The result of a bundle, as an [`Enforcement`] sees it before the commit.
 pub struct Outcome<'a, X: Transform> {
-    pub(super) inputs: Vec<&'a Event<X::Input>>,
-    pub(super) deferred: Vec<&'a Event<X::Input>>,
-    pub(super) effects: &'a Effects<X>,
-    pub(super) keys: Vec<&'a Entry<X>>,
-    /// For each of the keys.
-    pub(super) timers_before: &'a [Vec<Timer>],
+    inputs: Vec<&'a Event<X::Input>>,
+    deferred: Vec<&'a Event<X::Input>>,
+    effects: &'a Effects<X::Output>,
+    keys: &'a Keys<X>,
+    journal: &'a Journal<X>,
 }
 
 impl<X: Transform> Outcome<'_, X> {
+    fn entries(&self) -> impl Iterator<Item = &Entry<X>> {
+        self.journal.touched().map(|slot| &self.keys[slot])
+    }
+
     /// The events, once for each time that they were offered, and in that order.
     pub fn inputs(&self) -> impl Iterator<Item = &Event<X::Input>> {
         self.inputs.iter().copied()
@@ -129,7 +219,7 @@ impl<X: Transform> Outcome<'_, X> {
 
     /// What was emitted, side outputs apart.
     pub fn outputs(&self) -> &[Event<X::Output>] {
-        &self.effects.main.events
+        self.effects.outputs()
     }
 
     /// The events that the bundle's keys are left with [deferred](super::Context::defer).
@@ -144,32 +234,27 @@ impl<X: Transform> Outcome<'_, X> {
 
     /// Each of the bundle's keys, with the state that it is left with.
     pub fn states(&self) -> impl Iterator<Item = (&X::Key, Option<&X::State>)> {
-        self.keys.iter().map(|entry| (&entry.key, entry.state.as_ref()))
+        self.entries().map(|entry| (&entry.key, entry.state.as_ref()))
     }
 
     /// The holds that the bundle's keys are left with.
     pub fn holds(&self) -> impl Iterator<Item = (&X::Key, Timestamp)> {
-        let holds = self.keys.iter().map(|entry| (&entry.key, entry.hold()));
+        let holds = self.entries().map(|entry| (&entry.key, entry.hold()));
         holds.filter(|(_, hold)| *hold != Timestamp::MAX)
     }
 
     /// The timers that the bundle's keys are left with, those of earlier bundles included.
     pub fn timers(&self) -> impl Iterator<Item = (&X::Key, Timer)> {
-        self.keys.iter().flat_map(|entry| entry.timers.iter().map(|(timer, _)| (&entry.key, timer)))
+        self.entries().flat_map(|entry| entry.timers.iter().map(|(timer, _)| (&entry.key, timer)))
     }
 
     /// Each timer that the bundle has changed, as it was before and as it is now. One that was set
     /// has no before, and one that ran or was deleted has no now.
     pub fn timer_changes(&self) -> impl Iterator<Item = (&X::Key, Option<Timer>, Option<Timer>)> {
-        self.keys.iter().zip(self.timers_before).flat_map(|(entry, before)| {
-            let mut changes = BTreeMap::<_, [Option<Timer>; 2]>::new();
-            let now = entry.timers.iter().map(|(timer, _)| (1, timer));
-            for (side, timer) in before.iter().map(|timer| (0, *timer)).chain(now) {
-                let identity = (timer.domain(), timer.namespace(), timer.id());
-                changes.entry(identity).or_default()[side] = Some(timer);
-            }
-            let changes = changes.into_values().filter(|[before, now]| before != now);
-            changes.map(|[before, now]| (&entry.key, before, now))
+        self.journal.timers_before().filter_map(|(slot, name, before)| {
+            let entry = &self.keys[slot];
+            let now = entry.timers.get(name).map(|(timer, ())| timer);
+            (now != before).then_some((&entry.key, before, now))
         })
     }
 }

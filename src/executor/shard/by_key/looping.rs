@@ -10,34 +10,42 @@ const SPARE_KEYS: u64 = 100;
 
 #[derive(Clone, Copy)]
 pub(super) struct LoopGuard {
-    /// About the latest event time so far. Timers up to here are only catching up with the input.
-    pub(super) latest_event: Timestamp,
+    /// The latest event time so far, outliers apart. Timers up to here only catch up with the input.
+    latest_event: Timestamp,
+    /// How many timers beyond that are allowed for each key, and how many there have been in all.
+    per_key: u64,
     timers: u64,
     most_keys: u64,
 }
 
 impl LoopGuard {
-    pub(super) const fn new() -> Self {
-        Self { latest_event: Timestamp::MIN, timers: 0, most_keys: 0 }
+    pub(super) const fn new(per_key: u64) -> Self {
+        Self { latest_event: Timestamp::MIN, per_key, timers: 0, most_keys: 0 }
     }
 
+    pub(super) fn latest_event(&self) -> Timestamp {
+        self.latest_event
+    }
+
+    #[inline(always)]
     pub(super) fn see_event(&mut self, at: Timestamp) {
         self.latest_event = self.latest_event.max(at);
     }
 
-    /// Counts an event timer of `key` that ran after the end of the input and set another. The
-    /// shard has `keys` keys, and allows `per_key` such timers for each.
+    /// Counts an event timer of `key` that ran after the end of the input and set another, in a
+    /// shard that has so many `keys`.
     pub(super) fn count(
         &mut self,
-        (key, timer): (&impl Debug, Timer),
+        key: &impl Debug,
+        timer: Timer,
         keys: usize,
-        per_key: u64,
     ) -> Result<(), String> {
-        // That id is a window's or a join's timer, which stops when its key has nothing left.
-        if timer.at() < self.latest_event || timer.id() == u32::MAX {
+        if timer.at() < self.latest_event {
             return Ok(());
         }
-        (self.timers, self.most_keys) = (self.timers + 1, self.most_keys.max(keys as u64));
+        self.timers += 1;
+        self.most_keys = self.most_keys.max(keys as u64);
+        let per_key = self.per_key;
         if self.timers <= per_key.saturating_mul(self.most_keys + SPARE_KEYS) {
             return Ok(());
         }
