@@ -11,6 +11,7 @@ mod frozen;
 #[path = "../support/heap.rs"]
 mod heap;
 mod job;
+mod job_scaling;
 #[cfg(all(unix, feature = "recovery"))]
 mod killed;
 #[cfg(all(unix, feature = "recovery"))]

@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use waterline::{Bundle, Commit, Engine, EngineBuilder, Graph, ManualClock, Timestamp};
 
+use crate::job_scaling;
+
 /// At ten times the size: 1 is linear and 10 is quadratic.
 const MOST_GROWTH: f64 = 3.0;
 
@@ -17,6 +19,10 @@ pub fn check() {
         ("changes to a graph of that size", changes, 20_000),
         #[cfg(feature = "serde")]
         ("restored timers of one delivery", restore_fired_timers, 50_000),
+        ("keys that each defer an event", job_scaling::deferring_keys, 5000),
+        ("timers of one key, with retries", job_scaling::timers_of_one_key, 8000),
+        ("events that a join keeps for one key, with retries", job_scaling::join_buffer, 8000),
+        ("keyed steps that are cancelled", job_scaling::cancelled_steps, 500),
     ];
     for (name, case, size) in cases {
         let best = |size| (0..5).map(|_| case(size)).min().unwrap().as_secs_f64() / size as f64;

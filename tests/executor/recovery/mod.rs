@@ -3,6 +3,8 @@
 mod changes;
 mod failures;
 mod files;
+mod in_flight;
+mod interleaved;
 mod liveness;
 mod meaning;
 mod output;
