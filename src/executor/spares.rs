@@ -1,7 +1,7 @@
 //! Large lists that are used again. One thread fills such a list and another drops it, and the
 //! allocator would often return its pages to the system in between.
 
-use std::mem;
+use std::mem::{self, MaybeUninit};
 use std::ops::{Deref, DerefMut};
 
 use crate::sync::{Arc, Mutex, lock};
@@ -40,7 +40,15 @@ impl<T> Spares<T> {
     /// An empty list. It is the last to have come back, which may still be in this core's cache.
     pub(crate) fn take(&self) -> Vec<T> {
         let mut pool = lock(&self.0);
-        pool.lists.pop().unwrap_or_else(|| Vec::with_capacity(pool.last_len))
+        let (spare, len) = (pool.lists.pop(), pool.last_len);
+        drop(pool);
+        let Some(mut list) = spare else { return Vec::with_capacity(len) };
+        // Another core may have read it last. Claiming its cache lines all at once is several times
+        // faster than one by one as it fills.
+        for slot in list.spare_capacity_mut().iter_mut().take(len) {
+            *slot = MaybeUninit::zeroed();
+        }
+        list
     }
 
     /// Has `list` come back when it is dropped. `release_later` must see to it that what it is given

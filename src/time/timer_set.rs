@@ -1,5 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::{mem, slice};
+use std::{iter, mem, slice};
 
 use foldhash::fast::RandomState;
 
@@ -21,9 +21,11 @@ pub(crate) enum TimerSet<N> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Many<N> {
-    in_order: BTreeMap<Timer, N>,
-    by_name: HashMap<TimerName, Timer, RandomState>,
-    by_restraint: BTreeSet<(Timestamp, Timer)>,
+    /// The event timers that hold the output at their own time, as most do. One order serves for both.
+    plain: BTreeMap<Timer, N>,
+    others: BTreeMap<Timer, N>,
+    others_by_restraint: BTreeSet<(Timestamp, Timer)>,
+    by_name: HashMap<TimerName, (Timer, N), RandomState>,
 }
 
 impl<N> Default for TimerSet<N> {
@@ -42,7 +44,7 @@ impl<N: Copy> TimerSet<N> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.as_slice().map_or_else(|many| many.in_order.len(), <[_]>::len)
+        self.as_slice().map_or_else(|many| many.by_name.len(), <[_]>::len)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -53,7 +55,7 @@ impl<N: Copy> TimerSet<N> {
     pub(crate) fn get(&self, name: TimerName) -> Option<(Timer, N)> {
         match self.as_slice() {
             Ok(few) => few.iter().find(|(timer, _)| timer.name() == name).copied(),
-            Err(many) => many.by_name.get(&name).map(|timer| (*timer, many.in_order[timer])),
+            Err(many) => many.by_name.get(&name).copied(),
         }
     }
 
@@ -69,6 +71,7 @@ impl<N: Copy> TimerSet<N> {
                 mem::forget(mem::replace(self, Self::One((timer, note))));
                 None
             }
+            Self::Many(many) => many.set(timer, note),
             _ => self.set_among_others(timer, note),
         }
     }
@@ -86,16 +89,17 @@ impl<N: Copy> TimerSet<N> {
             }
             Self::Few(few) => {
                 let mut many = Many {
-                    in_order: BTreeMap::new(),
+                    plain: BTreeMap::new(),
+                    others: BTreeMap::new(),
+                    others_by_restraint: BTreeSet::new(),
                     by_name: HashMap::default(),
-                    by_restraint: BTreeSet::new(),
                 };
                 for (timer, note) in few.drain(..).chain([(timer, note)]) {
-                    many.insert(timer, note);
+                    many.set(timer, note);
                 }
                 *self = Self::Many(Box::new(many));
             }
-            Self::Many(many) => many.insert(timer, note),
+            Self::Many(many) => drop(many.set(timer, note)),
         }
         replaced
     }
@@ -118,8 +122,8 @@ impl<N: Copy> TimerSet<N> {
             }
             Self::Many(many) => {
                 let deleted = many.remove(name);
-                if many.in_order.len() <= FEW / 2 {
-                    *self = Self::Few(mem::take(&mut many.in_order).into_iter().collect());
+                if many.by_name.len() <= FEW / 2 {
+                    *self = Self::Few(many.iter().collect());
                 }
                 deleted
             }
@@ -138,10 +142,7 @@ impl<N: Copy> TimerSet<N> {
     pub(crate) fn first(&self, domain: TimeDomain) -> Option<Timer> {
         match self.as_slice() {
             Ok(few) => few.iter().map(|entry| entry.0).find(|timer| timer.domain() == domain),
-            Err(many) => {
-                let (timer, _) = many.in_order.range(Timer::first_of(domain)..).next()?;
-                (timer.domain() == domain).then_some(*timer)
-            }
+            Err(many) => many.first(domain),
         }
     }
 
@@ -156,32 +157,81 @@ impl<N: Copy> TimerSet<N> {
     pub(crate) fn least_restraint(&self) -> Option<(Timer, N)> {
         match self.as_slice() {
             Ok(few) => few.iter().min_by_key(|(timer, _)| timer.restraint()).copied(),
-            Err(many) => many.by_restraint.first().map(|(_, timer)| (*timer, many.in_order[timer])),
+            Err(many) => many.least_restraint(),
         }
     }
 
     /// Every timer, in delivery order.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Timer, N)> {
         let (few, many) = (self.as_slice().ok(), self.as_slice().err());
-        let many = many.into_iter().flat_map(|many| &many.in_order);
-        few.into_iter().flatten().copied().chain(many.map(|(timer, note)| (*timer, *note)))
+        few.into_iter().flatten().copied().chain(many.into_iter().flat_map(Many::iter))
     }
 }
 
-impl<N> Many<N> {
-    fn insert(&mut self, timer: Timer, note: N) {
-        self.in_order.insert(timer, note);
-        self.by_name.insert(timer.name(), timer);
-        self.by_restraint.insert((timer.restraint(), timer));
+fn is_plain(timer: Timer) -> bool {
+    timer.domain() == TimeDomain::Event && timer.restraint() == timer.at()
+}
+
+impl<N: Copy> Many<N> {
+    fn set(&mut self, timer: Timer, note: N) -> Option<(Timer, N)> {
+        let replaced = self.by_name.insert(timer.name(), (timer, note));
+        if let Some((old, _)) = replaced.filter(|(old, _)| *old != timer) {
+            self.unlist(old);
+        }
+        if is_plain(timer) {
+            self.plain.insert(timer, note);
+        } else {
+            self.others.insert(timer, note);
+            self.others_by_restraint.insert((timer.restraint(), timer));
+        }
+        replaced
     }
 
     fn remove(&mut self, name: TimerName) -> Option<(Timer, N)> {
-        let timer = self.by_name.remove(&name)?;
+        let (timer, note) = self.by_name.remove(&name)?;
         if self.by_name.len() < self.by_name.capacity() / 8 {
             self.by_name.shrink_to_fit();
         }
-        self.by_restraint.remove(&(timer.restraint(), timer));
-        self.in_order.remove_entry(&timer)
+        self.unlist(timer);
+        Some((timer, note))
+    }
+
+    fn unlist(&mut self, timer: Timer) {
+        if !is_plain(timer) {
+            self.others.remove(&timer);
+            self.others_by_restraint.remove(&(timer.restraint(), timer));
+        } else if let Some(first) = self.plain.first_entry().filter(|first| *first.key() == timer) {
+            // It is running, and needs no search.
+            first.remove();
+        } else {
+            self.plain.remove(&timer);
+        }
+    }
+
+    fn first(&self, domain: TimeDomain) -> Option<Timer> {
+        let other = self.others.range(Timer::first_of(domain)..).next().map(|(timer, _)| *timer);
+        let other = other.filter(|timer| timer.domain() == domain);
+        match domain {
+            TimeDomain::Event => self.plain.keys().next().copied().into_iter().chain(other).min(),
+            _ => other,
+        }
+    }
+
+    fn least_restraint(&self) -> Option<(Timer, N)> {
+        let plain = self.plain.first_key_value().map(|(timer, note)| (*timer, *note));
+        let other = self.others_by_restraint.first().map(|(_, timer)| (*timer, self.others[timer]));
+        plain.into_iter().chain(other).min_by_key(|(timer, _)| (timer.restraint(), *timer))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (Timer, N)> {
+        let (mut plain, mut others) = (self.plain.iter().peekable(), self.others.iter().peekable());
+        iter::from_fn(move || {
+            let (timer, note) = match (plain.peek(), others.peek()) {
+                (Some(one), Some(other)) if other.0 < one.0 => others.next(),
+                _ => plain.next().or_else(|| others.next()),
+            }?;
+            Some((*timer, *note))
+        })
     }
 }
 
@@ -195,8 +245,10 @@ mod tests {
         let (mut set, mut list) = (TimerSet::default(), Vec::<(Timer, u32)>::new());
         for step in 0..6000 {
             let domain = TimeDomain::ALL[rng.usize(..3)];
-            let timer = Timer::new(domain, Timestamp::from_millis(rng.i64(-50..50)))
-                .with_output(Timestamp::from_millis(rng.i64(-50..50)))
+            let at = Timestamp::from_millis(rng.i64(-50..50));
+            let output = if rng.bool() { at } else { Timestamp::from_millis(rng.i64(-50..50)) };
+            let timer = Timer::new(domain, at)
+                .with_output(output)
                 .with_namespace(rng.i64(-10..10));
             let old = list.iter().position(|entry| entry.0.name() == timer.name());
             let old = old.map(|index| list.remove(index));

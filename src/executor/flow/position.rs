@@ -34,6 +34,12 @@ impl Stamp {
         Self { watermark: Timestamp::from_millis(time.as_millis() + 1), number: 0 }
     }
 
+    /// One number that compares as the stamp does, with no branch.
+    #[inline(always)]
+    pub(super) fn as_number(self) -> i128 {
+        i128::from(self.watermark.as_millis()) << 64 | i128::from(self.number)
+    }
+
     #[inline]
     pub(super) fn is_between(self) -> bool {
         self.number % 2 == 1

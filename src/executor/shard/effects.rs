@@ -232,7 +232,7 @@ impl<O: Send + Sync + 'static> Effects<O> {
     }
 
     /// As [`mark_event`](Self::mark_event), for anything that has no place of its own in the order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mark(&mut self, hold: Timestamp) {
         let (position, hold) = (self.progress.position(), self.progress.hold(hold));
         self.marked_hold = Some(hold);

@@ -1,8 +1,5 @@
 //! The senders' runs in order of position. It waits for any sender that could still send an earlier one.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use super::senders::Senders;
 use crate::executor::flow::batch::{Activity, Message};
 use crate::executor::flow::position::{Position, Stamp};
@@ -20,18 +17,17 @@ struct Head {
     rank: u64,
     /// The run has yet to come.
     is_awaited: bool,
-    sender: usize,
 }
 
 impl Head {
     #[inline(always)]
-    fn new(position: Position, input: usize, sender: usize) -> Self {
+    fn new(position: Position, input: usize) -> Self {
         // Between events there is no order to keep, so nothing there waits for a tie.
         let (input, Position { stamp, events, due, rank }) = match position.stamp.is_between() {
             true => (0, Position::at(position.stamp)),
             false => (input, position),
         };
-        Self { stamp, input, events, due, rank, is_awaited: false, sender }
+        Self { stamp, input, events, due, rank, is_awaited: false }
     }
 
     fn of(senders: &mut Senders, index: usize) -> Self {
@@ -40,8 +36,54 @@ impl Head {
         let sender = &senders[index];
         let least =
             if senders.is_stopped(index) { Position::at(Stamp::END) } else { sender.last.position };
-        let head = Self::new(next.unwrap_or(least), sender.queue.input, index);
+        let head = Self::new(next.unwrap_or(least), sender.queue.input);
         Self { is_awaited: next.is_none(), ..head }
+    }
+
+    /// Stamps nearly always decide, and which is first cannot be predicted.
+    #[inline(always)]
+    fn is_before(&self, other: &Self) -> bool {
+        let (own, others) = (self.stamp.as_number(), other.stamp.as_number());
+        if own == others { self < other } else { own < others }
+    }
+}
+
+/// Finds the sender with the least head.
+struct Tournament {
+    /// By sender.
+    heads: Vec<Head>,
+    /// A binary tree from place 1 on, with the senders as its leaves. Each place has its winner.
+    winners: Vec<usize>,
+}
+
+impl Tournament {
+    fn new(heads: Vec<Head>) -> Self {
+        let senders = heads.len();
+        let mut tournament = Self { heads, winners: (0..senders).chain(0..senders).collect() };
+        (1..senders).rev().for_each(|place| tournament.play(place));
+        tournament
+    }
+
+    #[inline(always)]
+    fn winner(&self) -> usize {
+        self.winners[1]
+    }
+
+    #[inline(always)]
+    fn replace(&mut self, sender: usize, head: Head) {
+        self.heads[sender] = head;
+        let mut place = (self.heads.len() + sender) / 2;
+        while place > 0 {
+            self.play(place);
+            place /= 2;
+        }
+    }
+
+    #[inline(always)]
+    fn play(&mut self, place: usize) {
+        let (left, right) = (self.winners[2 * place], self.winners[2 * place + 1]);
+        let right_wins = self.heads[right].is_before(&self.heads[left]);
+        self.winners[place] = std::hint::select_unpredictable(right_wins, right, left);
     }
 }
 
@@ -52,8 +94,7 @@ pub(super) fn fill(
     keeps_stamps: bool,
     bundle_size: usize,
 ) -> Vec<Bundle> {
-    let mut heads: BinaryHeap<_> =
-        (0..senders.len()).map(|sender| Reverse(Head::of(senders, sender))).collect();
+    let mut heads = Tournament::new((0..senders.len()).map(|it| Head::of(senders, it)).collect());
     let mut merge = Merge {
         cap: senders.least_hold(),
         batches: vec![None; senders.len()],
@@ -63,15 +104,14 @@ pub(super) fn fill(
         keeps_stamps,
     };
     let mut size = 0;
-    while size < bundle_size
-        && let Some(mut first) = heads.peek_mut()
-    {
-        let Reverse(head) = &mut *first;
-        if head.is_awaited {
-            merge.make_room(*head);
+    while size < bundle_size {
+        let sender = heads.winner();
+        if heads.heads[sender].is_awaited {
+            merge.make_room(heads.heads[sender]);
             break;
         }
-        size += merge.take_run(head).max(1);
+        size += merge.take_run(sender).max(1);
+        heads.replace(sender, merge.next_head(sender));
     }
     merge.tokens
 }
@@ -88,10 +128,10 @@ struct Merge<'a> {
 }
 
 impl Merge<'_> {
-    /// Moves the run at `head` to the stretch, and `head` to the next. Returns how many events it had.
+    /// Moves the next run of the sender at `index` to the stretch, and returns how many events it had.
     #[inline(always)]
-    fn take_run(&mut self, head: &mut Head) -> usize {
-        let (index, sender) = (head.sender, &mut self.senders[head.sender]);
+    fn take_run(&mut self, index: usize) -> usize {
+        let sender = &mut self.senders[index];
         let batch = &sender.taken[0].batch;
         let run = batch.runs[sender.runs_done];
         let start = if sender.runs_done == 0 { 0 } else { sender.last.end };
@@ -106,13 +146,6 @@ impl Merge<'_> {
         sender.last = run;
         sender.runs_done += 1;
         sender.activity = Activity::Active;
-        if let Some(next) = batch.runs.get(sender.runs_done) {
-            *head = Head::new(next.position, sender.queue.input, index);
-        } else {
-            self.tokens.extend(self.senders.pop(index).tokens);
-            self.batches[index] = None;
-            *head = Head::of(self.senders, index);
-        }
 
         let (end, stamp) = (self.stretch.places.len(), run.position.stamp);
         self.stretch.push(Segment { end, stamp, cap: self.cap }, self.keeps_stamps);
@@ -121,6 +154,18 @@ impl Merge<'_> {
             self.stretch.push(Segment { end, stamp, cap: self.cap }, self.keeps_stamps);
         }
         run.end - start
+    }
+
+    /// The head of a sender whose run has just been taken.
+    #[inline(always)]
+    fn next_head(&mut self, index: usize) -> Head {
+        let sender = &self.senders[index];
+        if let Some(next) = sender.taken[0].batch.runs.get(sender.runs_done) {
+            return Head::new(next.position, sender.queue.input);
+        }
+        self.tokens.extend(self.senders.pop(index).tokens);
+        self.batches[index] = None;
+        Head::of(self.senders, index)
     }
 
     /// Empties the queues of the other inputs of all up to the stamp that is `awaited`. If one stayed
