@@ -120,6 +120,9 @@ mod manual {
     #[cfg(feature = "executor")]
     #[doc = include_str!("../docs/executor.md")]
     mod executor {}
+    #[cfg(feature = "executor")]
+    #[doc = include_str!("../docs/joins.md")]
+    mod joins {}
     #[doc = include_str!("../docs/embedding.md")]
     mod embedding {}
     #[doc = include_str!("../docs/tokens.md")]

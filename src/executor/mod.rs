@@ -79,4 +79,4 @@ pub(crate) use source::LATEST_PLAUSIBLE;
 pub use source::{Block, Feed, Feeds, NoPosition, Relay, Source, SourceOptions, Splits};
 #[cfg(feature = "timely")]
 pub(crate) use steps::Gate;
-pub use steps::{Pane, Sink};
+pub use steps::{Joined, Pane, Sink, Table, TableView};

@@ -24,6 +24,7 @@ mod shards;
 mod sources;
 mod splits;
 mod support;
+mod timed_waits;
 mod timers;
 mod timestamps;
 mod triggers;

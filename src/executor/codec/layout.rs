@@ -7,6 +7,12 @@
 //! | Window | `Meaning`†, `Header`, every `StoredEntry`, every `StoredPlain` |
 //! | Join | `Header`, every `StoredEntry` |
 //! | Sink | `StoredSink` |
+//! | OuterJoin† | `Header`, every `StoredKept` |
+//! | Lookup† | `Header`, every `StoredWaiting`, every `StoredVersion` |
+//! | Sort† | `Header`, every `StoredUnsorted` |
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
 
 use smallvec::SmallVec;
 
@@ -41,6 +47,24 @@ pub(crate) type StoredDeferred<K, T> = (K, Timestamp, Event<T>);
 
 /// The key, window and accumulator, for windows that are not kept by key.
 pub(crate) type StoredPlain<K, W, A> = (K, W, A);
+
+/// One key's events of one side. The state of a join's `StoredEntry` is a pair of these.
+pub(crate) type Buffer<T> = BTreeMap<Timestamp, SmallVec<[T; 1]>>;
+
+/// The key, and its left and right events.
+pub(crate) type StoredKept<K, L, R> = (K, StoredSide<L>, StoredSide<R>);
+
+/// Each event's time, its rank if it has matched nothing, and its value.
+pub(crate) type StoredSide<T> = Vec<(Timestamp, Option<NonZero<u64>>, T)>;
+
+/// An event that waits for a table.
+pub(crate) type StoredWaiting<T> = (Timestamp, T);
+
+/// The key, since when the version holds, and the version unless it is a removal.
+pub(crate) type StoredVersion<K, V> = (K, Timestamp, Maybe<V>);
+
+/// The event's time, its input and its value. Those of one time are in the order in which they came.
+pub(crate) type StoredUnsorted<T> = (Timestamp, usize, T);
 
 /// The watermark that the sink was told, whether it has finished, and what it has yet to publish.
 pub(crate) type StoredSink<P> = (Timestamp, bool, Vec<P>);

@@ -35,11 +35,27 @@ pub(super) enum StepKind {
     Window = 2,
     Join = 3,
     Sink = 4,
+    OuterJoin = 5,
+    Lookup = 6,
+    Sort = 7,
 }
 
 impl StepKind {
+    pub(super) fn is_of(self, section: &[u8]) -> bool {
+        section.first().is_some_and(|first| first & !SINCE_VERSION_2 == self as u8)
+    }
+
     fn name(byte: u8) -> &'static str {
-        let names = ["a source", "a transform", "a window", "a join", "a sink"];
+        let names = [
+            "a source",
+            "a transform",
+            "a window",
+            "a join",
+            "a sink",
+            "an outer join",
+            "an as-of join or side input",
+            "a sort",
+        ];
         names.get(usize::from(byte)).unwrap_or(&"no known kind of step")
     }
 }
@@ -76,6 +92,10 @@ impl Encoder {
     pub(super) fn new(kind: StepKind) -> Self {
         let writer = rmp_serde::Serializer::new(Vec::new()).with_struct_map().with_human_readable();
         Self { kind, pieces: Vec::new(), writer, runs: Vec::new() }
+    }
+
+    pub(super) fn kind(&self) -> StepKind {
+        self.kind
     }
 
     /// Writes `value`, which is to be read as an `R`.

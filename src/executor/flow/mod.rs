@@ -30,6 +30,7 @@ mod lane;
 mod outbox;
 mod outlet;
 mod position;
+mod role;
 mod stamper;
 mod stretch;
 
@@ -40,5 +41,6 @@ pub(super) use lane::{Lanes, Stage};
 pub(super) use outbox::{Edge, Outbox, Task};
 pub(super) use outlet::{AnyOutlet, Outlet};
 pub(super) use position::{Position, Stamp};
+pub(super) use role::{Either, Role};
 pub(super) use stamper::Stamper;
 pub(super) use stretch::{ByOffset, Segment, Stretch};

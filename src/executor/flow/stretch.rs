@@ -4,13 +4,14 @@ use std::ops::{ControlFlow, Range};
 
 use super::batch::{Activity, Batch};
 use super::position::Stamp;
+use super::role::{Either, Role};
 use crate::Timestamp;
 use crate::executor::Event;
 use crate::sync::Arc;
 
 /// An event's offset is how many of the stretch come before it.
 pub(crate) struct Stretch {
-    pub(super) batches: Vec<Arc<Batch>>,
+    batches: Vec<Arrived>,
     /// By offset, where the event is. A stretch that is one whole batch needs none.
     pub(super) places: Vec<Place>,
     /// How many events the step has had before these.
@@ -19,8 +20,17 @@ pub(crate) struct Stretch {
     /// The step's input watermark before the stretch, and after it.
     pub(crate) watermark_before: Timestamp,
     pub(crate) watermark_after: Timestamp,
+    /// That of its [second](Role::Second) inputs alone, after the stretch. A merge leaves it out.
+    pub(crate) second_watermark: Timestamp,
     /// That of all the step's inputs together, after the stretch.
     pub(crate) activity: Activity,
+}
+
+/// A batch, and which of the step's inputs it came by.
+struct Arrived {
+    batch: Arc<Batch>,
+    input: usize,
+    role: Role,
 }
 
 #[derive(Clone, Copy)]
@@ -57,6 +67,7 @@ impl Stretch {
             segments: Vec::new(),
             watermark_before: watermark,
             watermark_after: watermark,
+            second_watermark: Timestamp::MIN,
             activity: Activity::Active,
         }
     }
@@ -81,16 +92,55 @@ impl Stretch {
         }
     }
 
+    /// Returns the batch's number among those of the stretch.
+    pub(super) fn add_batch(&mut self, batch: Arc<Batch>, input: usize, role: Role) -> u32 {
+        self.batches.push(Arrived { batch, input, role });
+        self.batches.len() as u32 - 1
+    }
+
     /// The batch of the event at `offset`, and its index there.
     pub(super) fn place(&self, offset: usize) -> (&Arc<Batch>, usize) {
+        let (arrived, index) = self.find(offset);
+        (&arrived.batch, index)
+    }
+
+    #[inline]
+    fn find(&self, offset: usize) -> (&Arrived, usize) {
         match self.places.get(offset) {
             Some(place) => (&self.batches[place.batch as usize], place.index as usize),
             None => (&self.batches[0], offset),
         }
     }
 
+    /// Which of the step's inputs the event at `offset` came by.
+    #[inline]
+    pub(crate) fn input(&self, offset: usize) -> usize {
+        self.find(offset).0.input
+    }
+
+    /// The event at `offset`, for a step whose inputs are of two types.
+    #[inline]
+    pub(crate) fn either<A: 'static, B: 'static>(&self, offset: usize) -> Either<'_, A, B> {
+        let (Arrived { batch, role, .. }, index) = self.find(offset);
+        match role {
+            Role::Main => Either::Main(&batch.events()[index]),
+            Role::Second | Role::Untimed => Either::Second(&batch.events()[index]),
+        }
+    }
+
+    /// All the events, if the stretch is one batch that is not of a main input.
+    pub(crate) fn only_second<T: 'static>(&self) -> Option<&[Event<T>]> {
+        let only = self.batches.first().filter(|_| self.places.is_empty())?;
+        (only.role != Role::Main).then(|| only.batch.events())
+    }
+
+    /// The events of the main inputs.
     pub(crate) fn events<T: 'static>(&self) -> ByOffset<'_, T> {
-        let batches: Vec<_> = self.batches.iter().map(|batch| batch.events()).collect();
+        let batches: Vec<_> = self
+            .batches
+            .iter()
+            .map(|it| if it.role == Role::Main { it.batch.events() } else { &[] })
+            .collect();
         let whole = match batches.first() {
             Some(&only) if self.places.is_empty() && self.len() > 0 => only,
             _ => &[][..],

@@ -6,11 +6,11 @@ use std::task::Waker;
 use std::{iter, mem};
 
 use super::running::Tasks;
-use super::{Connection, Driven, Job, Kind, Node, Running, order};
+use super::{Connection, Driven, Job, Kind, Node, OutputOrder, Running, order};
 use crate::executor::control::{Started, Step};
 use crate::executor::diagnosis::diagnose;
 use crate::executor::error::guarded;
-use crate::executor::flow::{Edge, Inlet, Lanes, Queue};
+use crate::executor::flow::{Edge, Inlet, Lanes, Queue, Role};
 use crate::executor::schedule::{Scheduler, channel};
 use crate::executor::settings::{Order, Settings};
 use crate::executor::setup::{Setup, ShardSetup};
@@ -25,7 +25,7 @@ type Configure<'a> =
 /// What the launch knows of one node.
 struct Plan {
     order: Order,
-    /// The index of each source that can reach it.
+    /// The index of each source that its watermark depends on.
     sources: Arc<[usize]>,
     /// The numbers of its tasks. A stateless step's one shard is its lanes, and has no task.
     lane_tasks: Range<usize>,
@@ -37,6 +37,12 @@ struct Plan {
     edges: Vec<Vec<Vec<Edge>>>,
     /// A source's position, or a token for each shard of a keyed step that is restored.
     tokens: Vec<Bundle>,
+}
+
+/// Of what `node` has for each input, those of the inputs that have a part in its watermark. The engine
+/// does not hear of the others.
+fn timed<'a, T>(node: &'a Node, by_input: &'a [T]) -> impl Iterator<Item = &'a T> {
+    by_input.iter().zip(&node.roles).filter(|(_, role)| **role != Role::Untimed).map(|(it, _)| it)
 }
 
 impl Job {
@@ -121,14 +127,13 @@ impl Job {
             let (lanes, shards) = match node.kind {
                 Kind::Source(_) => (lanes * node.readers.len(), 0),
                 Kind::Stateless | Kind::Ordering => (lanes, 0),
+                Kind::Keyed { .. } if node.output_order == OutputOrder::Made => (lanes, 1),
                 Kind::Keyed { .. } => (lanes, self.threads),
                 Kind::Sink => (0, 1),
             };
             let sources: BTreeSet<_> = match node.kind {
                 Kind::Source(_) => [plans.len()].into(),
-                _ => node
-                    .inputs
-                    .iter()
+                _ => timed(node, &node.inputs)
                     .flat_map(|port| &*plans[port.node].sources)
                     .copied()
                     .collect(),
@@ -166,8 +171,9 @@ impl Job {
                 Kind::Stateless | Kind::Ordering => (1, 0),
                 Kind::Keyed { .. } | Kind::Sink => (plan.shard_tasks.len(), plan.shard_tasks.len()),
             };
+            let inputs: Vec<_> = timed(node, &plan.inputs).copied().collect();
             steps.push(Step {
-                id: graph.transform(&*node.name, &plan.inputs, &plan.outputs),
+                id: graph.transform(&*node.name, &inputs, &plan.outputs),
                 name: node.name.clone(),
                 queues: Mutex::default(),
                 last_watermark: OnceLock::new(),
@@ -294,7 +300,9 @@ impl Job {
         };
         let mut queues = Vec::new();
         for (input, port) in node.inputs.iter().enumerate() {
-            let collection = plans[index].inputs[input];
+            let (collection, role) = (plans[index].inputs[input], node.roles[input]);
+            // An input that holds nothing back has no tokens.
+            let shards = if role == Role::Untimed { 0 } else { step.shards.len() };
             for (shard, outputs) in plans[port.node].edges.iter_mut().enumerate() {
                 let producer = match self.nodes[port.node].kind {
                     Kind::Source(_) => self.control.feeders.clone().into(),
@@ -303,9 +311,8 @@ impl Job {
                 };
                 let (sender, receiver) = channel(self.capacity, producer, consumer.clone());
                 lock(&steps[port.node].queues).push((step.id, Box::new(sender.clone())));
-                let shards = step.shards.len();
                 outputs[port.output].push(Edge { collection, sender, shards, is_ordered });
-                queues.push(Queue { input, receiver });
+                queues.push(Queue { input, role, receiver });
             }
         }
         queues

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub(super) use driven::{Connection, Driven, Polled};
 pub use handle::Handle;
+pub(super) use order::OutputOrder;
 pub(super) use recovering::Recovering;
 #[cfg(feature = "recovery")]
 pub(super) use recovering::Start;
@@ -26,7 +27,7 @@ pub use stream::Stream;
 
 use self::stream::Port;
 use super::control::Control;
-use super::flow::Task;
+use super::flow::{Role, Task};
 use super::setup::{Setup, Side};
 use super::shard::KEY_GROUPS;
 use super::{AnyKey, BoxError, JobError};
@@ -74,6 +75,9 @@ struct Node {
     name: Arc<str>,
     kind: Kind,
     inputs: Vec<Port>,
+    /// By input.
+    roles: Vec<Role>,
+    output_order: OutputOrder,
     sides: Vec<Side>,
     /// The windows that its main output stems from, if their panes can overlap.
     overlaps: Overlaps,
@@ -223,6 +227,8 @@ impl Job {
             name: name.into(),
             kind,
             inputs,
+            roles: Vec::new(),
+            output_order: OutputOrder::Kept,
             sides,
             overlaps,
             side_overlaps,
@@ -257,17 +263,38 @@ impl Job {
         input: &Stream<T>,
         build: impl FnOnce(Setup<'_>) -> Built + Send + 'static,
     ) -> usize {
+        let node = self.node(name, kind);
+        self.connect(node, input, Role::Main);
+        self.nodes[node].overlaps = self.overlapping_panes(input);
+        self.nodes[node].build = Some(Box::new(build));
+        node
+    }
+
+    /// Has the step that makes `output` read `input` too. Its main output is not taken to stem from that.
+    pub(super) fn add_input<T, U>(&mut self, output: &Stream<T>, input: &Stream<U>, role: Role) {
+        self.connect(output.ports[0].node, input, role);
+    }
+
+    fn connect<T>(&mut self, node: usize, input: &Stream<T>, role: Role) {
+        let overlaps = self.overlapping_panes(input);
+        let Node { name, inputs, roles, side_overlaps, .. } = &mut self.nodes[node];
         if input.ports.iter().any(|port| port.job != self.id) {
             self.mistake.get_or_insert_with(|| {
                 format!("`{name}` reads a stream of another job; use one that this job returned")
             });
         }
-        let (node, overlaps) = (self.node(name, kind), self.overlapping_panes(input));
-        self.nodes[node].side_overlaps.clone_from(&overlaps);
-        self.nodes[node].overlaps = overlaps;
-        self.nodes[node].inputs.clone_from(&input.ports);
-        self.nodes[node].build = Some(Box::new(build));
-        node
+        inputs.extend(&input.ports);
+        roles.resize(inputs.len(), role);
+        side_overlaps.extend(overlaps);
+    }
+
+    /// For a step that drops late events, and so would lose the retractions among them.
+    pub(super) fn note_dropping_late_panes<T>(&mut self, output: &Stream<T>) {
+        self.change_overlaps(output, |overlaps| {
+            for (_, overlap) in overlaps {
+                *overlap = overlap.without_late_panes();
+            }
+        });
     }
 
     /// The windows that `stream` stems from, by way of any steps but windows, if their panes can overlap.

@@ -1,11 +1,40 @@
 //! Which steps of a job keep its one order. A step does so only if it or a later one needs that.
 
-use super::{Kind, Node};
+use super::stream::Port;
+use super::{Job, Kind, Node, Stream};
 use crate::executor::settings::Order;
+
+/// What a step does to the order of its input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OutputOrder {
+    Kept,
+    /// When it emits depends on timing.
+    Lost,
+    /// Its one shard gives its main output an order of its own, as a source does.
+    Made,
+}
+
+impl Job {
+    pub(in crate::executor) fn set_output_order<T>(
+        &mut self,
+        output: &Stream<T>,
+        order: OutputOrder,
+    ) {
+        self.nodes[output.ports[0].node].output_order = order;
+    }
+
+    /// Whether `stream` is ordered, but a step that takes it as it comes would not have it in that order.
+    pub(in crate::executor) fn needs_merging<T>(&self, stream: &Stream<T>) -> bool {
+        let origins = origins(&self.nodes, self.keep_order);
+        let ports = stream.ports.iter().filter(|port| port.job == self.id);
+        ports.filter_map(|port| origin_of(port, &self.nodes, &origins)).any(|it| !it.is_direct)
+    }
+}
 
 /// Where an ordered stream gets its order from.
 #[derive(Clone, Copy)]
 struct Origin {
+    /// A source, or a step that makes an order.
     source: usize,
     /// Only stateless steps with one input are on the way, so the order costs nothing to keep.
     is_direct: bool,
@@ -20,6 +49,8 @@ pub(super) fn plan(nodes: &[Node], keep_order: bool) -> Vec<Order> {
     // Consumers come after their producers.
     for (index, node) in nodes.iter().enumerate().rev() {
         let order = &mut orders[index];
+        // A step that makes an order stamps its outputs itself.
+        order.keeps_stamps &= node.output_order != OutputOrder::Made;
         let needs_order = matches!(node.kind, Kind::Keyed { needs_order: true } | Kind::Ordering);
         order.is_followed = order.exists && (needs_order || order.is_passed_on);
         if order.is_followed {
@@ -37,17 +68,24 @@ pub(super) fn plan(nodes: &[Node], keep_order: bool) -> Vec<Order> {
 fn origins(nodes: &[Node], keep_order: bool) -> Vec<Option<Origin>> {
     let mut origins = Vec::<Option<Origin>>::new();
     for (index, node) in nodes.iter().enumerate() {
-        let mut inputs = node.inputs.iter().map(|port| {
-            let origin = origins[port.node]?;
-            let is_keyed = matches!(nodes[port.node].kind, Kind::Keyed { .. });
-            Some(Origin { is_direct: origin.is_direct && !is_keyed, ..origin })
-        });
+        let mut inputs = node.inputs.iter().map(|port| origin_of(port, nodes, &origins));
         let first = inputs.next().unwrap_or(Some(Origin { source: index, is_direct: true }));
         let origin = inputs.fold(first, |union, input| {
             let source = union?.source;
             (input?.source == source).then_some(Origin { source, is_direct: false })
         });
-        origins.push(origin.filter(|origin| origin.is_direct || keep_order));
+        let is_kept = node.output_order == OutputOrder::Kept;
+        origins.push(origin.filter(|origin| is_kept && (origin.is_direct || keep_order)));
     }
     origins
+}
+
+/// The origin of an output, given those of the nodes' inputs.
+fn origin_of(port: &Port, nodes: &[Node], origins: &[Option<Origin>]) -> Option<Origin> {
+    let node = &nodes[port.node];
+    if node.output_order == OutputOrder::Made && port.output == 0 {
+        return Some(Origin { source: port.node, is_direct: true });
+    }
+    let (origin, is_keyed) = (origins[port.node]?, matches!(node.kind, Kind::Keyed { .. }));
+    Some(Origin { is_direct: origin.is_direct && !is_keyed, ..origin })
 }

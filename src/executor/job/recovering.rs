@@ -73,7 +73,7 @@ impl Job {
             }
             Kind::Keyed { .. } => Some(refusal(
                 &node.name,
-                "use `saved_transform`, `saved_window` or `saved_interval_join`",
+                "use its saved form, such as `saved_transform`, `saved_window` or `saved_interval_join`",
             )),
             _ => None,
         });

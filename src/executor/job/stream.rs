@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 /// The events of a source or transform, as a name to give to the next step of a
 /// [`Job`](crate::executor::Job). Any number of steps may read one stream, and they share its events.
 ///
-/// A stream is **ordered** if all its events stem from one source, by way of any steps and unions.
+/// A stream is **ordered** if all its events stem from one source or one
+/// [sort](crate::executor::Job::sort_by_time), by way of unions and any steps but those that read a
+/// [`Table`](crate::executor::Table).
 /// Each key of a transform that reads it then has the same calls in the same order, with the same
 /// watermarks, whatever the timing. [`Job::keep_order`](crate::executor::Job::keep_order) narrows
 /// this.
@@ -40,6 +42,13 @@ impl<T> Stream<T> {
     #[must_use]
     pub fn union(&self, other: &Self) -> Self {
         Self { ports: [&self.ports[..], &other.ports].concat(), events: PhantomData }
+    }
+}
+
+impl<T> Stream<T> {
+    /// Each input of a union, as a stream of its own.
+    pub(in crate::executor) fn inputs(&self) -> impl Iterator<Item = Self> {
+        self.ports.iter().map(|port| Self { ports: vec![*port], events: PhantomData })
     }
 }
 

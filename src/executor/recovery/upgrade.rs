@@ -10,10 +10,10 @@ use serde::de::DeserializeOwned;
 use super::files::Sections;
 use super::storage::joined;
 use crate::executor::codec::layout::{
-    Header, StoredDeferred, StoredEntry, StoredOrigins, StoredPlain, StoredSink, StoredSource,
+    Buffer, Header, StoredDeferred, StoredEntry, StoredKept, StoredOrigins, StoredPlain,
+    StoredSide, StoredSink, StoredSource, StoredUnsorted, StoredVersion, StoredWaiting,
 };
 use crate::executor::codec::{Decoder, Encoder, StepKind};
-use crate::executor::steps::Buffer;
 use crate::executor::{BoxError, Event};
 use crate::window::{Meaning, OpenWindows, Window};
 
@@ -135,7 +135,8 @@ impl Upgrade {
         Self { keeps_open_windows: true, ..self }
     }
 
-    /// For a saved interval join: converts each key, and the events that are kept of each side.
+    /// For any saved join or side input: converts each key, and the events that are kept of each side.
+    /// A table is the right side, and the keys are its own.
     pub fn join<K, L, R, NewK, NewL, NewR>(
         key: impl Fn(K) -> NewK + Send + 'static,
         left: impl Fn(L) -> NewL + Send + 'static,
@@ -149,10 +150,45 @@ impl Upgrade {
         NewL: Serialize + DeserializeOwned,
         NewR: Serialize + DeserializeOwned,
     {
-        Self::new(StepKind::Join, move |old, new| {
-            convert_keys(old, new, &key, |(lefts, rights)| {
+        Self::new(StepKind::Join, move |old, new| match new.kind() {
+            StepKind::OuterJoin => {
+                Header::read(old)?.write(new)?;
+                convert_all(old, new, |(own, lefts, rights): StoredKept<K, L, R>| {
+                    (key(own), convert_side(lefts, &left), convert_side(rights, &right))
+                })
+            }
+            StepKind::Lookup => {
+                Header::read(old)?.write(new)?;
+                convert_all(old, new, |(at, event): StoredWaiting<L>| (at, left(event)))?;
+                convert_all(
+                    old,
+                    new,
+                    |(own, at, version): StoredVersion<K, R>| -> StoredVersion<_, _> {
+                        (key(own), at, version.into_iter().map(&right).collect())
+                    },
+                )
+            }
+            _ => convert_keys(old, new, &key, |(lefts, rights)| {
                 (convert_buffer(lefts, &left), convert_buffer(rights, &right))
-            })
+            }),
+        })
+    }
+
+    /// For a saved sort: converts the events that wait.
+    ///
+    /// ```
+    /// use waterline::executor::recovery::Upgrade;
+    ///
+    /// let to_cents = Upgrade::sort(|euros: u32| 100 * u64::from(euros));
+    /// ```
+    pub fn sort<T, NewT>(event: impl Fn(T) -> NewT + Send + 'static) -> Self
+    where
+        T: DeserializeOwned,
+        NewT: Serialize + DeserializeOwned,
+    {
+        Self::new(StepKind::Sort, move |old, new| {
+            Header::read(old)?.write(new)?;
+            convert_all(old, new, |(at, input, value): StoredUnsorted<T>| (at, input, event(value)))
         })
     }
 
@@ -170,8 +206,13 @@ impl Upgrade {
     }
 
     fn apply(&self, section: &[u8]) -> Result<Vec<u8>, BoxError> {
-        let mut new = Encoder::new(self.kind);
-        Decoder::read(section, self.kind, |old| {
+        let kind = match self.kind {
+            StepKind::Join if StepKind::OuterJoin.is_of(section) => StepKind::OuterJoin,
+            StepKind::Join if StepKind::Lookup.is_of(section) => StepKind::Lookup,
+            kind => kind,
+        };
+        let mut new = Encoder::new(kind);
+        Decoder::read(section, kind, |old| {
             if matches!(self.kind, StepKind::Window) {
                 let mut meaning: Meaning = old.take_added()?.unwrap_or_default();
                 meaning.allow_other_aggregate();
@@ -223,6 +264,10 @@ where
         let (own, saved, timers, restraint, rank, rare) = entry;
         (key(own), saved.into_iter().map(&state).collect(), timers, restraint, rank, rare)
     })
+}
+
+fn convert_side<Old, New>(side: StoredSide<Old>, convert: impl Fn(Old) -> New) -> StoredSide<New> {
+    side.into_iter().map(|(at, rank, value)| (at, rank, convert(value))).collect()
 }
 
 fn convert_buffer<Old, New>(buffer: Buffer<Old>, convert: impl Fn(Old) -> New) -> Buffer<New> {

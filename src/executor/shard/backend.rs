@@ -64,6 +64,17 @@ pub(crate) trait Calls<B: Backend>: Sized {
     /// Is called once for each stretch, before its events and timers.
     fn take_combined(&mut self, _: B::Combined, _: &Stretch, _: &mut EffectsOf<B>) {}
 
+    /// Goes on with any work that that has made possible, and says whether the bundle had room for it all.
+    fn catch_up(&mut self, _: &mut EffectsOf<B>) -> bool {
+        true
+    }
+
+    /// What the event of `item` carries. A backend whose items are of two types must say.
+    #[inline(always)]
+    fn carried(&self, events: &Events<'_, B::Key, B::Input>, item: &Item<B::Key>) -> Timestamp {
+        events.event(item).watermark()
+    }
+
     /// Processes some of `events`, and returns how many. No timer is due before the first, and it
     /// must take that. It stops at one whose [watermark](Events::watermark_at) makes a timer due, or
     /// when the bundle is full.
@@ -119,6 +130,12 @@ pub(crate) struct Counts {
     pub(crate) timers: [i64; 3],
 }
 
+impl Counts {
+    pub(crate) fn of_event_timers(keys: usize, timers: usize) -> Self {
+        Self { keys, holds: 0, timers: [timers as i64, 0, 0] }
+    }
+}
+
 /// What is left of a shard's events in one segment.
 pub(crate) struct Events<'a, K, T> {
     /// Which of `items` they are.
@@ -126,8 +143,8 @@ pub(crate) struct Events<'a, K, T> {
     /// All the shard's items in the stretch.
     pub(crate) items: &'a [Item<K>],
     pub(super) by_offset: &'a ByOffset<'a, T>,
-    pub(super) stretch: &'a Stretch,
-    pub(super) segment: Segment,
+    pub(crate) stretch: &'a Stretch,
+    pub(crate) segment: Segment,
 }
 
 impl<'a, K, T: 'static> Events<'a, K, T> {

@@ -26,7 +26,7 @@ pub(crate) struct Effects<O> {
     pub(crate) totals: Totals,
     pub(super) settings: Settings,
     /// Which of the step's shards it is.
-    pub(super) shard: usize,
+    pub(crate) shard: usize,
     pub(super) control: Arc<Control>,
     pub(super) deferrals: Deferrals,
     /// A shutdown has begun, so every timer that waits for the clock is due, and no more can be set.
@@ -170,6 +170,37 @@ impl<O: Send + Sync + 'static> Effects<O> {
         self.count(DROPPED, 1);
         let is_heard = self.emit_to(side, event);
         self.totals.has_unheard_drops |= !is_heard;
+    }
+
+    /// Drops `event` if it is behind what it carries or the input watermark, and says whether it was.
+    #[inline]
+    pub(crate) fn drop_if_late<T: Clone + 'static>(
+        &mut self,
+        event: &Event<T>,
+        side: &SideOutput<T>,
+    ) -> bool {
+        let is_late = event.at() < event.watermark().max(self.progress.input());
+        if is_late {
+            self.drop_late(event, side);
+        }
+        is_late
+    }
+
+    #[cold]
+    pub(crate) fn drop_late<T: Clone + 'static>(&mut self, event: &Event<T>, side: &SideOutput<T>) {
+        self.totals.late += 1;
+        self.drop_event(side, || event.clone());
+    }
+
+    /// Raises the input watermark to that of the next event, and says so, unless the bundle is full or
+    /// the backend's `first_timer` must run first.
+    #[inline(always)]
+    pub(crate) fn admits(&mut self, watermark: Timestamp, first_timer: Timestamp) -> bool {
+        let is_next = first_timer >= watermark && !self.is_full();
+        if is_next {
+            self.progress.raise_input(watermark);
+        }
+        is_next
     }
 
     pub(crate) fn count(&mut self, name: &'static str, amount: u64) {

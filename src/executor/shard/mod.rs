@@ -30,14 +30,14 @@ mod side;
 mod task;
 mod walk;
 
-pub(super) use backend::Backend;
+pub(super) use backend::{Backend, Calls, Counts, Events, Pending};
 pub(super) use build::{Saving, Shards};
-pub(super) use by_key::{ByKey, Input};
+pub(super) use by_key::{ByKey, Input, Table};
 pub use by_key::{
     Call, Context, Enforcement, Lateness, MaxSkew, Outcome, TimelyHolds, Transform, UnchangedInput,
     WithinWindow,
 };
-pub(super) use effects::DROPPED;
-pub(super) use router::KEY_GROUPS;
+pub(super) use effects::{DROPPED, Effects};
+pub(super) use router::{Item, KEY_GROUPS, Owner, Route, Shares};
 pub use side::SideOutput;
 pub(super) use task::{SHRINK_AFTER, Shard};

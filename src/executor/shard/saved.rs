@@ -1,16 +1,39 @@
 //! What any shard has in a checkpoint. Nothing there depends on a hash or on the number of shards: a
 //! restore hashes each key anew.
 
+use std::hash::Hash;
+
 use super::backend::Backend;
-use super::build::Shards;
+use super::build::{Saving, Shards};
 use super::router::Owner;
-use super::task::Shard;
+use super::task::{Save, Shard};
 use crate::Timestamp;
 use crate::executor::BoxError;
 use crate::executor::codec::layout::Header;
+use crate::executor::codec::{Decoder, StepKind};
 use crate::executor::control;
 
+impl<B: Backend> Saving<B> {
+    /// `load` reads the whole of one of the checkpoint's `sections`.
+    pub(crate) fn of_sections(
+        kind: StepKind,
+        sections: Vec<Vec<u8>>,
+        save: Save<B>,
+        load: fn(&mut Shards<B>, &mut Decoder<'_>) -> Result<(), BoxError>,
+    ) -> Self {
+        let load_all = move |shards: &mut Shards<B>| {
+            sections.into_iter().try_for_each(|it| Decoder::read(&it, kind, |it| load(shards, it)))
+        };
+        Self { save, load: Box::new(load_all) }
+    }
+}
+
 impl<B: Backend> Shard<B> {
+    /// Its place among the shards of its step.
+    pub(crate) fn index(&self) -> usize {
+        self.effects.shard
+    }
+
     /// A backend that has a latest event or defers events must add that.
     pub(crate) fn header(&self) -> Header {
         let effects = &self.effects;
@@ -48,7 +71,7 @@ impl<B: Backend> Shards<B> {
         self.inlet.resume(rank, Timestamp::MIN);
     }
 
-    pub(crate) fn owner(&self, key: &B::Key) -> Owner {
+    pub(crate) fn owner(&self, key: &impl Hash) -> Owner {
         self.placement.owner(key)
     }
 

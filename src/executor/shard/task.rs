@@ -241,7 +241,10 @@ fn attempt<B: Backend>(
         if let Some(combined) = combined.take() {
             calls.take_combined(combined, stretch, effects);
         }
-        stop = walk::through(stretch, items, cursor, calls, effects)?;
+        stop = match calls.catch_up(effects) {
+            true => walk::through(stretch, items, cursor, calls, effects)?,
+            false => Stop::BundleIsFull,
+        };
     }
     if !effects.settings.order.is_passed_on {
         // The position has been moved only when the hold changed.

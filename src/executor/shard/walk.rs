@@ -48,7 +48,7 @@ pub(super) fn through<B: Backend>(
         while cursor.item < end {
             let range = cursor.item..end;
             let events = Events { range, items, by_offset: &by_offset, stretch, segment };
-            let watermark = events.watermark_at(events.event(&items[cursor.item]));
+            let watermark = calls.carried(&events, &items[cursor.item]).min(segment.limit());
             if advance(watermark, calls, effects)? == Stop::BundleIsFull || effects.is_full() {
                 return Ok(Stop::BundleIsFull);
             }

@@ -7,13 +7,14 @@ mod pane;
 mod saved;
 mod sink;
 mod sink_task;
+mod sort;
 mod stateless;
+mod timeline;
 #[cfg(feature = "recovery")]
 mod two_phase;
 mod windows;
 
-#[cfg(feature = "recovery")]
-pub(super) use join::Buffer;
+pub use join::{Joined, Table, TableView};
 pub use pane::Pane;
 pub use sink::Sink;
 #[cfg(feature = "timely")]

@@ -1,12 +1,9 @@
 //! Keyed steps that are saved in checkpoints.
 
-use std::time::Duration;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Pane;
-use super::join::IntervalJoin;
 use super::windows::Windows;
 use crate::Key;
 use crate::executor::codec::layout::{Header, StoredPlain};
@@ -90,37 +87,6 @@ impl Job {
             }),
         };
         self.window_step(name, input, key, windowing, Some(saving))
-    }
-
-    /// As [`interval_join`](Self::interval_join). A checkpoint has the events that can still match,
-    /// and its counter.
-    pub fn saved_interval_join<K, L, R, O>(
-        &mut self,
-        name: &str,
-        left: (&Stream<L>, impl Fn(&L) -> K + Send + Sync + 'static),
-        right: (&Stream<R>, impl Fn(&R) -> K + Send + Sync + 'static),
-        before: Duration,
-        after: Duration,
-        join: impl Fn(&L, &R) -> O + Send + Sync + 'static,
-    ) -> (Stream<O>, Stream<L>, Stream<R>)
-    where
-        K: Key + Serialize + DeserializeOwned,
-        L: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
-        R: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
-        O: Send + Sync + 'static,
-    {
-        let sections = self.claim(name);
-        let saving = Saving::<ByKey<IntervalJoin<K, L, R, _>>> {
-            save: |shard| {
-                let mut encoder = Encoder::new(StepKind::Join);
-                shard.encode_keys(&mut encoder)?;
-                Ok(encoder.finish())
-            },
-            load: Box::new(|shards| {
-                read_each(sections, StepKind::Join, |decoder| shards.load_keys(decoder, |_, _| ()))
-            }),
-        };
-        self.join_step(name, left, right, (before, after, join), Some(saving))
     }
 }
 

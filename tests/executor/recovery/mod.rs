@@ -14,6 +14,7 @@ mod rolling;
 mod state;
 mod stored;
 mod support;
+mod timed;
 mod upgrades;
 mod values;
 mod waiting;

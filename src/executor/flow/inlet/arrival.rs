@@ -4,6 +4,7 @@
 use super::senders::{Sender, Senders};
 use crate::executor::flow::batch::{Activity, Message, Run};
 use crate::executor::flow::position::Stamp;
+use crate::executor::flow::role::Role;
 use crate::executor::flow::stretch::{Segment, Stretch};
 use crate::{Bundle, Timestamp};
 
@@ -23,7 +24,8 @@ pub(super) fn fill(
 
     let mut hold = senders[sender].last.hold;
     let Message { batch, tokens: own_tokens } = senders.pop(sender);
-    for run in batch.runs.iter() {
+    let runs = if senders[sender].is_timed() { &batch.runs[..] } else { &[] };
+    for run in runs {
         let stamp = others.stamp_beside(run);
         // The events are under the hold from before them.
         for hold in [hold, run.hold] {
@@ -38,8 +40,12 @@ pub(super) fn fill(
         let stamp = Stamp::between(all.watermark().max(so_far), 0);
         stretch
             .push(Segment { end: batch.len, stamp, cap: all.least_hold.max(so_far) }, keeps_stamps);
+
+        let second = Standing::of(senders.iter().filter(|it| it.queue.role == Role::Second));
+        stretch.second_watermark = second.watermark().min(second.least_hold);
     }
-    stretch.batches.push(batch);
+    let queue = &senders[sender].queue;
+    stretch.add_batch(batch, queue.input, queue.role);
     tokens.extend(own_tokens);
     tokens
 }
@@ -70,7 +76,7 @@ struct Standing {
 impl Standing {
     fn of<'a>(senders: impl Iterator<Item = &'a Sender>) -> Self {
         let mut all = Self { least_active: None, highest_idle: None, least_hold: Timestamp::MAX };
-        for Sender { last, activity, .. } in senders {
+        for Sender { last, activity, .. } in senders.filter(|sender| sender.is_timed()) {
             all.least_hold = all.least_hold.min(last.hold);
             let watermark = last.watermark();
             if *activity == Activity::Idle {

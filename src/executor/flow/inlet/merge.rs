@@ -136,8 +136,7 @@ impl Merge<'_> {
         let run = batch.runs[sender.runs_done];
         let start = if sender.runs_done == 0 { 0 } else { sender.last.end };
         let place = *self.batches[index].get_or_insert_with(|| {
-            self.stretch.batches.push(batch.clone());
-            self.stretch.batches.len() as u32 - 1
+            self.stretch.add_batch(batch.clone(), sender.queue.input, sender.queue.role)
         });
         for index in start..run.end {
             self.stretch.places.push(Place { batch: place, index: index as u32 });

@@ -6,12 +6,14 @@ use std::ops::{Index, IndexMut};
 use crate::Timestamp;
 use crate::alignment::Alignment;
 use crate::executor::flow::batch::{Activity, Message, Queued, Run};
+use crate::executor::flow::role::Role;
 use crate::executor::schedule::Receiver;
 
 /// The queue from one shard of one input.
 pub(crate) struct Queue {
     /// Which of the step's inputs that is.
     pub(crate) input: usize,
+    pub(crate) role: Role,
     pub(crate) receiver: Receiver<Queued<Message>>,
 }
 
@@ -24,6 +26,13 @@ pub(super) struct Sender {
     /// The last run that went into a stretch.
     pub(super) last: Run,
     pub(super) activity: Activity,
+}
+
+impl Sender {
+    /// Whether it has a part in the step's watermark.
+    pub(super) fn is_timed(&self) -> bool {
+        self.queue.role != Role::Untimed
+    }
 }
 
 pub(super) struct Senders {
@@ -115,10 +124,10 @@ impl Senders {
         let is_active = |sender: &Sender| {
             sender.activity == Activity::Active && sender.last.watermark() < Timestamp::MAX
         };
+        let timed = || self.iter().filter(|sender| sender.is_timed());
         if self.iter().all(|sender| sender.activity == Activity::Ended) {
             Activity::Ended
-        } else if self.iter().any(|sender| sender.activity == Activity::Idle)
-            && !self.iter().any(is_active)
+        } else if timed().any(|sender| sender.activity == Activity::Idle) && !timed().any(is_active)
         {
             Activity::Idle
         } else {

@@ -22,6 +22,7 @@ use std::mem;
 pub use self::context::{Context, Lateness};
 pub use self::enforcement::{Call, Enforcement, Outcome};
 pub use self::rules::{MaxSkew, TimelyHolds, UnchangedInput, WithinWindow};
+pub(crate) use self::table::Table;
 pub(crate) use self::transform::Input;
 pub use self::transform::Transform;
 

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 /// With a million keys that each have a timer, a job with a `Slab` under `hashbrown` in its place takes
 /// two fifths longer, in misses of the cache. This hands out slots in order, and a removal leaves its
 /// cell behind, to go when the cells are next rebuilt.
-pub(super) struct Table<V> {
+pub(crate) struct Table<V> {
     values: Vec<Option<V>>,
     /// By slot, or zero.
     hashes: Vec<u32>,
@@ -23,20 +23,20 @@ impl<V> Default for Table<V> {
 }
 
 impl<V> Table<V> {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.values.len() - self.vacant.len()
     }
 
-    pub(super) fn is_sparse(&self) -> bool {
+    pub(crate) fn is_sparse(&self) -> bool {
         self.values.len() > 1024 && self.len() < self.values.len() / 8
     }
 
-    pub(super) fn get(&self, slot: usize) -> Option<&V> {
+    pub(crate) fn get(&self, slot: usize) -> Option<&V> {
         self.values.get(slot)?.as_ref()
     }
 
     /// Makes room for `more` values, and clears out left-over cells if there are many.
-    pub(super) fn reserve(&mut self, more: usize) {
+    pub(crate) fn reserve(&mut self, more: usize) {
         let (needed, left_over) = (2 * (self.len() + more), self.used - self.len());
         if 2 * (self.used + more) > self.cells.len() || left_over > self.cells.len() / 8 {
             // There must be room for enough removals to pay for the next rebuilding.
@@ -56,7 +56,7 @@ impl<V> Table<V> {
     }
 
     #[inline]
-    pub(super) fn find(&self, hash: u32, is_it: impl Fn(&V) -> bool) -> Option<usize> {
+    pub(crate) fn find(&self, hash: u32, is_it: impl Fn(&V) -> bool) -> Option<usize> {
         let mut place = hash as usize;
         loop {
             let (other, slot) = self.cells[place & (self.cells.len() - 1)];
@@ -71,7 +71,7 @@ impl<V> Table<V> {
 
     /// Returns the new value's slot. There must be [room](Self::reserve).
     #[inline]
-    pub(super) fn insert(&mut self, hash: u32, value: impl FnOnce() -> V) -> usize {
+    pub(crate) fn insert(&mut self, hash: u32, value: impl FnOnce() -> V) -> usize {
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.values.push(None);
             self.hashes.push(0);
@@ -96,18 +96,18 @@ impl<V> Table<V> {
         self.used += usize::from(std::mem::replace(&mut self.cells[place], (hash, slot)).0 == 0);
     }
 
-    pub(super) fn remove(&mut self, slot: usize) -> Option<V> {
+    pub(crate) fn remove(&mut self, slot: usize) -> Option<V> {
         self.hashes[slot] = 0;
         self.vacant.push(slot as u32);
         self.values[slot].take()
     }
 
-    pub(super) fn values(&self) -> impl Iterator<Item = &V> {
+    pub(crate) fn values(&self) -> impl Iterator<Item = &V> {
         self.values.iter().flatten()
     }
 
     /// Each value, with its hash.
-    pub(super) fn into_values(self) -> impl Iterator<Item = (u32, V)> {
+    pub(crate) fn into_values(self) -> impl Iterator<Item = (u32, V)> {
         self.hashes.into_iter().zip(self.values).filter_map(|(hash, value)| Some((hash, value?)))
     }
 }
