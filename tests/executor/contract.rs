@@ -8,7 +8,7 @@ use waterline::window::{Aggregate, Timing, Tumbling, Windowing};
 use waterline::{Shutdown, Timer};
 
 use crate::support::{
-    Call, Item, Rig, Script, Total, ascending, collect, id, marks, ms, next, reach, row, span,
+    Call, Item, Rig, Script, Total, ascending, collect, id, marks, ms, next, row, settle, span,
     tumbling, values,
 };
 
@@ -28,7 +28,7 @@ fn a_timestamp_is_on_time_late_or_too_late() {
     });
     let mut rig = Rig::new(Job::new(), script);
     rig.push(&[(1, 0, 10), (2, 2, 100)]);
-    reach(&rig.running, "script", 100);
+    settle(&rig.running);
     assert_eq!(marks(&rig.running, "script").output(), ms(40));
     rig.push(&[(1, 1, 100)]);
     let output = next(&rig.outputs);
@@ -125,7 +125,7 @@ fn deferred_events_hold_the_watermark_and_let_in_what_unblocks_them() {
     assert_eq!(rig.running.handle().counter("script", "offers"), 22);
 
     rig.push(&[(1, -2, 300)]);
-    reach(&rig.running, "sink", 300);
+    settle(&rig.running);
     let (report, outputs) = rig.end(Shutdown::Wait);
     assert!(outputs.into_iter().eq((1..=20).map(|amount| 2 * amount)));
     assert_eq!(report.unwrap().counter("script", "offers"), 43);
@@ -226,10 +226,11 @@ fn a_key_is_freed_with_its_last_window() {
     job.window("windows", &items, key, windowing.with_allowed_lateness(span(5)));
     let running = job.start().unwrap();
     feed.push_all((0..100).map(|key| ((key, 0), ms(14 - i64::from(key % 2) * 10)))).unwrap();
-    reach(&running, "windows", 14);
+    settle(&running);
     assert!(Arc::strong_count(&witness) > 100);
     feed.advance(ms(25)).unwrap();
-    crate::support::until(|| Arc::strong_count(&witness) == 1);
+    settle(&running);
+    assert_eq!(Arc::strong_count(&witness), 1);
     feed.close();
     running.join(Shutdown::Wait).unwrap();
 }

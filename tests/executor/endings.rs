@@ -7,9 +7,7 @@ use std::{io, thread};
 use waterline::executor::{BoxError, Event, FeedError, Job, JobError, Sink, Stream};
 use waterline::{RestraintKind, Shutdown, Timer, Timestamp};
 
-use crate::support::{
-    Call, Item, Rig, Script, ascending, marks, ms, next, reach, row, span, totals, until,
-};
+use crate::support::{Call, Item, Rig, Script, ascending, marks, ms, next, row, span, totals};
 
 /// A processing timer at 5000 holds 70, and sets itself again until the clock is past 10,000.
 fn heartbeat() -> Rig<i64> {
@@ -210,11 +208,12 @@ fn dropping_a_running_job_stops_its_threads_and_keeps_its_watermarks_readable() 
     let panes = totals(&mut job, &items, 10);
     let running = job.start().unwrap();
     feed.push((1, 1), ms(5)).unwrap();
-    reach(&running, "windows", 5);
+    running.handle().settle().unwrap();
     let (handle, before) = (running.handle().clone(), marks(&running, "windows").input());
     drop(running);
     assert_eq!(panes.try_recv(), Err(std::sync::mpsc::TryRecvError::Disconnected));
     assert!(handle.flush().is_err());
+    assert_eq!(before, ms(5));
     assert!(handle.snapshot().iter().all(|(_, marks)| marks.input() == before));
 }
 
@@ -239,7 +238,8 @@ fn a_sink_finishes_only_when_the_job_does() {
     job.sink("log", &items, Log(Arc::clone(&log)));
     let running = job.start().unwrap();
     feed.close();
-    until(|| *log.lock().unwrap() == ["true"]);
+    running.handle().settle().unwrap();
+    assert_eq!(*log.lock().unwrap(), ["true"]);
     let error = running.join(Shutdown::Wait).unwrap_err();
     assert_eq!(error.to_string(), "`log` failed: the disk is full");
     assert_eq!(*log.lock().unwrap(), ["true", "finish"]);

@@ -7,7 +7,7 @@ use waterline::source::BoundedOutOfOrderness;
 use waterline::{Shutdown, Timer};
 
 use crate::support::{
-    Gate, Item, Rig, Script, ascending, ms, next, reach, span, start_at, totals, until, values,
+    Gate, Item, Rig, Script, ascending, ms, next, span, start_at, totals, values,
 };
 
 /// Adds a sink that keeps the job busy, from its first event until the gate is next stepped.
@@ -84,8 +84,8 @@ fn a_paused_feed_finds_out_that_the_job_has_failed() {
     let ((mut ahead, _), (behind, _)) = (ascending(&mut job, "a"), ascending(&mut job, "b"));
     let running = job.start().unwrap();
     ahead.push((1, 1), ms(1000)).unwrap();
-    reach(&running, "a", 1000);
-    until(|| ahead.is_paused());
+    running.handle().settle().unwrap();
+    assert!(ahead.is_paused());
     behind.fail("boom");
     assert!(!ahead.is_paused());
     assert_eq!(ahead.push((1, 1), ms(1001)), Err(FeedError::Stopped));

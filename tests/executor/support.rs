@@ -108,7 +108,11 @@ pub fn reach(running: &Running, transform: &str, millis: i64) {
         .unwrap();
 }
 
-/// Waits for something that the engine has no wait for.
+pub fn settle(running: &Running) {
+    running.handle().settle().unwrap();
+}
+
+/// For a job that cannot settle, since a worker is being kept or its input never pauses.
 pub fn until(mut condition: impl FnMut() -> bool) {
     let start = std::time::Instant::now();
     while !condition() {
@@ -206,10 +210,12 @@ impl<O: Clone + Send + Sync + 'static> Rig<O> {
             .unwrap();
     }
 
-    /// Waits until the engine has this many timers of the script.
+    /// Settles the job, and checks that the engine then has this many timers of the script.
+    #[track_caller]
     pub fn await_timers(&self, count: u64) {
         let (handle, script) = (self.running.handle(), id(&self.running, "script"));
-        until(|| handle.transform_stats(script).unwrap().timers == count);
+        handle.settle().unwrap();
+        assert_eq!(handle.transform_stats(script).unwrap().timers, count);
     }
 
     pub fn end(self, how: Shutdown) -> (Result<Report, JobError>, Vec<O>) {

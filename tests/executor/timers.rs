@@ -3,7 +3,7 @@
 use waterline::executor::Job;
 use waterline::{TimeDomain, Timer, Timestamp};
 
-use crate::support::{Call, Gate, Rig, Script, marks, ms, next, reach, span, values};
+use crate::support::{Call, Gate, Rig, Script, marks, ms, next, settle, span, values};
 
 fn timer(id: u32, at: i64) -> Timer {
     Timer::event(ms(at)).with_id(id)
@@ -35,7 +35,7 @@ fn script(
 fn a_timer_runs_only_once_the_watermark_is_past_it() {
     let mut rig = Rig::new(Job::new(), script(vec![timer(0, 100)], |_| (None, None)));
     rig.push(&[(1, 0, 99), (1, 1, 100), (1, 1, 100)]);
-    reach(&rig.running, "sink", 100);
+    settle(&rig.running);
     assert_eq!(values(&rig.outputs), []);
     rig.feed.advance(ms(101)).unwrap();
     assert_eq!(next(&rig.outputs).into_value(), (1, 100));
@@ -91,7 +91,7 @@ fn cleared_while_firing() {
         rig.push(&[(1, 0, 0)]);
         rig.await_timers(3);
         rig.push(&[(2, 1, 50), (key, 1, 50)]);
-        reach(&rig.running, "sink", 50);
+        settle(&rig.running);
         assert_eq!(values(&rig.outputs), [(1, 10)]);
         rig.await_timers(1);
         rig.feed.advance(ms(71)).unwrap();
@@ -145,7 +145,7 @@ fn a_timer_that_is_moved_while_its_delivery_is_on_its_way_waits_for_its_new_time
         handle.explain(script).wait().unwrap().unwrap().to_string().contains("has been handed out")
     });
     gate.step();
-    reach(&rig.running, "script", 5);
+    settle(&rig.running);
     rig.await_timers(1);
     assert_eq!(marks(&rig.running, "script").synchronized_output(), ms(50));
     rig.clock.set(ms(71));

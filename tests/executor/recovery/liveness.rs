@@ -12,7 +12,7 @@ use waterline::source::{BoundedOutOfOrderness, Generator, Output};
 use waterline::{Shutdown, Timer, Timestamp};
 
 use super::support::{Memory, Published, crash, push, rows, source};
-use crate::support::{Call, Gate, PATIENCE, Script, id, ms, next, reach, span, start_at, until};
+use crate::support::{Call, Gate, PATIENCE, Script, id, ms, next, settle, span, start_at, until};
 
 #[test]
 fn idle_paused_finished_and_blocked_sources() {
@@ -139,7 +139,7 @@ fn a_watermark_from_after_the_barrier_fires_nothing_before_it() {
     ended.close();
     let running = job.start().unwrap();
     feed.push_at((1, 1), ms(5), Noticed).unwrap();
-    reach(&running, "windows", 5);
+    settle(&running);
 
     // The one worker is kept busy until the source has sent a watermark after the barrier.
     push(&mut other, &[(0, 0, 0)]).unwrap();
@@ -153,7 +153,7 @@ fn a_watermark_from_after_the_barrier_fires_nothing_before_it() {
         gate.step();
     });
     assert_eq!(output.values(), []);
-    reach(&running, "sink", 100);
+    settle(&running);
     running.handle().checkpoint().unwrap();
     assert_eq!(output.values(), [(1, 0, [1, 1])]);
     crash(running, (feed, other));

@@ -13,7 +13,7 @@ use waterline::window::{
 use waterline::{ManualClock, Shutdown, Timer, Timestamp};
 
 use super::support::{Memory, complete, crash, interrupt, refusal, source, tens, windows};
-use crate::support::{Call, Item, Script, collect, ms, next, reach, span, start_at, until, values};
+use crate::support::{Call, Item, Script, collect, ms, next, settle, span, start_at, values};
 
 type Step = Box<dyn FnOnce(&mut Job, &Stream<Item>)>;
 
@@ -174,7 +174,7 @@ fn the_backlog_of_a_restored_partition_ends() {
     for end in endings {
         let mut job = restored_a_minute_later();
         end(&mut job);
-        reach(&job.running, "sink", 59_900);
+        settle(&job.running);
         assert_eq!(next(&job.panes).into_value(), (0, 1));
         crash(job.running, job.feed);
     }
@@ -252,11 +252,13 @@ fn checkpoints_are_taken_every_ten_seconds_by_default() {
     let (running, clock) = start_at(job, 0);
     assert_eq!(running.handle().checkpoint().unwrap(), 1);
     clock.advance(span(9_999));
+    running.handle().settle().unwrap();
     assert_eq!(running.handle().checkpoint().unwrap(), 2);
     heard.try_iter().for_each(drop);
     clock.advance(span(10_000));
-    next(&heard);
-    until(|| storage.0.lock().unwrap().contains_key("checkpoint-3"));
+    running.handle().settle().unwrap();
+    assert_eq!(heard.try_iter().count(), 1);
+    assert!(storage.0.lock().unwrap().contains_key("checkpoint-3"));
     crash(running, feed);
 }
 

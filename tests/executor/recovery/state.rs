@@ -11,8 +11,8 @@ use waterline::{Shutdown, Timer, Timestamp};
 
 use super::support::{Counted, Memory, Published, crash, push, rows, source};
 use crate::support::{
-    Call, Gate, Item, Script, collect, id, marks, ms, next, reach, span, start_at, tumbling, until,
-    values,
+    Call, Gate, Item, Script, collect, id, marks, ms, next, settle, span, start_at, tumbling,
+    until, values,
 };
 
 /// An amount of 1 holds, 2 is deferred until the state is set, and 3 sets it at processing time 50.
@@ -70,7 +70,7 @@ fn holds_deferred_events_timers_and_counts_are_restored() {
 
     let (mut feed, (running, clock)) = start(4);
     clock.set(ms(51));
-    reach(&running, "script", 100);
+    settle(&running);
     assert_eq!(marks(&running, "script").output(), ms(10));
     push(&mut feed, &log).unwrap();
     feed.close();
@@ -130,7 +130,7 @@ fn a_window_that_had_expired_is_not_opened_again() {
     let (mut fast, mut slow, running) = start(4);
     slow.set_idle(true).unwrap();
     push(&mut fast, &[(1, 1, 0), (1, 1, 50)]).unwrap();
-    reach(&running, "sink", 50);
+    settle(&running);
     slow.set_idle(false).unwrap();
     running.handle().checkpoint().unwrap();
     crash(running, [fast, slow]);
@@ -276,7 +276,8 @@ fn the_options_are_those_of_the_restored_job() {
     let (running, clock) = start_at(job, 0);
     assert_eq!(a.push_at((0, 0), ms(5000), 3).unwrap().outlier(), Some(ms(5000)));
     clock.set(ms(11));
-    until(|| marks(&running, "read").output() >= ms(95));
+    running.handle().settle().unwrap();
+    assert!(marks(&running, "read").output() >= ms(95));
     crash(running, (source, a, b));
 }
 
@@ -406,7 +407,7 @@ fn an_ordinary_sink_sees_repeats_and_a_two_phase_sink_none() {
             feed.close();
             running.join(Shutdown::Wait).unwrap();
         } else {
-            reach(&running, "ordinary", 20);
+            settle(&running);
             crash(running, feed);
         }
         seen.extend(values(&ordinary).iter().map(|row| row.1));
