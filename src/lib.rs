@@ -123,6 +123,15 @@ mod manual {
     #[cfg(feature = "executor")]
     #[doc = include_str!("../docs/joins.md")]
     mod joins {}
+    #[cfg(feature = "executor")]
+    #[doc = include_str!("../docs/testing.md")]
+    mod testing {}
+    #[cfg(feature = "executor")]
+    #[doc = include_str!("../docs/async.md")]
+    mod async_jobs {}
+    #[cfg(all(feature = "executor", feature = "metrics"))]
+    #[doc = include_str!("../docs/metrics.md")]
+    mod metrics {}
     #[doc = include_str!("../docs/embedding.md")]
     mod embedding {}
     #[doc = include_str!("../docs/tokens.md")]

@@ -56,6 +56,8 @@ pub struct EngineBuilder<K: Key> {
     pub(super) observers: Vec<Box<dyn Observer<K>>>,
     pub(super) is_recorded: bool,
     diagnose: Option<Diagnose<K>>,
+    #[cfg(feature = "metrics")]
+    sampler: Option<super::inspect::export::Sampler>,
     pub(super) mode: Mode,
     /// The transforms that go on from a checkpoint.
     pub(super) restored: HashSet<TransformId>,
@@ -80,6 +82,8 @@ impl<K: Key> Engine<K> {
             observers: Vec::new(),
             is_recorded: false,
             diagnose: None,
+            #[cfg(feature = "metrics")]
+            sampler: None,
             mode: Mode::Live,
             restored: HashSet::new(),
         }
@@ -141,6 +145,13 @@ impl<K: Key> EngineBuilder<K> {
         self
     }
 
+    /// Lets the executor add to each export. Call it before [`export_metrics`](Self::export_metrics).
+    #[cfg(all(feature = "executor", feature = "metrics"))]
+    pub(crate) fn sample_with(mut self, sampler: super::inspect::export::Sampler) -> Self {
+        self.sampler = Some(sampler);
+        self
+    }
+
     /// Whether `record` has been called. The executor keeps most timers to itself, and then commits
     /// them all, so that the recording is complete.
     pub(crate) fn is_recorded(&self) -> bool {
@@ -156,7 +167,8 @@ impl<K: Key> EngineBuilder<K> {
     /// Exports the engine's statistics through the `metrics` facade, `every` so often by its clock.
     ///
     /// Each series is labelled with `engine` = `name`, and most with `transform` too. The recorder
-    /// is called on the propagator's thread, so a slow one delays watermarks.
+    /// is called on the propagator's thread, so a slow one delays watermarks. A job's engine also
+    /// exports the job's events, drops, keys, backpressure and checkpoints.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -168,7 +180,7 @@ impl<K: Key> EngineBuilder<K> {
     /// ```
     #[cfg(feature = "metrics")]
     pub fn export_metrics(mut self, name: &str, every: Duration) -> Self {
-        let export = super::inspect::export::Export::new(name.into(), every);
+        let export = super::inspect::export::Export::new(name.into(), every, self.sampler.clone());
         self.observers.push(Box::new(export));
         self
     }

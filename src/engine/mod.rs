@@ -60,6 +60,8 @@ pub use explain::{Abandoned, Explanation, Restraint, RestraintKind};
 #[cfg(feature = "executor")]
 pub(crate) use explain::{Diagnosis, Site};
 pub use handle::Engine;
+#[cfg(all(feature = "executor", feature = "metrics"))]
+pub(crate) use inspect::export::{Sample, Value};
 #[cfg(feature = "trace")]
 pub(crate) use lane::Step;
 #[cfg(feature = "serde")]

@@ -4,15 +4,17 @@
 //! events that it has taken, and hands in its state. A task that has it from every sender does the
 //! same. The coordinator stores those sections as one checkpoint, and then has the sinks publish.
 
+use std::time::Duration;
+
 use super::answer::{Answer, Questions};
 #[cfg(feature = "recovery")]
 use super::error::CheckpointError;
 use super::schedule::{Barriers, Signal};
 use super::{BoxError, JobError};
-use crate::TransformId;
 #[cfg(feature = "recovery")]
 use crate::engine::Responder;
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering, lock};
+use crate::{Timestamp, TransformId};
 
 #[derive(Default)]
 pub(super) struct Checkpointing {
@@ -23,13 +25,35 @@ pub(super) struct Checkpointing {
     sections: Mutex<Vec<Section>>,
     /// How many sinks have been told to publish, and have yet to.
     publishing: AtomicUsize,
+    /// How many receivers have yet to deal with events that the next checkpoint would not repeat.
+    readers: AtomicUsize,
     /// Somebody who does not wait has asked for a checkpoint.
     is_requested: AtomicBool,
     #[cfg(feature = "recovery")]
     checkpoint_waiters: Questions<Result<u64, CheckpointError>>,
     catch_up_waiters: Questions<()>,
+    history: Mutex<History>,
     /// Raised at each change that the coordinator waits for.
     pub(super) signal: Signal,
+}
+
+/// The checkpoints of this run, for metrics.
+#[derive(Clone, Copy, Default)]
+#[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+pub(super) struct History {
+    pub(super) completed: u64,
+    pub(super) failed: u64,
+    pub(super) newest: Option<Completed>,
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+pub(super) struct Completed {
+    /// By the steady clock, as is how long it took.
+    pub(super) at: Timestamp,
+    pub(super) took: Duration,
+    /// Of the steps' states.
+    pub(super) bytes: usize,
 }
 
 /// What the coordinator has been asked since it last looked.
@@ -88,6 +112,26 @@ impl Checkpointing {
         self.signal.raise();
     }
 
+    /// Keeps checkpoints from being stored until [`release_for_reader`](Self::release_for_reader). Call
+    /// it before handing in the sink's section.
+    pub(super) fn hold_for_reader(&self) {
+        self.readers.fetch_add(1, Ordering::AcqRel);
+    }
+
+    pub(super) fn release_for_reader(&self) {
+        self.readers.fetch_sub(1, Ordering::AcqRel);
+        self.signal.raise();
+    }
+
+    pub(super) fn waits_for_reader(&self) -> bool {
+        self.readers.load(Ordering::Acquire) > 0
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(super) fn history(&self) -> History {
+        *lock(&self.history)
+    }
+
     /// Answered once the checkpoints that are under way, requested or owed to the clock are over.
     pub(super) fn catch_up(&self) -> Answer<()> {
         let answer = Answer::ask(&self.catch_up_waiters);
@@ -134,6 +178,16 @@ impl Checkpointing {
     pub(super) fn take_sections(&self, expected: usize) -> Option<Vec<Section>> {
         let mut sections = lock(&self.sections);
         (sections.len() == expected).then(|| std::mem::take(&mut *sections))
+    }
+
+    pub(super) fn note_completed(&self, completed: Completed) {
+        let mut history = lock(&self.history);
+        history.completed += 1;
+        history.newest = Some(completed);
+    }
+
+    pub(super) fn note_failed(&self) {
+        lock(&self.history).failed += 1;
     }
 
     pub(super) fn is_published(&self) -> bool {

@@ -10,7 +10,7 @@ use super::schedule::{AnyQueue, Scheduler, Signal};
 use super::source::Feeders;
 use super::spares::Release;
 use super::{AnyKey, FeedError, JobError};
-use crate::sync::{Arc, AtomicBool, DashMap, Mutex, OnceLock, Ordering, lock, thread};
+use crate::sync::{Arc, AtomicBool, Counter, DashMap, Mutex, OnceLock, Ordering, lock, thread};
 use crate::tracker::Item;
 use crate::{Delivery, Engine, Graph, Shutdown, Timestamp, TransformId};
 
@@ -61,11 +61,16 @@ pub(super) struct Step {
     pub(super) shards: Vec<Arc<Mutex<Status>>>,
     /// How many sections it hands in for a checkpoint.
     pub(super) sections: usize,
+    /// How many events it has taken from its inputs, and sent on all its outputs.
+    pub(super) events_in: Arc<Counter>,
+    pub(super) events_out: Counter,
 }
 
 /// What passes between one shard and the threads that are not workers.
 #[derive(Default)]
 pub(super) struct Status {
+    #[cfg_attr(not(feature = "metrics"), allow(dead_code))]
+    pub(super) keys: usize,
     /// By domain.
     pub(super) timers: [i64; 3],
     /// Timers that the engine has found due.

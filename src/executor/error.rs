@@ -92,6 +92,12 @@ pub enum SettleError {
     WouldDeadlock,
 }
 
+/// The last item of a [`Receiver`](super::Receiver) whose job stopped before the end of the stream.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the job stopped before the end of the stream; `join` says why")]
+#[non_exhaustive]
+pub struct RecvError;
+
 /// Why a checkpoint was not opened, or not taken.
 #[cfg(feature = "recovery")]
 #[derive(Clone, Debug, thiserror::Error)]

@@ -55,6 +55,8 @@ mod flow;
 mod job;
 mod key;
 mod life;
+#[cfg(feature = "metrics")]
+mod metrics;
 #[cfg(feature = "recovery")]
 pub mod recovery;
 mod schedule;
@@ -66,7 +68,7 @@ mod spares;
 mod steps;
 mod warning;
 
-pub use error::{BoxError, FeedError, JobError, SettleError};
+pub use error::{BoxError, FeedError, JobError, RecvError, SettleError};
 pub use event::Event;
 pub use job::{Handle, Job, Report, Running, Stream};
 pub use key::AnyKey;
@@ -79,4 +81,4 @@ pub(crate) use source::LATEST_PLAUSIBLE;
 pub use source::{Block, Feed, Feeds, NoPosition, Relay, Source, SourceOptions, Splits};
 #[cfg(feature = "timely")]
 pub(crate) use steps::Gate;
-pub use steps::{Joined, Pane, Sink, Table, TableView};
+pub use steps::{Joined, Pane, Receiver, Sink, Table, TableView};

@@ -14,9 +14,12 @@ mod flow;
 mod joins;
 mod looping;
 mod maps;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod mistakes;
 mod naive;
 mod random;
+mod receiving;
 #[cfg(feature = "recovery")]
 mod recovery;
 mod settling;

@@ -13,6 +13,22 @@ use crate::sync::Arc;
 use crate::time::Timestamp;
 use crate::tracker::{Key, Tracker};
 
+/// Gives the series that the engine's owner has, beside the engine's own.
+pub(crate) type Sampler = Arc<dyn Fn() -> Vec<Sample> + Send + Sync>;
+
+pub(crate) struct Sample {
+    pub(crate) transform: Option<TransformId>,
+    pub(crate) name: &'static str,
+    pub(crate) value: Value,
+}
+
+#[cfg_attr(not(feature = "executor"), expect(dead_code, reason = "only a job has samples"))]
+pub(crate) enum Value {
+    /// It never falls.
+    Total(u64),
+    Level(f64),
+}
+
 pub(crate) struct Export {
     name: Arc<str>,
     every: Duration,
@@ -22,11 +38,22 @@ pub(crate) struct Export {
     /// The totals at the last export. Counters are raised by the difference, so that they go on
     /// rising when another engine takes these names.
     exported: HashMap<(Option<TransformId>, &'static str), u64>,
+    sampler: Option<Sampler>,
+    /// The same for the sampler's totals.
+    sampled: HashMap<(Option<TransformId>, &'static str), u64>,
 }
 
 impl Export {
-    pub(crate) fn new(name: Arc<str>, every: Duration) -> Self {
-        Self { name, every, next: Timestamp::MIN, was_done: false, exported: HashMap::new() }
+    pub(crate) fn new(name: Arc<str>, every: Duration, sampler: Option<Sampler>) -> Self {
+        Self {
+            name,
+            every,
+            next: Timestamp::MIN,
+            was_done: false,
+            exported: HashMap::new(),
+            sampler,
+            sampled: HashMap::new(),
+        }
     }
 
     fn export<K: Key>(&mut self, tracker: &Tracker<K>, published: &Published) {
@@ -66,6 +93,22 @@ impl Export {
                 counter!(name, &labels).increment(rise(Some(id), name, total));
             }
         }
+        self.export_samples(tracker);
+    }
+
+    fn export_samples<K: Key>(&mut self, tracker: &Tracker<K>) {
+        let Some(sampler) = &self.sampler else { return };
+        for Sample { transform, name, value } in sampler() {
+            let mut labels = vec![("engine", self.name.clone())];
+            labels.extend(transform.map(|id| ("transform", tracker.graph().label(id).into())));
+            match value {
+                Value::Total(total) => {
+                    let before = self.sampled.insert((transform, name), total).unwrap_or(0);
+                    counter!(name, &labels).increment(total.saturating_sub(before));
+                }
+                Value::Level(level) => gauge!(name, &labels).set(level),
+            }
+        }
     }
 }
 
@@ -76,6 +119,8 @@ impl<K: Key> Observer<K> for Export {
         match event {
             Event::Started(published) => self.export(tracker, published),
             Event::Walked(published) if due => self.export(tracker, published),
+            // A job's last checkpoint comes after its graph is done, and one that fails is never done.
+            Event::ShuttingDown(_) => self.export_samples(tracker),
             _ => {}
         }
     }

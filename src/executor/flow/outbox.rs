@@ -43,6 +43,8 @@ pub(crate) struct Outbox {
     /// Its commits have no outputs.
     pub(crate) result: crate::Batch<AnyKey>,
     pub(super) outgoing: Vec<Outgoing>,
+    /// How many events have been packed since the last send.
+    pub(super) events: u64,
     committer: Committer<AnyKey>,
 }
 
@@ -52,6 +54,7 @@ impl Outbox {
             control: control.clone(),
             result: crate::Batch::new(),
             outgoing: Vec::new(),
+            events: 0,
             committer: control.engine().committer(),
         }
     }
@@ -62,6 +65,8 @@ impl Outbox {
 
     /// Sends everything as a result of `transform`. The remainders are left in `result`.
     pub(crate) fn send(&mut self, transform: TransformId) -> Result<(), JobError> {
+        let step = &self.control.started().steps[transform.index()];
+        step.events_out.add(std::mem::take(&mut self.events));
         for Outgoing { edge, earliest, .. } in &self.outgoing {
             let mut commit = Commit::on(transform);
             for _ in 0..edge.shards {
@@ -71,10 +76,9 @@ impl Outbox {
         }
         if let Err(refused) = self.committer.commit_batch(&mut self.result) {
             self.outgoing.clear();
-            let name = &self.control.started().steps[transform.index()].name;
             return Err(match refused.error().clone() {
                 error @ Error::Stopped(_) => error.into(),
-                error => JobError::failed(name, error),
+                error => JobError::failed(&step.name, error),
             });
         }
         let mut tokens = self.result.outputs.drain(..);

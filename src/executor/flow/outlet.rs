@@ -129,6 +129,7 @@ impl<T> Outlet<T> {
         };
         let is_news = len > 0 || activity != self.activity || self.runs.iter().any(moves_time);
 
+        outbox.events += len as u64;
         let control = &outbox.control;
         let runs = mem::replace(&mut self.runs, self.spare_runs.take());
         let batch = Arc::new(Batch {

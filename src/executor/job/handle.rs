@@ -20,13 +20,25 @@ use crate::{
 ///
 /// let mut job = Job::new();
 /// let generator = BoundedOutOfOrderness::ascending();
-/// let (mut feed, _stream) = job.source("read", generator, SourceOptions::new());
+/// let (mut feed, words) = job.source("read", generator, SourceOptions::new());
+/// job.for_each("write", &words, |_| Ok(()));
 /// let running = job.start()?;
 ///
 /// let handle = running.handle();
 /// let read = handle.graph().transform("read").unwrap();
+/// let write = handle.graph().transform("write").unwrap();
 /// feed.push("hello", Timestamp::from_millis(100))?;
 /// handle.when_output_passes(read, Timestamp::from_millis(99)).wait()?;
+/// handle.when_input_passes(write, Timestamp::from_millis(99)).wait()?;
+///
+/// handle.flush()?;
+/// assert_eq!(handle.watermarks(write)?.input(), Timestamp::from_millis(100));
+/// assert_eq!(handle.snapshot().iter().count(), 2);
+/// assert!(handle.stats().commits > 0);
+/// assert_eq!(handle.transform_stats(read)?.late_events, 0);
+/// assert_eq!(handle.counter("write", "dropped"), 0);
+/// let why = handle.explain(write).wait()?.unwrap();
+/// assert_eq!(why.watermark(), Timestamp::from_millis(100));
 ///
 /// handle.abort();
 /// assert!(matches!(running.join(Shutdown::Wait), Err(JobError::Aborted)));

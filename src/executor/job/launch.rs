@@ -16,7 +16,7 @@ use crate::executor::settings::{Order, Settings};
 use crate::executor::setup::{Setup, ShardSetup};
 use crate::executor::source::Group;
 use crate::executor::{AnyKey, BoxError, JobError};
-use crate::sync::{Arc, Mutex, OnceLock, lock};
+use crate::sync::{Arc, Counter, Mutex, OnceLock, lock};
 use crate::{Batch, Bundle, CollectionId, Commit, Engine, EngineBuilder, Error, Graph, Timestamp};
 
 type Configure<'a> =
@@ -55,6 +55,11 @@ impl Job {
         let weak = Arc::downgrade(&control);
         let builder = Engine::builder(graph.clone())
             .diagnose_with(Arc::new(move |cause| diagnose(&weak, cause)));
+        #[cfg(feature = "metrics")]
+        let builder = {
+            let weak = Arc::downgrade(&control);
+            builder.sample_with(Arc::new(move || crate::executor::metrics::samples(&weak)))
+        };
         let mut builder = configure(builder).map_err(JobError::setup)?;
         if let Some(saved) = self.recovering.as_ref().and_then(|it| it.processing_time) {
             builder = builder.resume_processing_time(saved);
@@ -180,6 +185,8 @@ impl Job {
                 first_task: plan.shard_tasks.start,
                 shards: (0..shards).map(|_| Arc::default()).collect(),
                 sections,
+                events_in: Arc::default(),
+                events_out: Counter::new(0),
             });
         }
         Ok((graph.build()?, steps))
@@ -277,7 +284,7 @@ impl Job {
                     drop_warnings: Arc::default(),
                 },
                 control: &control,
-                inlet: Inlet::new(queues, plan.order, self.bundle_size),
+                inlet: Inlet::new(queues, plan.order, self.bundle_size, step.events_in.clone()),
                 lanes: lanes[index].clone(),
                 capacity: self.capacity,
                 sides: mem::take(&mut node.sides),

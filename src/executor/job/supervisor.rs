@@ -170,9 +170,11 @@ impl Supervisor<'_> {
         if self.settling.is_none() || phase == Phase::Draining || !self.is_at_rest(phase)? {
             return Ok(());
         }
-        // A checkpoint cannot pass a shut gate, and the one to open it may be among those who wait.
-        let waits_for_checkpoints =
-            self.control.checkpointing.is_enabled() && self.gates_are_open();
+        // A checkpoint may need output to be read, and the reader may be among those who wait.
+        let checkpointing = &self.control.checkpointing;
+        let waits_for_checkpoints = checkpointing.is_enabled()
+            && self.gates_are_open()
+            && !checkpointing.waits_for_reader();
         if let Some(settling) = &mut self.settling {
             if waits_for_checkpoints && !settling.has_caught_up() {
                 settling.ask_coordinator(self.control);

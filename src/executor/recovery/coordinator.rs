@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::files::{Circumstances, Files, Summary};
 use crate::Timestamp;
 use crate::executor::JobError;
-use crate::executor::checkpointing::{Encoded, Requests};
+use crate::executor::checkpointing::{Completed, Encoded, Requests};
 use crate::executor::control::Control;
 use crate::executor::error::{CheckpointError, guarded};
 use crate::executor::job::Start;
@@ -84,11 +84,14 @@ impl Coordinator {
         let (shared, steps, number) =
             (&control.checkpointing, &control.started().steps, summary.number);
         let expected: usize = steps.iter().map(|step| step.sections).sum();
+        let clock = control.engine().clock();
+        let begun = clock.steady();
         shared.want_barrier();
         control.supervisor.raise();
-        // Once the job has failed, a feeder may close a partition that it has not read to the end.
         let sections = wait_for(control, || shared.take_sections(expected));
-        let Some(sections) = sections.filter(|_| !control.is_refusing()) else {
+        let read = wait_for(control, || (!shared.waits_for_reader()).then_some(()));
+        // Once the job has failed, a feeder may close a partition that it has not read to the end.
+        let Some(sections) = read.and(sections).filter(|_| !control.is_refusing()) else {
             return Ok(Err(CheckpointError::Stopped));
         };
 
@@ -103,9 +106,13 @@ impl Coordinator {
         }
         let processing_time = Some(control.engine().processing_time());
         let circumstances = Circumstances { processing_time, versions: self.versions.clone() };
+        let bytes = states.iter().flat_map(|(_, pieces)| pieces).map(Vec::len).sum();
         if let Err(error) = self.files.add(summary, &circumstances, states) {
+            shared.note_failed();
             return Ok(Err(error));
         }
+        let at = clock.steady();
+        shared.note_completed(Completed { at, took: at.saturating_duration_since(begun), bytes });
         listeners.into_iter().try_for_each(|listener| listener(shared))?;
         self.files.keep_only(number);
         let published = wait_for(control, || shared.is_published().then_some(()));

@@ -91,6 +91,7 @@ impl<K: Key> Reporter<K> {
 
         let deferred = effects.deferrals.first_token().zip(backend.first_deferred());
         let status = &mut *lock(&self.status);
+        status.keys = counts.keys;
         status.timers = counts.timers;
         status.deferral = deferred.map(|(token_at, (key, event_at))| Deferral {
             key: AnyKey::new(key, self.shard),

@@ -3,6 +3,7 @@
 mod join;
 mod keyed;
 mod pane;
+mod receiver;
 #[cfg(feature = "recovery")]
 mod saved;
 mod sink;
@@ -16,6 +17,7 @@ mod windows;
 
 pub use join::{Joined, Table, TableView};
 pub use pane::Pane;
+pub use receiver::Receiver;
 pub use sink::Sink;
 #[cfg(feature = "timely")]
 pub(crate) use sink_task::Gate;

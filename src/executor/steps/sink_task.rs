@@ -6,7 +6,7 @@ use std::task::Waker;
 use super::Sink;
 use crate::executor::checkpointing::{Checkpointing, Encoded, OnComplete, Section};
 use crate::executor::control::{Control, Status};
-use crate::executor::flow::{Inlet, Input, Outbox, Task};
+use crate::executor::flow::{Activity, Inlet, Input, Outbox, Task};
 use crate::executor::job::Kind;
 use crate::executor::settings::Settings;
 use crate::executor::setup::ShardSetup;
@@ -23,17 +23,8 @@ impl Job {
         input: &Stream<T>,
         sink: impl Sink<T>,
     ) {
-        self.ordinary_sink(name, input, sink);
-    }
-
-    fn ordinary_sink<T: 'static>(
-        &mut self,
-        name: &str,
-        input: &Stream<T>,
-        sink: impl Sink<T>,
-    ) -> usize {
-        let takes_checkpoints = self.control.checkpointing.is_enabled();
-        self.sink_node(name, input, Box::new(Ordinary { sink, takes_checkpoints }))
+        let output = Ordinary::new(self, sink);
+        self.sink_node(name, input, Box::new(output));
     }
 
     pub(super) fn sink_node<T: 'static>(
@@ -50,7 +41,7 @@ impl Job {
                 waker,
                 inlet: setup.inlet,
                 output,
-                told: SinkProgress { watermark: Timestamp::MIN, finished: false },
+                progress: SinkProgress { watermark: Timestamp::MIN, finished: false },
                 written: None,
             })])
         })
@@ -107,11 +98,20 @@ pub(super) trait Output<T: 'static>: Send {
     fn publish(&mut self) -> Result<(), BoxError> {
         Ok(())
     }
+
+    /// No more events will come. Unlike `Sink::finish`, this does not wait for the job to be joined.
+    fn on_input_ended(&mut self) {}
 }
 
 struct Ordinary<S> {
     sink: S,
     takes_checkpoints: bool,
+}
+
+impl<S> Ordinary<S> {
+    fn new(job: &Job, sink: S) -> Self {
+        Self { sink, takes_checkpoints: job.control.checkpointing.is_enabled() }
+    }
 }
 
 impl<T: 'static, S: Sink<T>> Output<T> for Ordinary<S> {
@@ -134,7 +134,7 @@ struct SinkTask<T> {
     waker: Waker,
     inlet: Inlet,
     output: Box<dyn Output<T>>,
-    told: SinkProgress,
+    progress: SinkProgress,
     /// The watermark and the tokens of a stretch whose events it has been given.
     written: Option<(Timestamp, Vec<Bundle>)>,
 }
@@ -149,33 +149,36 @@ impl<T: 'static> SinkTask<T> {
         if !events.is_empty() {
             self.output.sink().write(events)?;
         }
+        if stretch.activity == Activity::Ended {
+            self.output.on_input_ended();
+        }
         self.written = Some((stretch.watermark_after, tokens));
         Ok(())
     }
 
     fn advance(&mut self, watermark: Timestamp) -> Result<(), BoxError> {
-        if watermark > self.told.watermark {
-            self.told.watermark = watermark;
+        if watermark > self.progress.watermark {
+            self.progress.watermark = watermark;
             self.output.sink().advance(watermark)?;
         }
         Ok(())
     }
 
     fn finish(&mut self, control: &Control) -> Result<(), BoxError> {
-        self.told.finished = true;
+        self.progress.finished = true;
         self.output.sink().finish()?;
         if !control.checkpointing.is_enabled() {
-            self.output.save(self.told)?;
+            self.output.save(self.progress)?;
             self.output.publish()?;
         }
         Ok(())
     }
 
     fn pass_barrier(&mut self, control: &Control) -> Result<(), BoxError> {
-        if !self.told.finished {
+        if !self.progress.finished {
             self.output.on_checkpoint()?;
         }
-        let state = self.output.save(self.told)?;
+        let state = self.output.save(self.progress)?;
         let (status, waker) = (self.status.clone(), self.waker.clone());
         let publish = move |shared: &Checkpointing| {
             shared.expect_publication();
@@ -192,8 +195,8 @@ impl<T: 'static> SinkTask<T> {
 impl<T: 'static> Task for SinkTask<T> {
     fn open(&mut self) -> Result<(), JobError> {
         let failed = |error| JobError::failed(&self.settings.name, error);
-        self.told = self.output.open().map_err(failed)?.unwrap_or(self.told);
-        self.settings.check_restored(self.told.watermark).map_err(failed)
+        self.progress = self.output.open().map_err(failed)?.unwrap_or(self.progress);
+        self.settings.check_restored(self.progress.watermark).map_err(failed)
     }
 
     fn run(&mut self, outbox: &mut Outbox) -> Result<bool, JobError> {
@@ -221,7 +224,7 @@ impl<T: 'static> Task for SinkTask<T> {
         } else if self.inlet.take_barrier() {
             self.pass_barrier(control).map_err(failed)?;
         } else {
-            if control.is_finishing() && !self.told.finished {
+            if control.is_finishing() && !self.progress.finished {
                 self.finish(control).map_err(failed)?;
             }
             return Ok(false);
@@ -234,23 +237,32 @@ impl<T: 'static> Task for SinkTask<T> {
 ///
 /// While the gate is shut the sink is not called, so its queue fills and its sources wait. A job
 /// that has failed ignores it.
-#[cfg(feature = "timely")]
 pub(crate) struct Gate {
     control: Arc<Control>,
     node: usize,
     name: String,
 }
 
-#[cfg(feature = "timely")]
 impl Gate {
     /// As [`Job::sink`], with a gate before it that is open at first.
+    #[cfg(feature = "timely")]
     pub(crate) fn new<T: 'static>(
         job: &mut Job,
         name: &str,
         input: &Stream<T>,
         sink: impl Sink<T>,
     ) -> Self {
-        let node = job.ordinary_sink(name, input, sink);
+        let output = Ordinary::new(job, sink);
+        Self::before(job, name, input, Box::new(output))
+    }
+
+    pub(super) fn before<T: 'static>(
+        job: &mut Job,
+        name: &str,
+        input: &Stream<T>,
+        output: Box<dyn Output<T>>,
+    ) -> Self {
+        let node = job.sink_node(name, input, output);
         Self { control: job.control.clone(), node, name: name.into() }
     }
 

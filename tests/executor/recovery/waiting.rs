@@ -1,11 +1,15 @@
-//! Who may wait for a checkpoint, and what settling waits for.
+//! Who may wait for a checkpoint, what it waits for, and what settling does.
 
+use std::pin::pin;
 use std::sync::mpsc::channel;
 
-use waterline::executor::Job;
+use waterline::Shutdown;
+use waterline::executor::recovery::{CheckpointError, Checkpoints};
+use waterline::executor::{Job, Receiver, Running};
 
-use super::support::{Memory, Published, push, source};
-use crate::support::{ascending, ms, next, span, start_at};
+use super::support::{Counted, Memory, Published, crash, push, source};
+use crate::receiving::{poll_once, ready};
+use crate::support::{Item, ascending, ms, next, span, start_at};
 
 #[test]
 fn a_sink_may_checkpoint_another_job() {
@@ -55,4 +59,79 @@ fn a_job_that_is_always_taking_a_checkpoint_settles() {
     push(&mut feed, &[(1, 1, 1)]).unwrap();
     running.handle().settle().unwrap();
     assert_eq!(published.values(), [(1, 1)]);
+}
+
+const LOG: [(u32, i64, i64); 3] = [(0, 1, 1), (0, 2, 2), (0, 3, 3)];
+
+fn received(storage: &Memory) -> (Counted, Receiver<Item>, Running) {
+    let mut job = Job::with_checkpoints(storage.open().only_on_request()).threads(1);
+    let (feed, items) = source(&mut job, "read");
+    let receiver = job.receiver("output", &items);
+    (feed, receiver, job.start().unwrap())
+}
+
+#[tokio::test]
+async fn a_checkpoint_waits_until_the_reader_has_come_back_for_more() {
+    let storage = Memory::default();
+    let (mut feed, mut receiver, running) = received(&storage);
+    let handle = running.handle().clone();
+    push(&mut feed, &LOG[..1]).unwrap();
+    let mut checkpoint = pin!(handle.checkpoint_async());
+    assert!(poll_once(&mut checkpoint).is_pending());
+    receiver.recv().await.unwrap().unwrap();
+    handle.settle_async().await.unwrap();
+    assert!(poll_once(&mut checkpoint).is_pending());
+    assert_eq!(ready(&mut receiver), [0; 0]);
+    assert_eq!(checkpoint.await.unwrap(), 1);
+
+    // The reader crashes with the second event in its hands.
+    push(&mut feed, &LOG[..2]).unwrap();
+    receiver.recv().await.unwrap().unwrap();
+    handle.request_checkpoint();
+    handle.settle_async().await.unwrap();
+    crash(running, feed);
+
+    let (mut feed, mut receiver, running) = received(&storage);
+    push(&mut feed, &LOG).unwrap();
+    running.handle().settle_async().await.unwrap();
+    assert_eq!(ready(&mut receiver), [2, 3]);
+}
+
+#[tokio::test]
+async fn the_last_checkpoint_waits_for_the_reader_too() {
+    let storage = Memory::default();
+    let (mut feed, mut receiver, running) = received(&storage);
+    push(&mut feed, &LOG).unwrap();
+    feed.close();
+    assert!(poll_once(running.join_async(Shutdown::Wait)).is_pending());
+    running.handle().settle_async().await.unwrap();
+    assert!(storage.open().newest().is_none());
+    assert_eq!(ready(&mut receiver), [1, 2, 3]);
+    running.join_async(Shutdown::Wait).await.unwrap();
+    assert!(storage.open().newest().unwrap().is_finished());
+}
+
+#[tokio::test]
+async fn a_reader_that_is_dropped_with_an_event_in_its_hands_fails_the_checkpoint() {
+    let storage = Memory::default();
+    let (mut feed, mut receiver, running) = received(&storage);
+    push(&mut feed, &LOG[..1]).unwrap();
+    receiver.recv().await.unwrap().unwrap();
+    drop(receiver);
+    assert!(matches!(running.handle().checkpoint_async().await, Err(CheckpointError::Stopped)));
+    assert!(running.join_async(Shutdown::Wait).await.is_err());
+    assert!(storage.open().newest().is_none());
+}
+
+#[tokio::test]
+async fn the_directory_is_free_once_the_job_has_been_joined() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut joined = Vec::new();
+    for _ in 0..10 {
+        let running =
+            Job::with_checkpoints(Checkpoints::open(&directory).unwrap()).start().unwrap();
+        drop(poll_once(running.handle().checkpoint_async()));
+        running.join_async(Shutdown::Wait).await.unwrap();
+        joined.push(running);
+    }
 }

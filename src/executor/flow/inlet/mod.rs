@@ -8,6 +8,7 @@ pub(crate) use self::senders::Queue;
 use self::senders::Senders;
 use super::stretch::Stretch;
 use crate::executor::settings::Order;
+use crate::sync::{Arc, Counter};
 use crate::{Bundle, Timestamp};
 
 pub(crate) struct Inlet {
@@ -18,6 +19,8 @@ pub(crate) struct Inlet {
     /// How many events the step has had, and its input watermark after them.
     events: u64,
     watermark: Timestamp,
+    /// Counts the events of this run alone, for metrics.
+    events_in: Arc<Counter>,
 }
 
 /// A stretch, and the tokens of the batches that end in it.
@@ -27,9 +30,14 @@ pub(crate) struct Input {
 }
 
 impl Inlet {
-    pub(crate) fn new(queues: Vec<Queue>, order: Order, bundle_size: usize) -> Self {
+    pub(crate) fn new(
+        queues: Vec<Queue>,
+        order: Order,
+        bundle_size: usize,
+        events_in: Arc<Counter>,
+    ) -> Self {
         let senders = Senders::new(queues);
-        Self { senders, order, bundle_size, events: 0, watermark: Timestamp::MIN }
+        Self { senders, order, bundle_size, events: 0, watermark: Timestamp::MIN, events_in }
     }
 
     /// Goes on from a checkpoint, by which the step had got at least so far.
@@ -52,6 +60,7 @@ impl Inlet {
         }
         stretch.activity = self.senders.activity();
         self.events += stretch.len() as u64;
+        self.events_in.add(stretch.len() as u64);
         self.watermark = stretch.watermark_after;
         Some(Input { stretch, tokens })
     }
