@@ -227,6 +227,9 @@ impl Consumer {
         match fetched.transpose()? {
             Some(Fetched::Record(record)) if progress.take(record.id()) => {
                 let taken = decode(&record).map_err(|error| record.undecodable(error));
+                if matches!(taken, Ok(Some(_))) {
+                    progress.note_event();
+                }
                 let standing = watermarks.push(index, taken, progress.position)?;
                 if standing.0 == Timestamp::MAX && !progress.position.is_finished() {
                     return Err(ended_early(&assigned.partition, progress.position));
@@ -323,7 +326,7 @@ impl Consumer {
         // Those that lag come first, or one that idles could let the watermark past them.
         for (index, end) in ends.into_iter().enumerate() {
             let Assigned { partition, progress, .. } = &mut self.assigned[index];
-            progress.end = end;
+            progress.hear(end);
             if let Some(stop) = progress.lost_stop() {
                 let (partition, offset) = (partition.clone(), end.offset);
                 let reason = format!("the log has been cut short there, and once reached {stop}");
@@ -360,7 +363,7 @@ impl Consumer {
         }
         if status != assigned.status || moved {
             if (assigned.status, status) == (Status::Idle, Status::CaughtUp) {
-                // A record that made no event has ended its idleness, as a backlog would.
+                // An outage that was over before we looked ends idleness, as a backlog would.
                 watermarks.update(index, Status::Lagging, assigned.progress.position)?;
             }
             assigned.status = status;

@@ -2,8 +2,9 @@
 //!
 //! A consumer that gets no records cannot tell a silent partition from a lost connection, and an
 //! end-of-partition event comes only once. So a partition lags unless the broker has lately given an
-//! end offset that the reader has reached. It is idle only if the broker has given that same offset
-//! each time it was asked, and no record has been read, for longer than the idle timeout.
+//! end offset that the reader has reached. It is idle only if it has caught up, and has had no event
+//! for longer than the idle timeout, during which the broker answered each time it was asked. Records
+//! that make no event, such as tombstones, do not break that silence.
 
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ pub enum Status {
     Lagging,
     /// All that the broker had at the last check has been read.
     CaughtUp,
-    /// It has caught up, and nothing has been written or read for longer than the idle timeout.
+    /// It has caught up, and has had no event for longer than the idle timeout.
     Idle,
     /// It has been read up to the offset at which the source stops.
     Finished,
@@ -31,39 +32,61 @@ pub(super) struct End {
     pub(super) offset: i64,
     /// When it was first given, unless a question has gone unanswered since.
     since: Option<Timestamp>,
-    /// When it was last asked for. Silence runs from `since` to this, so it is never overstated.
+    /// When any offset was first given, likewise.
+    answering_since: Option<Timestamp>,
+    /// When it was last asked for. Silence runs up to this, so it is never overstated.
     asked: Timestamp,
 }
 
 impl End {
     pub(super) fn new(offset: i64) -> Self {
-        Self { offset, since: None, asked: Timestamp::MIN }
+        Self { offset, since: None, answering_since: None, asked: Timestamp::MIN }
     }
 
     pub(super) fn hear(&mut self, offset: i64, asked: Timestamp, answered: Timestamp) {
         let since = self.since.filter(|_| offset == self.offset).or(Some(answered));
-        *self = Self { offset, since, asked };
+        *self =
+            Self { offset, since, answering_since: self.answering_since.or(Some(answered)), asked };
     }
 
     /// Producers may have been unable to write too, so the silence starts again.
     pub(super) fn miss(&mut self) {
-        self.since = None;
+        (self.since, self.answering_since) = (None, None);
     }
 }
 
 #[derive(Debug)]
 pub(super) struct Progress {
     pub(super) position: Position,
-    pub(super) end: End,
+    end: End,
     /// The consumer has reported the end of the partition since its last record.
     drained: bool,
-    /// `end.asked` as of the last record. A transaction's records come long after they were written.
+    /// The offset after the last event.
+    after_event: i64,
+    /// When the broker first gave an end offset that covers that event, if it has.
+    quiet_since: Option<Timestamp>,
+    /// `end.asked` as of that event. A transaction's records come long after they were written.
     last_read: Timestamp,
 }
 
 impl Progress {
     pub(super) fn new(position: Position, end: End) -> Self {
-        Self { position, end, drained: false, last_read: Timestamp::MIN }
+        let (after_event, quiet_since) = (i64::MIN, end.since);
+        Self { position, end, drained: false, after_event, quiet_since, last_read: Timestamp::MIN }
+    }
+
+    pub(super) fn hear(&mut self, end: End) {
+        self.end = end;
+        if self.quiet_since.is_none() && end.offset >= self.after_event {
+            self.quiet_since = end.since;
+        }
+    }
+
+    /// The record that was just taken has made an event, so the silence starts again.
+    #[inline]
+    pub(super) fn note_event(&mut self) {
+        (self.after_event, self.last_read) = (self.position.next, self.end.asked);
+        self.quiet_since = self.end.since.filter(|_| self.end.offset >= self.after_event);
     }
 
     /// Moves past `record`, and says whether it comes before the stop.
@@ -71,7 +94,6 @@ impl Progress {
     pub(super) fn take(&mut self, record: RecordId) -> bool {
         let stop = self.position.stop.unwrap_or(i64::MAX);
         (self.position.next, self.drained) = ((record.offset + 1).min(stop), false);
-        self.last_read = self.end.asked;
         let is_before_stop = record.offset < stop;
         if is_before_stop {
             self.position.marks.last = Some(record);
@@ -108,13 +130,16 @@ impl Progress {
 
     /// `is_recent` says whether the end offset can be relied on.
     pub(super) fn status(&self, is_recent: bool, idle_timeout: Option<Duration>) -> Status {
-        let (Position { next, stop, .. }, End { offset, since, asked }) = (self.position, self.end);
-        let silence = || Some(asked.saturating_duration_since(since?.max(self.last_read)));
+        let (Position { next, stop, .. }, End { offset, asked, .. }) = (self.position, self.end);
+        let silence = || {
+            let since = self.quiet_since?.max(self.end.answering_since?).max(self.last_read);
+            Some(asked.saturating_duration_since(since))
+        };
         if self.position.is_finished() {
             Status::Finished
         } else if !is_recent || stop.is_some() || next < offset {
             Status::Lagging
-        } else if next == offset && idle_timeout.is_some_and(|timeout| silence() > Some(timeout)) {
+        } else if idle_timeout.is_some_and(|timeout| silence() > Some(timeout)) {
             Status::Idle
         } else {
             Status::CaughtUp
@@ -130,6 +155,7 @@ mod tests {
     #[derive(Clone, Copy, Debug)]
     enum Step {
         Record(i64),
+        Tombstone(i64),
         Eof(i64),
         /// The end offset, and the seconds at which it was asked for and given.
         Answer(i64, i64, i64),
@@ -145,7 +171,11 @@ mod tests {
         let mut progress = Progress::new(Position::new(0, stop), End::new(0));
         for &step in steps {
             match step {
-                Record(offset) => _ = progress.take(record_at(offset)),
+                Record(offset) => {
+                    progress.take(record_at(offset));
+                    progress.note_event();
+                }
+                Tombstone(offset) => _ = progress.take(record_at(offset)),
                 Eof(offset) => progress.reach_end(offset),
                 Answer(end, asked, given) => {
                     progress.end.hear(
@@ -156,6 +186,7 @@ mod tests {
                 }
                 NoAnswer => progress.end.miss(),
             }
+            progress.hear(progress.end);
         }
         progress
     }
@@ -192,6 +223,21 @@ mod tests {
                 false,
             ),
             ("written meanwhile", &silent(0), &[Answer(1, 99, 99), Record(0)], CaughtUp, false),
+            ("a tombstone since the answer", &silent(0), &[Tombstone(0)], Idle, false),
+            (
+                "only tombstones",
+                &[Answer(1, 0, 0), Record(0), Tombstone(1), Answer(2, 6, 6)],
+                &[Tombstone(2), Answer(3, 11, 11)],
+                Idle,
+                false,
+            ),
+            (
+                "an event among tombstones",
+                &[Answer(1, 0, 0), Tombstone(0), Record(1), Answer(2, 6, 6)],
+                &[Tombstone(2), Answer(3, 11, 11)],
+                CaughtUp,
+                false,
+            ),
             ("an outage", &silent(0), &[NoAnswer, Answer(0, 99, 99)], CaughtUp, false),
             ("a new backlog", &silent(0), &[Eof(0), Record(0), Answer(9, 12, 12)], Lagging, true),
         ];

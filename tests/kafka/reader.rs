@@ -210,14 +210,19 @@ fn records_that_are_queued_when_their_partition_is_paused_are_freed() {
 }
 
 #[test]
-fn a_record_that_makes_no_event_ends_idleness() {
+fn only_a_record_that_makes_an_event_ends_idleness() {
     let mock = Mock::new(2);
     mock.write(1, [10]);
-    // So that the record is read before the broker is next asked for the end offsets.
-    let (mut reader, clock) = open_idling(&mock.topics().check_every(Duration::from_millis(500)));
+    let (mut reader, clock) = open_idling(&mock.topics());
     pass_time_until(&mut reader, &clock, &[Idle, Idle]);
+    // The clock stands still from here on, so a silence that began again would never be long enough.
     mock.send(mock.record(1));
     mock.flush();
+    read_until(&mut reader, |it, _| {
+        it.handle().stats()[1].offset == 2 && statuses(&it.handle()) == [Idle, Idle]
+    });
+    assert!(reader.partitions().is_idle());
+    mock.write(1, [20]);
     read_until(&mut reader, |it, _| statuses(&it.handle()) == [Idle, CaughtUp]);
     assert!(!reader.partitions().is_idle());
 }
