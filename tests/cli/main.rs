@@ -9,6 +9,7 @@ mod measures;
 mod reading;
 mod replay;
 mod resuming;
+mod rolling;
 mod run;
 mod several;
 mod stored;

@@ -122,7 +122,7 @@ fn several_files_survive_though_one_has_ended() {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_leaves_a_checkpoint_and_a_second_process_is_refused() {
+fn sigterm_leaves_a_checkpoint_and_a_second_process_is_refused() {
     let folder =
         Folder::with_log(years() + &years().replace(",201", ",202").replace("\n201", "\n202"));
     let (job, whole) =
@@ -134,9 +134,9 @@ fn ctrl_c_leaves_a_checkpoint_and_a_second_process_is_refused() {
         }
         run.signal(libc::SIGSTOP);
         let second = folder.run(&job);
-        run.signal(libc::SIGINT);
+        run.signal(libc::SIGTERM);
         run.signal(libc::SIGCONT);
-        let interrupted = run.ends().code == Some(130);
+        let interrupted = run.ends().code == Some(143);
         interrupted.then(|| second.refuses(&["saved is in use"])).is_some()
     });
     assert_has(
@@ -179,7 +179,14 @@ fn a_finished_run_changes_nothing_and_another_job_is_refused() {
     };
     let before = files();
     folder.write("copy", log);
-    for again in [format!("{job} --threads 3 --max-jump 30d"), job.replace("log", "copy")] {
+    for again in [
+        format!("{job} --threads 3 --max-jump 720h --skip-bad-rows --date-order dmy"),
+        format!("{job} --allowed-lateness 0 --window-offset 0ms --timezone +00:00 --encoding utf8"),
+        job.replace("15m", "900s")
+            .replace("tumbling:1h", "Tumbling:60m")
+            .replace("--output out", "--output ./out"),
+        job.replace("log", "copy"),
+    ] {
         assert_has(&folder.run(&again).succeeds().stderr, &["already finished", &first.stderr]);
     }
 
@@ -187,6 +194,7 @@ fn a_finished_run_changes_nothing_and_another_job_is_refused() {
         .run(&job.replace("15m", "20m"))
         .refuses(&["`--out-of-orderness 15m`", "`--out-of-orderness 20m`"]);
     folder.run(&format!("{job} --max-jump off")).refuses(&["`--max-jump 30d`"]);
+    folder.run(&format!("{job} --timezone Asia/Tokyo")).refuses(&["no `--timezone`"]);
     folder.run(&format!("{job} --changes")).refuses(&["no `--changes`"]);
     folder.run(&job.replace(" --late late", "")).refuses(&["`--late late`"]);
     folder.run(&job.replace("log", "log copy")).refuses(&["one file", "`log copy`"]);
@@ -244,6 +252,25 @@ fn a_run_that_failed_before_its_first_checkpoint_runs_again() {
     folder.write("log", log);
     folder.run(&job).succeeds();
     assert!(folder.read("out") == folder.run(&format!("run log {JOB} {HOURS}")).stdout);
+}
+
+#[test]
+fn a_run_goes_on_with_the_flag_that_its_error_advised() {
+    let ending = "a bad row\n01/02/2016,,AA,JFK,1\n";
+    let log = format!(
+        "scheduled,x,carrier,origin,distance\n{}{ending}",
+        "2016-01-01,,AA,JFK,1\n".repeat(50_000)
+    );
+    let (folder, job) = (Folder::with_log(log), format!("run log {JOB} {HOURS} {SAVED}"));
+    folder.run(&job).refuses(&["--skip-bad-rows"]);
+    let job = format!("{job} --skip-bad-rows");
+    folder.run(&job).refuses(&["--date-order dmy"]);
+    assert_has(
+        &folder.run(&format!("{job} --date-order dmy")).succeeds().stderr,
+        &["Read 50001 events"],
+    );
+    assert_has(&folder.read("out"), &["Z,50000,50000\nAA,2016-02-01T00:00:00Z"]);
+    folder.run(&format!("{job} --date-order mdy")).refuses(&["was made with `--date-order dmy`"]);
 }
 
 #[test]

@@ -165,6 +165,15 @@ fn a_sum_is_exact_however_long_it_is() {
 }
 
 #[test]
+fn the_help_starts_with_what_a_first_run_needs() {
+    let help = Folder::with_log("").run("run -h").succeeds().stdout;
+    let first = help.split("\n\n").find(|part| part.starts_with("Options:")).unwrap();
+    let flags = first.lines().filter(|line| line.starts_with("      --"));
+    let flags: Vec<_> = flags.map(|line| line.split_whitespace().next().unwrap()).collect();
+    assert_eq!(flags, ["--time", "--key", "--sum", "--window", "--out-of-orderness", "--format"]);
+}
+
+#[test]
 fn bad_usage_names_the_cause() {
     let log = Folder::with_log("t,k\n0,a\n");
     let cases = [

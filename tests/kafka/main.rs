@@ -12,6 +12,8 @@ mod command;
 mod flights;
 mod job;
 mod log;
+#[cfg(feature = "cli")]
+mod long_runs;
 mod mistakes;
 mod reader;
 mod stored;

@@ -32,7 +32,19 @@ impl Decimal {
         Some((units(a, of_a)?, units(b, of_b)?, scale))
     }
 
+    #[inline]
     pub fn add(&mut self, other: &Self) {
+        if let (Self::Small(units, scale), Self::Small(more, of_more)) = (&mut *self, other)
+            && scale == of_more
+            && let Some(sum) = units.checked_add(*more)
+        {
+            *units = sum;
+        } else {
+            self.add_unlike(other);
+        }
+    }
+
+    fn add_unlike(&mut self, other: &Self) {
         *self = match self.aligned(other).map(|(a, b, scale)| (a.checked_add(b), scale)) {
             Some((Some(units), scale)) => Self::Small(units, scale),
             _ => Self::Big(Box::new(&*self.big() + &*other.big())),
@@ -55,6 +67,7 @@ impl Decimal {
     }
 
     /// `self × 10^exponent`, rounded down to a whole number, if that fits.
+    #[inline]
     pub fn floor_scaled(&self, exponent: i32) -> Option<i64> {
         if let Self::Small(units, scale) = *self
             && let shift = exponent - i32::from(scale)
@@ -74,9 +87,17 @@ impl Decimal {
 /// Plain digits with no zeros at the end of the fraction, so equal sums look the same.
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Self::Small(units, 0) = self {
+        let &Self::Small(mut units, mut scale @ ..=18) = self else {
+            return self.big().normalized().write_plain_string(f);
+        };
+        while scale > 0 && units % 10 == 0 {
+            (units, scale) = (units / 10, scale - 1);
+        }
+        if scale == 0 {
             return units.fmt(f);
         }
-        self.big().normalized().write_plain_string(f)
+        let (sign, one) = (if units < 0 { "-" } else { "" }, 10_u64.pow(scale.into()));
+        let (whole, fraction) = (units.unsigned_abs() / one, units.unsigned_abs() % one);
+        write!(f, "{sign}{whole}.{fraction:0digits$}", digits = scale.into())
     }
 }

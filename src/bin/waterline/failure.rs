@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use waterline::executor::JobError;
 use waterline::source::SourceError;
 
+use crate::interrupt;
 use crate::text::printable;
 
 /// Why a subcommand stopped early.
@@ -21,7 +22,7 @@ pub enum Failure {
     /// Exit 0, without a word: whoever was reading the results has seen enough.
     #[error("standard output was closed")]
     ClosedPipe,
-    /// Exit 130, as shells report Ctrl-C.
+    /// Exit 130 or 143, as shells report Ctrl-C and SIGTERM.
     #[error("The run was interrupted, so the results are not complete.")]
     Interrupted,
 }
@@ -65,7 +66,7 @@ impl Failure {
             Self::ClosedPipe => return ExitCode::SUCCESS,
             Self::Interrupted => {
                 note(self);
-                return ExitCode::from(130);
+                return ExitCode::from(interrupt::exit_code());
             }
             Self::Run(message) => (1, message),
             Self::Usage(message) => (2, message),

@@ -3,9 +3,10 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use same_file::Handle;
-use waterline::executor::recovery::StagedFile;
+use waterline::executor::recovery::{Rolling, StagedFile};
 
 use crate::failure::{Failure, Result};
 use crate::input::file;
@@ -59,6 +60,7 @@ impl Files {
             path: path.into(),
             unused: unused && !is_busy,
             has_checkpoints: false,
+            roll_every: None,
         };
         if let Some(input) = self.missing.iter().find(|input| file::length(input).is_some()) {
             return Err(file::unreadable(&file::name(input), io::ErrorKind::NotFound.into()));
@@ -100,6 +102,7 @@ pub struct OutputFile {
     /// It was created, and has yet to be begun.
     unused: bool,
     has_checkpoints: bool,
+    roll_every: Option<Duration>,
 }
 
 /// Each holds the file's lock.
@@ -112,7 +115,12 @@ enum Writer {
 impl OutputFile {
     /// Makes it grow only at the checkpoints in `directory`. If that has none yet, whatever the file
     /// holds is another run's.
-    pub fn stage(&mut self, directory: &Path, has_checkpoint: bool) -> Result<()> {
+    pub fn stage(
+        &mut self,
+        directory: &Path,
+        has_checkpoint: bool,
+        roll_every: Option<Duration>,
+    ) -> Result<()> {
         let (name, directory) = (self.path.display(), directory.display());
         match file::length(&self.path) {
             None => Err(Failure::usage(format!(
@@ -123,7 +131,7 @@ impl OutputFile {
                  `--checkpoint-dir` that it was written with, or remove {name} to start again"
             ))),
             Some(_) => {
-                self.has_checkpoints = true;
+                (self.has_checkpoints, self.roll_every) = (true, roll_every);
                 Ok(())
             }
         }
@@ -132,12 +140,21 @@ impl OutputFile {
     /// The file, if it grows only at checkpoints. The first call hands the lock over.
     pub fn staged(&mut self) -> Option<&mut StagedFile> {
         if self.has_checkpoints && matches!(self.writer, Writer::Direct(_)) {
-            self.writer = Writer::Staged(StagedFile::new(&self.path));
+            let file = StagedFile::new(&self.path);
+            self.writer = Writer::Staged(match self.roll_every {
+                Some(age) => file.rolling(Rolling::new().every(age)),
+                None => file,
+            });
         }
         match &mut self.writer {
             Writer::Staged(staged) => Some(staged),
             Writer::Direct(_) => None,
         }
+    }
+
+    /// Whether it grows at checkpoints and has nothing yet, as after it has rolled.
+    pub fn is_new(&mut self) -> bool {
+        self.staged().is_some_and(|file| file.is_empty())
     }
 
     /// Starts the file from nothing.

@@ -1,23 +1,34 @@
-//! Ctrl-C. It sets a flag, which ends the input; what has been read then runs its course.
+//! Ctrl-C and SIGTERM. Each sets a flag, which ends the input; what has been read then runs its course.
 //!
 //! The flag is set in the signal's handler itself, as `ctrlc` does not. In a pipeline the writer
 //! dies of the same signal, and its end must not be taken for the end of the log.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
+use signal_hook::consts::{SIGINT, SIGTERM};
+
 use crate::failure::{Failure, Result};
 
-static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// The number of the signal that has come, or zero.
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 pub fn catch() -> Result<()> {
-    let registered = signal_hook::flag::register(signal_hook::consts::SIGINT, FLAG.clone());
-    registered.map(drop).map_err(|error| Failure::run(format!("cannot catch Ctrl-C: {error}")))
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)
+            .map_err(|error| Failure::run(format!("cannot catch signal {signal}: {error}")))?;
+    }
+    Ok(())
 }
 
 pub fn requested() -> bool {
-    FLAG.load(Ordering::Relaxed)
+    SIGNAL.load(Ordering::Relaxed) != 0
+}
+
+/// As shells report a process that the signal has ended: 130 for Ctrl-C, and 143 for SIGTERM.
+pub fn exit_code() -> u8 {
+    128 + SIGNAL.load(Ordering::Relaxed) as u8
 }
 
 /// Whether the command has had `seconds` to end in.

@@ -17,8 +17,11 @@ pub const DIGITS: i64 = 400;
 /// Lines of titles and notes above the header.
 pub const LINES_ABOVE_HEADER: u64 = 1000;
 
-/// Objects and arrays inside one another.
-pub const JSON_DEPTH: usize = 128;
+/// Blank lines in a row.
+pub const BLANK_LINES: u64 = 1_000_000;
+
+/// Objects and arrays inside one another, in one field. The limit is the parser's own.
+pub const JSON_DEPTH: usize = 200;
 
 /// Distinct values of `--partition-by`. Each keeps a generator until the end.
 pub const PARTITIONS: usize = 100_000;

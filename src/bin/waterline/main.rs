@@ -17,6 +17,7 @@ mod millis;
 mod partitions;
 mod plot;
 mod progress;
+mod reading;
 mod replay;
 mod run;
 mod text;
@@ -36,7 +37,8 @@ Exit codes:
   0    success
   1    the run failed, or a replay did not match
   2    bad usage or bad input
-  130  interrupted by Ctrl-C";
+  130  interrupted by Ctrl-C
+  143  ended by SIGTERM";
 
 /// Watermarks for out-of-order event logs: choose a bound, run windows, and see time move.
 #[derive(Debug, Parser)]

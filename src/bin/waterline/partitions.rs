@@ -12,7 +12,7 @@ use waterline::source::{Arrival, Generator, Guard, Partitions};
 
 use crate::failure::{Failure, Result};
 use crate::flags;
-use crate::input::{Event, composed};
+use crate::input::{Origin, composed};
 use crate::limits::PARTITIONS;
 use crate::text::{self, Utc, counted, printable, shortened};
 
@@ -95,7 +95,7 @@ impl PartitionOptions {
 /// Each partition's handle `H`, by name. A log with no partitions is one with an empty name.
 pub struct Roster<H> {
     /// For each of the tally's members, until it is closed.
-    pub handles: Vec<Option<H>>,
+    handles: Vec<Option<H>>,
     places: HashMap<String, usize>,
     /// The place of the last event's partition.
     current: usize,
@@ -122,7 +122,7 @@ pub struct Member {
     closed: bool,
 }
 
-impl<H> Roster<H> {
+impl<H: Copy> Roster<H> {
     pub fn new() -> Self {
         Self {
             handles: Vec::new(),
@@ -134,16 +134,17 @@ impl<H> Roster<H> {
 
     /// The handle of a partition, opened if it is new. For an event, call `arrived` next.
     #[inline(always)]
-    pub fn select(&mut self, name: &str, open: impl FnOnce(&str) -> Result<H>) -> Result<&mut H> {
+    pub fn select(&mut self, name: &str, open: impl FnOnce(&str) -> Result<H>) -> Result<H> {
         // Not `==`: `memcmp` of empty strings is very slow on some processors, and with no partitions
         // it would run for every event.
         if !self.tally.members.get(self.current).is_some_and(|it| it.name.bytes().eq(name.bytes()))
         {
             self.find(name, open)?;
         }
-        self.handles[self.current].as_mut().ok_or_else(|| Failure::run("the partition has ended"))
+        self.handles[self.current].ok_or_else(|| Failure::run("the partition has ended"))
     }
 
+    #[inline(never)]
     fn find(&mut self, name: &str, open: impl FnOnce(&str) -> Result<H>) -> Result<()> {
         let members = &mut self.tally.members;
         self.current = self.places.get(name).copied().unwrap_or(members.len());
@@ -161,24 +162,24 @@ impl<H> Roster<H> {
     }
 
     #[inline]
-    pub fn arrived(&mut self, event: &Event, arrival: Arrival) {
+    pub fn arrived(&mut self, at: Timestamp, origin: &Origin<'_>, arrival: Arrival) {
         let Tally { members, first_time, outliers, first_outlier } = &mut self.tally;
         let member = &mut members[self.current];
         if let Some(time) = arrival.outlier() {
             *outliers += 1;
-            first_outlier.get_or_insert_with(|| (time, event.location()));
-            if time == event.time {
+            first_outlier.get_or_insert_with(|| (time, origin.location()));
+            if time == at {
                 return;
             }
             // This event has shown up its partition's first.
             member.highest = None;
             first_time.take_if(|first| *first == time);
         }
-        first_time.get_or_insert(event.time);
+        first_time.get_or_insert(at);
         if member.highest.is_none() {
-            member.late_start = arrival.watermark().saturating_duration_since(event.time);
+            member.late_start = arrival.watermark().saturating_duration_since(at);
         }
-        member.highest = member.highest.max(Some(event.time));
+        member.highest = member.highest.max(Some(at));
     }
 
     /// Gives up the handle of a partition that has no more events.

@@ -5,9 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use itertools::Itertools;
+use jiff::fmt::friendly::{Spacing, SpanPrinter};
+use jiff::{SignedDuration, Span, SpanRound, Unit};
 use waterline::Timestamp;
-
-use crate::millis::{DAY, HOUR, MINUTE, SECOND};
 
 /// A control code, or a mark that breaks or reorders a line.
 pub fn unsafe_to_print(c: char) -> bool {
@@ -39,6 +39,12 @@ pub fn needs_apostrophe(text: &str) -> bool {
 /// `text` in the quotes of CSV, if they are `needed`.
 pub fn quoted(text: Cow<'_, str>, needed: bool) -> Cow<'_, str> {
     if needed { format!("\"{}\"", text.replace('"', "\"\"")).into() } else { text }
+}
+
+/// `word` as a shell needs it.
+pub fn shell_quoted(word: &str) -> String {
+    // No argument can hold a NUL, so such a word cannot be typed in any case.
+    shlex::try_quote(word).unwrap_or(word.into()).into_owned()
 }
 
 /// The start of `text`, if all of it would swamp a message.
@@ -87,17 +93,14 @@ pub fn percent(share: f64) -> String {
 
 /// A duration as the flags take it: `1h30m`.
 pub fn duration(duration: Duration) -> String {
-    const UNITS: [(&str, u64); 5] =
-        [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", 1)];
-    let mut left = duration.as_millis();
-    let mut text = String::new();
-    for (unit, millis) in UNITS.map(|(unit, millis)| (unit, u128::from(millis))) {
-        if left >= millis {
-            text += &format!("{}{unit}", left / millis);
-            left %= millis;
-        }
+    const PRINTER: SpanPrinter = SpanPrinter::new().spacing(Spacing::None);
+    let signed = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
+    let in_days = SpanRound::new().largest(Unit::Day).days_are_24_hours();
+    match Span::try_from(signed).and_then(|span| span.round(in_days)) {
+        Ok(span) => PRINTER.span_to_string(&span),
+        // Over 20,000 years, which only absurd times are apart.
+        Err(_) => PRINTER.duration_to_string(&signed),
     }
-    if text.is_empty() { "0s".into() } else { text }
 }
 
 /// Displays as RFC 3339 in UTC, with milliseconds only if there are any.

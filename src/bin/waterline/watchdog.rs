@@ -26,7 +26,8 @@ pub fn start() -> Result<()> {
         loop {
             thread::sleep(Duration::from_millis(50));
             if interrupt::waited(10) {
-                exit(130, "The run was interrupted, and could not finish its output.\n");
+                let message = "The run was interrupted, and could not finish its output.\n";
+                exit(interrupt::exit_code().into(), message);
             }
             if system.as_mut().ok().and_then(is_nearly_full) == Some(true) {
                 exit(1, OUT_OF_MEMORY);

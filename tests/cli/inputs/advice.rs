@@ -83,5 +83,37 @@ fn a_partition_that_starts_late_is_named() {
     assert!(listed.contains("--out-of-orderness 0s") && !listed.contains("Try again"), "{listed}");
 
     let spaced = Folder::with_log(log.read("log").replace("west", "St John's"));
-    assert_has(&advice(&spaced, "--partition-by site"), &[r"`--partitions 'east,St John'\''s'`"]);
+    assert_has(&advice(&spaced, "--partition-by site"), &[r#"`--partitions east,"St John's"`"#]);
+}
+
+#[test]
+fn a_log_of_one_source_after_another_is_called_so() {
+    let log = Folder::with_input("grouped.csv");
+    for flags in ["", "--max-jump 1d"] {
+        let advice = advice(&log, flags);
+        assert_has(&advice, &["Time starts again at line 302", "`--partition-by`"]);
+        assert!(!advice.contains("--max-jump"), "{advice}");
+    }
+    let partitioned = advice(&log, "--partition-by station");
+    assert_has(&partitioned, &["`--partitions north,south`"]);
+    assert!(!partitioned.contains("--partition-by"), "{partitioned}");
+}
+
+#[test]
+fn no_flag_that_was_given_is_advised() {
+    let partly =
+        advice(&Folder::with_input("grouped.csv"), "--partition-by station --partitions north");
+    assert!(partly.contains("`south` starts late") && !partly.contains("--partition"), "{partly}");
+    let wild = advice(&Folder::with_input("far-future.csv"), "--max-jump 100000d");
+    assert!(wild.contains("at line 6") && !wild.contains("--max-jump"), "{wild}");
+}
+
+#[test]
+fn a_log_that_is_only_out_of_order_has_no_cause() {
+    for seed in 0..5 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let rows = (0..2000).map(|n| format!("{}\n", 1_714_989_600 + n - random.i64(0..7200)));
+        let advice = advice(&Folder::with_log(format!("ts\n{}", rows.collect::<String>())), "");
+        assert!(advice.trim_end().lines().last().unwrap().contains("adaptive"), "{advice}");
+    }
 }

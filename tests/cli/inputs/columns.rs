@@ -43,7 +43,7 @@ fn an_event_with_no_amount_is_still_counted() {
         hours(&Folder::with_log(first_has_none), "--sum n").rows(),
         [",10:00,11:00,1,", ",11:00,12:00,1,2"]
     );
-    hours(&Folder::with_log("ts,n\n2024-05-06,n/a\n"), "--sum n").refuses(&["not a number"]);
+    hours(&Folder::with_log("ts,n\n2024-05-06,tbd\n"), "--sum n").refuses(&["not a number"]);
 }
 
 #[test]

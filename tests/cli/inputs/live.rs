@@ -5,15 +5,17 @@ use crate::support::{Folder, assert_has};
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_ends_a_run_with_its_summary_and_no_unfinished_window() {
+fn ctrl_c_and_sigterm_end_a_run_with_its_summary_and_no_unfinished_window() {
     // In a pipeline, the writer dies too.
-    for writer_dies in [false, true] {
+    for (signal, code, writer_dies) in
+        [(libc::SIGINT, 130, false), (libc::SIGINT, 130, true), (libc::SIGTERM, 143, false)]
+    {
         let log = Folder::with_input("interrupt.csv");
         let run = log.live(&format!("run - --time ts {HOURS} --plot plot.svg --late late"));
         run.wait_for("late", "10:10");
-        run.signal(libc::SIGINT);
+        run.signal(signal);
         let outcome = if writer_dies { run.close() } else { run.ends() };
-        assert_eq!(outcome.code, Some(130));
+        assert_eq!(outcome.code, Some(code));
         assert_eq!(
             outcome.stdout,
             "key,start,end,count,sum\n,2024-05-06T10:00:00Z,2024-05-06T11:00:00Z,1,\n"
@@ -102,4 +104,26 @@ fn an_open_quote_is_named_while_the_input_is_open() {
     run.wait_for("stderr", "warning: <stdin>:2: the row has a quote");
     run.send("two\"\n");
     assert_eq!(run.close().rows(), [",10:00,11:00,1,"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_a_run_that_finds_no_rows() {
+    use std::io::Write;
+
+    for (command, start) in
+        [(&format!("run - --time ts {HOURS}")[..], "ts\n"), ("lateness - --time ts", "")]
+    {
+        let log = Folder::with_log(start);
+        let mut run = log.live(command);
+        let (mut stdin, remarks) =
+            (run.child.stdin.take().unwrap(), if start.is_empty() { "//\n" } else { ",\n" });
+        // More than a pipe holds, so the command is reading by the time that this returns.
+        stdin.write_all(remarks.repeat(100_000).as_bytes()).unwrap();
+        std::thread::spawn(
+            move || while stdin.write_all(remarks.repeat(1000).as_bytes()).is_ok() {},
+        );
+        run.signal(libc::SIGTERM);
+        assert_eq!(run.ends().code, Some(143));
+    }
 }

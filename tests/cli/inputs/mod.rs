@@ -2,6 +2,7 @@
 
 mod advice;
 mod columns;
+mod exports;
 mod live;
 #[cfg(target_os = "linux")]
 mod memory;

@@ -147,3 +147,11 @@ fn a_topic_that_was_made_again_is_refused_until_the_loss_is_accepted() {
     let notes = run_until("--after-loss earliest", "10:02:00Z,3");
     assert_has(notes, &["After a loss", "goes on from offset 0, and was at 2"]);
 }
+
+#[test]
+#[ignore = "needs a broker"]
+fn reading_starts_at_a_time() {
+    let starts =
+        [("2024-05-06T11:00Z", 2), ("2024-05-06T12:30 --timezone +01:00", 1), ("2025-01-01", 0)];
+    crate::long_runs::check_starts(&Real::new(1, &[ANY_TIMESTAMP]), &starts);
+}

@@ -11,7 +11,7 @@ use waterline::Timestamp;
 
 use crate::failure::{Failure, Result};
 use crate::flags;
-use crate::input::{Log, Logs};
+use crate::input::Opened;
 use crate::millis::DAY;
 use crate::plot::Fate;
 use crate::run::output::Output;
@@ -50,9 +50,8 @@ pub fn main(Args { threads, plot }: Args) -> Result<()> {
     (args.threads, args.plot) = (threads, plot);
     let (mut job, mut output) = (args.job(None), Output::open(&args)?);
     (output.to_stdout, output.history) = (false, Some(History::default()));
-    let name = "Flights from New York".into();
-    let log = Log::new(name, |_| Ok(Box::new(WEEK)), &args.syntax, &args.columns())?;
-    let input = feeding::attach(Logs::of(vec![log]), &mut job, args.reading()?)?;
+    let week = Opened::built_in("Flights from New York", WEEK, &args.syntax, &args.columns())?;
+    let input = feeding::attach(week, &mut job, args.reading()?)?;
     let history = pipeline::run(job, input, output, None)?.history.unwrap_or_default();
     tell(&history, &mut io::stdout()).map_err(Failure::stdout)
 }

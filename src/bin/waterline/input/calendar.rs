@@ -46,17 +46,42 @@ pub fn parse(text: &str) -> Option<Written> {
         Some(year) => after_year(input, year).ok()?,
         None => year_last(input).ok()?,
     };
-    if !input.is_empty() {
+    if !input.is_empty() && written.millis_of_day.is_none() {
         let mut time = delimited((one_of(b"Tt _:,"), spaces), time_of_day, spaces);
         written.millis_of_day = Some(time.parse_next(input).ok()?);
     }
     if !input.is_empty() {
+        if written.offset_seconds.is_some() {
+            return None;
+        }
         let seconds = *written.offset_seconds.insert(offset(input).ok()?);
         if !input.is_empty() {
             zone_name(input, seconds).ok()?;
         }
     }
     Some(written)
+}
+
+/// The milliseconds of the `09:30:00` or `09:30:00.250` that `text` starts with, and what follows.
+#[inline]
+pub fn clock(text: &[u8]) -> Option<(i32, &[u8])> {
+    let (&[h, hh, b':', m, mm, b':', s, ss], mut rest) = text.split_first_chunk()? else {
+        return None;
+    };
+    let two = |tens: u8, ones: u8, limit: i32| {
+        let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+        Some(i32::from(tens) * 10 + i32::from(ones)).filter(|&it| ones < 10 && it < limit)
+    };
+    let mut millis = ((two(h, hh, 24)? * 60 + two(m, mm, 60)?) * 60 + two(s, ss, 60)?) * 1000;
+    if let [b'.', b'0'..=b'9', ..] = rest {
+        rest = &rest[1..];
+        let mut unit = 100;
+        while let [digit @ b'0'..=b'9', after @ ..] = rest {
+            millis += i32::from(digit - b'0') * unit;
+            (unit, rest) = (unit / 10, after);
+        }
+    }
+    Some((millis, rest))
 }
 
 /// An offset from UTC in seconds, such as `+05:30`.
@@ -84,8 +109,16 @@ fn year_last(input: &mut &[u8]) -> Result<Written, EmptyError> {
             preceded(one_of(b"-/. "), alt((numbered, named))).parse_next(input)?
         }
     };
-    let year = preceded((one_of(b"-/., "), spaces), digits::<4, 4>).parse_next(input)?;
-    Ok(Written { year, month_day, month_known, weekday, ..Written::default() })
+    let date = Written { month_day, month_known, weekday, ..Written::default() };
+    (one_of(b"-/., "), spaces).parse_next(input)?;
+    if let Some(year) = opt(digits::<4, 4>).parse_next(input)? {
+        return Ok(Written { year, ..date });
+    }
+    // As C's `ctime`, `date` and git write it: `Mon May  6 10:00:00 2024`.
+    let zone = terminated(take_till(1.., b' ').and_then(terminated(offset, eof)), spaces);
+    let (millis, offset_seconds, year, ()) =
+        (time_of_day, opt(zone), digits::<4, 4>, spaces).parse_next(input)?;
+    Ok(Written { year, millis_of_day: Some(millis), offset_seconds, ..date })
 }
 
 /// An English month, whole or cut to three letters or more.

@@ -6,6 +6,9 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::text::shortened;
 
+/// In a topic, the column that is the record's own key.
+pub const RECORD_KEY: &str = "@key";
+
 /// What a column is read for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
@@ -47,6 +50,17 @@ impl Column {
         wanted.into_iter().filter_map(given).collect()
     }
 
+    /// The columns that a time or key such as `a,b` names, or else itself.
+    pub fn parts(&self) -> Vec<Self> {
+        let (role, last) = (self.role, self.name.matches(',').count());
+        if last == 0 || !matches!(role, Role::Time | Role::Key) {
+            return vec![self.clone()];
+        }
+        let part =
+            |(i, name): (_, &str)| Self { role, name: name.trim().into(), part: Some(i == last) };
+        self.name.split(',').enumerate().map(part).collect()
+    }
+
     /// With its flag, for a message.
     pub fn described(&self) -> String {
         let flag = match self.role {
@@ -62,18 +76,9 @@ impl Column {
 /// `columns`, with a time or key such as `a,b` taken as several, unless that is one of `names`.
 pub fn resolve(columns: &[Column], names: &[String]) -> Vec<Column> {
     let has = |name: &str| !positions(names, name).is_empty();
-    let parts = |column: &Column| {
-        let (role, name) = (column.role, &column.name);
-        if !matches!(role, Role::Time | Role::Key) || has(name) || !name.split(',').any(has) {
-            return vec![column.clone()];
-        }
-        let last = name.matches(',').count();
-        let part = |(i, name): (_, &str)| (name.trim().into(), Some(i == last));
-        name.split(',')
-            .enumerate()
-            .map(part)
-            .map(|(name, part)| Column { role, name, part })
-            .collect()
+    let parts = |column: &Column| match &column.name {
+        name if has(name) || !name.split(',').any(has) => vec![column.clone()],
+        _ => column.parts(),
     };
     columns.iter().flat_map(parts).collect()
 }
@@ -84,13 +89,27 @@ pub fn folded(name: &str) -> String {
     name.trim_start_matches('#').nfkc().filter(kept).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether two names are the same once [`folded`], and have something left.
+pub fn are_alike(one: &str, other: &str) -> bool {
+    // It is asked of every field of a row that lacks a column, so ASCII is compared in place.
+    fn kept(name: &str) -> impl Iterator<Item = u8> {
+        let is_kept = |byte: &u8| !char::from(*byte).is_whitespace() && !b"_-".contains(byte);
+        name.trim_start_matches('#').bytes().filter(is_kept).map(|byte| byte.to_ascii_lowercase())
+    }
+    if one.is_ascii() && other.is_ascii() {
+        return kept(one).eq(kept(other)) && kept(one).next().is_some();
+    }
+    let one = folded(one);
+    !one.is_empty() && one == folded(other)
+}
+
 /// Where `wanted` is among `names`. A loose match counts only if there is no exact one.
 pub fn positions(names: &[String], wanted: &str) -> Vec<usize> {
     let exact: Vec<_> = names.iter().positions(|name| name == wanted.trim()).collect();
-    match folded(wanted) {
-        loose if loose.is_empty() || !exact.is_empty() => exact,
-        loose => names.iter().positions(|name| folded(name) == loose).collect(),
+    if !exact.is_empty() {
+        return exact;
     }
+    names.iter().positions(|name| are_alike(name, wanted)).collect()
 }
 
 /// `names` for a message.

@@ -1,56 +1,24 @@
 //! Turns the wanted fields of a row into an event, whatever format they came from.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use waterline::Timestamp;
 
 use super::charset::{Charset, composed};
-use super::columns::{Column, Role};
+use super::columns::{Column, RECORD_KEY, Role};
+use super::event::Event;
 use super::fields::Split;
 use super::flaw::{Flaw, Skipped};
 use super::json::{self, Json};
 use super::number::{self, Mark};
 use super::options::Syntax;
 use super::table::Table;
-use super::time::Times;
+use super::time::{self, Times};
 use super::version_1::Guess;
-use crate::decimal::Decimal;
 use crate::failure::{Failure, Result};
 use crate::text::quoted;
-
-/// One row of a log. Columns that were not asked for are empty.
-pub struct Event {
-    pub time: Timestamp,
-    pub key: String,
-    /// In the order of their columns.
-    pub amounts: Vec<Option<Decimal>>,
-    pub partition: String,
-    pub origin: Origin,
-}
-
-/// Where an event was read.
-#[derive(Default)]
-pub struct Origin {
-    /// Its log's name and place among the inputs, if there are several.
-    pub log: String,
-    pub input: usize,
-    /// Its line, or in a topic its offset.
-    pub number: u64,
-    pub in_topic: bool,
-}
-
-impl Event {
-    pub fn location(&self) -> String {
-        match &self.origin {
-            Origin { in_topic: true, number, .. } => {
-                format!("offset {number} of {}", self.partition)
-            }
-            Origin { log, number, .. } if log.is_empty() => format!("line {number}"),
-            Origin { log, number, .. } => format!("line {number} of {log}"),
-        }
-    }
-}
 
 /// What the rows so far have settled. Reading a good row a second time changes none of it.
 ///
@@ -60,19 +28,28 @@ pub struct Learnt {
     pub(super) columns: Vec<Column>,
     guess: Guess,
     pub(super) skipped: Skipped,
-    pub(super) json: Json,
+    json: Json,
     times: Times,
     /// For each measure.
     marks: [Option<Mark>; 4],
-    pub(super) any_event: bool,
+    any_event: bool,
 }
 
+/// The part of [`Learnt`] that decides how a row is read. It never comes back to an earlier value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Guesses {
+    encoding: Guess,
+    json: json::Guesses,
+    times: time::Guesses,
+    marks: [Option<Mark>; 4],
+    any_event: bool,
+}
+
+#[derive(Clone)]
 pub struct Decoder {
-    pub(super) syntax: Syntax,
+    pub(super) syntax: Arc<Syntax>,
     pub(super) charset: Charset,
     pub learnt: Learnt,
-    /// The row that was just read. Its buffers are reused, so a row allocates nothing.
-    pub event: Event,
     /// The parts so far of a time that has several.
     time_text: String,
 }
@@ -88,45 +65,50 @@ enum Written {
 
 impl Decoder {
     pub fn new(syntax: &Syntax, columns: Vec<Column>) -> Self {
-        let (key, amounts, partition, origin, time_text) = Default::default();
-        let event = Event { time: Timestamp::MIN, key, amounts, partition, origin };
-        let learnt = Learnt { columns, ..Learnt::default() };
-        Self { syntax: syntax.clone(), charset: Charset::Assumed, learnt, event, time_text }
+        Self {
+            syntax: Arc::new(syntax.clone()),
+            charset: Charset::Assumed,
+            learnt: Learnt { columns, ..Learnt::default() },
+            time_text: String::new(),
+        }
     }
 
-    /// Reads the value of a Kafka record, in the encoding that a byte-order mark or `--encoding`
-    /// names. Returns it as `--late` has it.
-    #[cfg(feature = "kafka")]
-    pub fn read_value<'a>(&mut self, value: &'a [u8]) -> Result<Cow<'a, [u8]>, Flaw> {
-        let (encoding, value) = match encoding_rs::Encoding::for_bom(value) {
-            Some((marked, length)) => (Some(marked), &value[length..]),
-            None => (self.syntax.encoding, value),
-        };
-        let Some(encoding) = encoding else { return self.read_json(value).map(|()| value.into()) };
-        let text = encoding.decode_without_bom_handling_and_without_replacement(value);
-        let text = text.ok_or_else(|| Charset::Declared.flaw())?;
-        self.read_object(&text)?;
-        Ok(match text {
-            Cow::Borrowed(text) => text.as_bytes().into(),
-            Cow::Owned(text) => text.into_bytes().into(),
-        })
+    pub(super) fn guesses(&self) -> Guesses {
+        let Learnt { guess, ref json, ref times, marks, any_event, .. } = self.learnt;
+        Guesses { encoding: guess, json: json.guesses(), times: times.guesses(), marks, any_event }
     }
 
-    pub fn read_json(&mut self, row: &[u8]) -> Result<(), Flaw> {
+    pub(super) fn has_read_event(&self) -> bool {
+        self.learnt.any_event
+    }
+
+    #[inline]
+    pub(super) fn read_json(&mut self, row: &[u8], event: &mut Event) -> Result<(), Flaw> {
         let line = self.text(row)?;
-        self.read_object(&line)
+        self.read_object(&line, None, event)
     }
 
-    fn read_object(&mut self, line: &str) -> Result<(), Flaw> {
+    /// `record_key` is the value of [`RECORD_KEY`], in a topic.
+    pub(super) fn read_object(
+        &mut self,
+        line: &str,
+        record_key: Option<&[u8]>,
+        event: &mut Event,
+    ) -> Result<(), Flaw> {
         let Learnt { json, columns, .. } = &mut self.learnt;
-        let found = json.pick(line, columns)?;
-        self.read(|decoder, index| {
-            let raw = found[index].1;
-            let written = if raw.starts_with('"') { Written::AsText } else { Written::AsJson };
-            let text = decoder.charset.check(raw).and_then(|()| json::text(raw));
-            let set = text.and_then(|text| decoder.set(index, &text, written));
-            set.map_err(|flaw| flaw.of(&decoder.learnt.columns[index].name, raw.trim_matches('"')))
-        })
+        let mut found = json::Found::new();
+        json.pick(line, columns, record_key.is_some(), &mut found)?;
+        self.time_text.clear();
+        for index in 0..self.learnt.columns.len() {
+            match record_key {
+                Some(key) if self.learnt.columns[index].name == RECORD_KEY => {
+                    self.set_cell(index, key, Written::AsText, event)?;
+                }
+                _ => self.set_json(index, found[index].value_in(line), event)?,
+            }
+        }
+        self.learnt.any_event = true;
+        Ok(())
     }
 
     /// Reads the record that `table` has just `split`. False if it is not a row of data.
@@ -135,27 +117,39 @@ impl Decoder {
         table: &mut Table,
         split: Split,
         row: &[u8],
+        event: &mut Event,
     ) -> Result<bool, Flaw> {
-        let semicolons = table.header.delimiter == b';';
-        let written = if semicolons { Written::BetweenSemicolons } else { Written::AsText };
-        let read = match table.is_row(split, row) {
+        let read = match table.is_row(split, row, &self.syntax.times) {
             Ok(false) => return Ok(false),
+            Ok(true) => self.read_cells(table, row, event),
             Err(flaw) => Err(flaw),
-            Ok(true) => self.read(|decoder, index| {
-                let cell = table.fields.get(table.header.places[index][0], row);
-                let set = decoder.text(&cell).and_then(|text| {
-                    decoder.charset.check(&text)?;
-                    decoder.set(index, &text, written)
-                });
-                let Self { learnt, syntax, .. } = decoder;
-                set.map_err(|flaw| flaw.of(&learnt.columns[index].name, &syntax.lossy(&cell)))
-            }),
         };
         match read {
             // Only a bad row is looked at as a header, so good rows pay nothing.
             Err(flaw) if !flaw.ambiguous && table.is_header(row, &self.syntax)? => Ok(false),
             read => read.map(|()| true),
         }
+    }
+
+    /// Reads a `row` of data that `table` has just split.
+    #[inline]
+    pub(super) fn read_cells(
+        &mut self,
+        table: &Table,
+        row: &[u8],
+        event: &mut Event,
+    ) -> Result<(), Flaw> {
+        let semicolons = table.header.delimiter == b';';
+        let written = if semicolons { Written::BetweenSemicolons } else { Written::AsText };
+        self.time_text.clear();
+        for (index, places) in table.header.places.iter().enumerate() {
+            let cell = table.fields.get(places[0], row);
+            if self.set_usual(index, &cell, written, event).is_none() {
+                self.set_cell(index, &cell, written, event)?;
+            }
+        }
+        self.learnt.any_event = true;
+        Ok(())
     }
 
     #[inline(always)]
@@ -169,24 +163,84 @@ impl Decoder {
         self.charset.text(bytes).map(Cow::Borrowed)
     }
 
-    fn read(&mut self, column: impl Fn(&mut Self, usize) -> Result<(), Flaw>) -> Result<(), Flaw> {
-        self.time_text.clear();
-        self.event.key.clear();
-        self.event.amounts.clear();
-        (0..self.learnt.columns.len()).try_for_each(|index| column(self, index))?;
-        self.learnt.any_event = true;
-        Ok(())
+    /// Reads a value of one of the usual kinds straight from its bytes: a time on the same day as the
+    /// last, a plain number, or a name in ASCII. [`set`](Self::set) would make the same of it.
+    #[inline(always)]
+    fn set_usual(
+        &mut self,
+        index: usize,
+        value: &[u8],
+        written: Written,
+        event: &mut Event,
+    ) -> Option<()> {
+        let Learnt { columns, times, marks, .. } = &self.learnt;
+        // In JSON, a backslash starts an escape.
+        let name = || {
+            let is_plain = value.iter().all(|&byte| byte.is_ascii() && byte != b'\\');
+            str::from_utf8(value).ok().filter(|_| is_plain).map(CompactString::new)
+        };
+        match (columns[index].role, columns[index].part) {
+            (_, Some(_)) => return None,
+            (Role::Time, None) => event.time = times.usual(value, &self.syntax.times)?,
+            (Role::Key, None) => event.key = name()?,
+            (Role::Partition, None) => event.partition = name()?,
+            (Role::Amount(measure), None) => {
+                let mark = match written {
+                    Written::AsJson => Some(Mark::Point),
+                    _ => self.syntax.decimal.or(marks[measure as usize]),
+                };
+                event.amounts.push(Some(number::plain(value, mark)?));
+            }
+        }
+        Some(())
     }
 
     #[inline(always)]
-    fn set(&mut self, index: usize, text: &str, written: Written) -> Result<(), Flaw> {
-        let Self { syntax, event, time_text, learnt: Learnt { columns, times, marks, .. }, .. } =
-            self;
+    fn set_json(&mut self, index: usize, raw: &str, event: &mut Event) -> Result<(), Flaw> {
+        let usual = match raw.as_bytes() {
+            [b'"', text @ .., b'"'] => self.set_usual(index, text, Written::AsText, event),
+            number @ [b'-' | b'0'..=b'9', ..] => {
+                self.set_usual(index, number, Written::AsJson, event)
+            }
+            _ => None,
+        };
+        if usual.is_some() { Ok(()) } else { self.set_any_json(index, raw, event) }
+    }
+
+    fn set_any_json(&mut self, index: usize, raw: &str, event: &mut Event) -> Result<(), Flaw> {
+        let written = if raw.starts_with('"') { Written::AsText } else { Written::AsJson };
+        let text = self.charset.check(raw).and_then(|()| json::text(raw));
+        let set = text.and_then(|text| self.set(index, &text, written, event));
+        set.map_err(|flaw| flaw.of(&self.learnt.columns[index].name, raw.trim_matches('"')))
+    }
+
+    fn set_cell(
+        &mut self,
+        index: usize,
+        cell: &[u8],
+        written: Written,
+        event: &mut Event,
+    ) -> Result<(), Flaw> {
+        let set = self.text(cell).and_then(|text| {
+            self.charset.check(&text)?;
+            self.set(index, &text, written, event)
+        });
+        set.map_err(|flaw| flaw.of(&self.learnt.columns[index].name, &self.syntax.lossy(cell)))
+    }
+
+    fn set(
+        &mut self,
+        index: usize,
+        text: &str,
+        written: Written,
+        event: &mut Event,
+    ) -> Result<(), Flaw> {
+        let Self { syntax, time_text, learnt: Learnt { columns, times, marks, .. }, .. } = self;
         let Column { role, name, part } = &columns[index];
         let trimmed = if matches!(role, Role::Key | Role::Partition) { text } else { text.trim() };
         match (*role, *part, trimmed) {
-            (Role::Partition, ..) => composed(text).as_ref().clone_into(&mut event.partition),
-            (Role::Key, None, _) => event.key += &composed(text),
+            (Role::Partition, ..) => event.partition = composed(text).into(),
+            (Role::Key, None, _) => event.key = composed(text).into(),
             // Joined as a line of CSV, so that different parts never make the same key.
             (Role::Key, Some(last), _) => {
                 event.key += &quoted(composed(text), text.contains([',', '"']));
@@ -200,7 +254,7 @@ impl Decoder {
                 let time = times.parse_joined(time_text, &syntax.times);
                 event.time = time.map_err(|flaw| flaw.of(name, time_text))?;
             }
-            (Role::Amount(_), _, "") => event.amounts.push(None),
+            (Role::Amount(_), _, text) if number::is_missing(text) => event.amounts.push(None),
             (Role::Amount(_), _, text) if written == Written::AsJson => {
                 event.amounts.push(Some(number::parse(text, Mark::Point).map_err(Flaw::bad)?));
             }
@@ -227,15 +281,42 @@ impl Decoder {
         why.map_or(Ok(()), |why| Err(Failure::Usage(why)))
     }
 
-    /// What is wrong if the `log` ends here: an amount that no row has is probably misspelt.
+    /// What is wrong if the `log` ends here: a field that no row has is probably misspelt.
     pub fn absent(&self, log: &str) -> Option<String> {
         let (_, lacks) = self.learnt.json.absent.first()?;
         Some(format!("{log}: the first row {lacks}. No later row has it either"))
     }
 
+    /// What looks like a mistake in the `log`, though later rows may put it right.
+    pub fn doubt(&self, log: &str) -> Option<String> {
+        if self.learnt.any_event {
+            self.absent(log).map(|why| why + ", so far")
+        } else {
+            self.learnt.skipped.doubt()
+        }
+    }
+
+    /// It changes whenever [`doubt`](Self::doubt) does, and costs less.
+    pub(super) fn doubts(&self) -> (bool, bool, usize) {
+        let Learnt { any_event, skipped, json, .. } = &self.learnt;
+        (*any_event, *any_event || skipped.is_empty(), json.absent.len())
+    }
+
     /// What the user should know of how the log was read, one line each.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
+    pub fn notes(&self) -> impl Iterator<Item = String> + use<> {
         let Learnt { guess, skipped, times, .. } = &self.learnt;
         [times.epochs.note(), guess.note(), skipped.note()].into_iter().flatten()
+    }
+
+    /// Reads JSON whose encoding nothing names.
+    #[cfg(feature = "kafka")]
+    pub(super) fn read_assumed(
+        &mut self,
+        value: &[u8],
+        record_key: &[u8],
+        event: &mut Event,
+    ) -> Result<(), Flaw> {
+        let line = self.text(value)?;
+        self.read_object(&line, Some(record_key), event)
     }
 }

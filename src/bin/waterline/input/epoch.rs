@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use waterline::Timestamp;
 
 use super::Flaw;
+use super::number::{self, Mark};
 use super::time::TimeOptions;
 use crate::decimal::Decimal;
 
@@ -58,12 +59,39 @@ pub struct Epochs {
     /// How many of the latest values looked to be in another unit.
     #[serde(skip)]
     strays: u32,
+    /// How many ever have.
+    #[serde(skip)]
+    all_strays: u64,
+}
+
+/// What decides how the next number is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Guesses {
+    inferred: Option<EpochUnit>,
+    has_first: bool,
+    strays: u32,
+    all_strays: u64,
 }
 
 impl Epochs {
     /// The unit that was inferred. `lateness` prints no date that would show it.
     pub fn note(&self) -> Option<String> {
         Some(format!("Times were read as epoch {}.", self.inferred?.name()))
+    }
+
+    pub fn guesses(&self) -> Guesses {
+        let Self { inferred, strays, all_strays, .. } = *self;
+        Guesses { inferred, has_first: self.first.is_some(), strays, all_strays }
+    }
+
+    /// The time that `text` is, if it is a plain number that [`read`](Self::read) would learn
+    /// nothing from.
+    #[inline]
+    pub fn usual(&self, text: &[u8], options: &TimeOptions) -> Option<Timestamp> {
+        let is_settled = self.first.is_some() && self.strays == 0;
+        let unit = options.epoch_unit.or(self.inferred).filter(|_| is_settled)?;
+        let millis = unit.millis(&number::plain(text, Some(Mark::Point))?)?;
+        PLAUSIBLE_MILLIS.contains(&millis).then(|| Timestamp::from_millis(millis))
     }
 
     pub fn read(
@@ -106,6 +134,7 @@ impl Epochs {
             return Ok(());
         }
         self.strays += 1;
+        self.all_strays += 1;
         if self.first.is_some() && self.strays < STRAYS_THAT_ARE_A_CHANGE {
             return Ok(());
         }

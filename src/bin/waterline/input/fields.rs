@@ -4,9 +4,12 @@
 //! padding (`a, "b,c"`) for text, and drop the quotes of `"Hi" she said`, so they would change results.
 
 use std::borrow::Cow;
+use std::mem;
 use std::ops::Range;
 
-use super::lines::Lines;
+use wide::u8x16;
+
+use super::lines::{Line, Lines};
 use super::{Flaw, Syntax};
 use crate::failure::Result;
 use crate::limits::COLUMNS;
@@ -29,18 +32,20 @@ pub fn too_wide() -> Flaw {
 }
 
 /// The fields of one record, as places in it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Fields {
     pub delimiter: u8,
     /// Each value without its padding and quotes, and whether it may have doubled quotes.
     pub spans: Vec<(Range<usize>, bool)>,
     /// Whether a quote can run on to the next line. If not, one with no partner is plain text.
     multiline: bool,
+    /// A quote has had to wait for more input.
+    is_in_doubt: bool,
 }
 
 impl Fields {
     pub fn new(delimiter: u8) -> Self {
-        Self { delimiter, spans: Vec::new(), multiline: true }
+        Self { delimiter, spans: Vec::new(), multiline: true, is_in_doubt: false }
     }
 
     /// The fields of `line`, as if it were a whole record.
@@ -51,6 +56,7 @@ impl Fields {
     }
 
     /// How many fields there are, not counting empty ones at the end.
+    #[inline]
     pub fn used(&self) -> usize {
         self.spans.iter().rposition(|(span, _)| !span.is_empty()).map_or(0, |last| last + 1)
     }
@@ -77,33 +83,90 @@ impl Fields {
         (0..self.spans.len()).map(name).collect()
     }
 
+    #[inline]
     pub fn split(&mut self, line: &[u8]) -> Split {
         self.spans.clear();
-        self.split_from(line, 0, None)
+        match self.split_unquoted(line) {
+            Some(at) => self.split_from(line, at, None),
+            None => Split::Complete,
+        }
+    }
+
+    /// Splits `line` 16 bytes at a time, until it sees a quote. Returns where the rest starts, if any
+    /// is left.
+    #[inline]
+    fn split_unquoted(&mut self, line: &[u8]) -> Option<usize> {
+        if !(16..COLUMNS).contains(&line.len()) {
+            return Some(0);
+        }
+        let (delimiters, quotes) = (u8x16::splat(self.delimiter), u8x16::splat(b'"'));
+        let mut start = 0;
+        for at in (0..line.len()).step_by(16) {
+            // The last 16 overlap those before them.
+            let from = at.min(line.len() - 16);
+            let bytes = u8x16::from_array(line[from..from + 16].try_into().expect("there are 16"));
+            if bytes.simd_eq(quotes).to_bitmask() != 0 {
+                return Some(start);
+            }
+            let mut found = bytes.simd_eq(delimiters).to_bitmask() >> (at - from);
+            while found != 0 {
+                let end = at + found.trailing_zeros() as usize;
+                self.push_unquoted(line, start, end);
+                (start, found) = (end + 1, found & (found - 1));
+            }
+        }
+        self.push_unquoted(line, start, line.len());
+        None
+    }
+
+    #[inline(always)]
+    fn push_unquoted(&mut self, record: &[u8], mut start: usize, mut end: usize) {
+        if start < end && record[start].min(record[end - 1]) <= b' ' {
+            start = self.skip_padding(record, start);
+            end = start + record[start..end].trim_ascii_end().len();
+        }
+        self.spans.push((start..end, false));
     }
 
     /// Adds lines to a record that is open at `quote`, until it is closed or one is `refused`. That
     /// is given the record so far, and its last line.
+    ///
+    /// Returns `None` if `lines` need another block first. Then call it again with `quote` as it is
+    /// left. For as long as that takes, the quote is in doubt.
     pub fn follow_quote(
         &mut self,
-        quote: usize,
+        quote: &mut usize,
         lines: &mut Lines,
         mut refused: impl FnMut(&[u8], &[u8]) -> bool,
-    ) -> Result<Split> {
-        lines.in_quote(|lines| {
-            let (mut split, mut seen) = (Split::Open(quote), lines.record().len());
-            while let Split::Open(quote) = split
-                && lines.extend()?
-            {
-                let record = lines.record();
-                let line = record[seen..].strip_prefix(b"\r\n").unwrap_or(&record[seen + 1..]);
-                if refused(record, line) {
-                    return Ok(Split::Stopped);
+    ) -> Result<Option<Split>> {
+        let split = loop {
+            let seen = lines.record().len();
+            match lines.extend()? {
+                Line::Found => {}
+                Line::End => break Split::Open(*quote),
+                Line::Wanted => {
+                    let place = lines.location();
+                    lines
+                        .doubt
+                        .set(Some(format!("{place}: the row has a quote that is not closed yet")));
+                    self.is_in_doubt = true;
+                    return Ok(None);
                 }
-                (split, seen) = (self.split_from(record, quote, Some(seen)), record.len());
             }
-            Ok(split)
-        })
+            let record = lines.record();
+            let line = record[seen..].strip_prefix(b"\r\n").unwrap_or(&record[seen + 1..]);
+            if refused(record, line) {
+                break Split::Stopped;
+            }
+            match self.split_from(record, *quote, Some(seen)) {
+                Split::Open(next) => *quote = next,
+                split => break split,
+            }
+        };
+        if mem::take(&mut self.is_in_doubt) {
+            lines.doubt.set(None);
+        }
+        Ok(Some(split))
     }
 
     /// If the field at `at` was left open, `seen` is how far its closing quote has been looked for.
@@ -126,12 +189,15 @@ impl Fields {
                 }
             }
             // Text that merely begins with a quotation, as in `"Hi" she said`, is taken as it is.
-            self.spans.push(quoted.unwrap_or_else(|| {
-                let rest = &record[start..];
-                let length = rest.iter().position(|&b| b == self.delimiter).unwrap_or(rest.len());
-                at = start + length;
-                (start..start + rest[..length].trim_ascii_end().len(), false)
-            }));
+            match quoted {
+                Some(span) => self.spans.push(span),
+                None => {
+                    let rest = &record[start..];
+                    at = start
+                        + rest.iter().position(|&b| b == self.delimiter).unwrap_or(rest.len());
+                    self.push_unquoted(record, start, at);
+                }
+            }
             if at == record.len() {
                 return Split::Complete;
             }
@@ -157,5 +223,16 @@ fn closing_quote(record: &[u8], mut at: usize) -> Option<(usize, bool)> {
             return Some((at, doubled));
         }
         (at, doubled) = (at + 2, true);
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #[test]
+    fn a_line_is_split_alike_16_bytes_at_a_time(line in "([a ,\t]{0,30}\"?){0,4}", tabs: bool) {
+        let delimiter = if tabs { b'\t' } else { b',' };
+        let (mut fast, mut slow) = (Fields::new(delimiter), Fields::new(delimiter));
+        assert_eq!(fast.split(line.as_bytes()), slow.split_from(line.as_bytes(), 0, None));
+        assert_eq!(fast.spans, slow.spans);
     }
 }

@@ -39,7 +39,9 @@ impl Flaw {
     pub fn at(self, place: &str, row: &[u8]) -> Failure {
         let whole_row = || format!("the row {}", quoted(&String::from_utf8_lossy(row)));
         let subject = self.value.unwrap_or_else(whole_row);
-        let hint = if row.contains(&0) { UTF_16_HINT } else { "" };
+        // Every other byte of UTF-16 is zero, where the text is in ASCII.
+        let is_utf_16 = row.windows(4).take(2).any(|it| matches!(it, [1..=255, 0, 1..=255, 0]));
+        let hint = if is_utf_16 { UTF_16_HINT } else { "" };
         Failure::Usage(format!("{place}: {subject} {}{hint}", self.message))
     }
 }
@@ -64,6 +66,10 @@ impl Skipped {
         self.count += rows;
         self.first.get_or_insert_with(|| why().to_string());
         Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
     }
 
     /// What to say if no row is good.

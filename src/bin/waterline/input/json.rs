@@ -1,200 +1,294 @@
 //! JSON Lines: picks fields out of an object by dotted path, without building it in memory.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::ops::Range;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
-use smallvec::{SmallVec, smallvec};
+use jiter::{Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, Peek};
+use smallvec::SmallVec;
 
 use super::Flaw;
-use super::columns::{Column, Role, listed, positions, resolve};
+use super::columns::{Column, RECORD_KEY, Role, are_alike, listed, positions};
 use crate::limits::JSON_DEPTH;
+use crate::text::shell_quoted;
 
-/// A value as it is written in the line. Numbers stay text, so none is rounded to a float.
-type Raw<'a> = &'a str;
+/// Each path repeats its prefix, so without these a long name could multiply into gigabytes.
+const MOST_FIELDS: usize = 10_000;
+const LONGEST_PREFIX: usize = 1000;
 
-/// For each path, how often it occurs in a line, and its last value.
-type Found<'a> = SmallVec<[(usize, Raw<'a>); 5]>;
+/// How often a path occurs in a line, and where its last value is. Numbers stay text, so none is
+/// rounded to a float.
+#[derive(Clone, Default)]
+pub struct Hit {
+    count: usize,
+    value: Range<usize>,
+}
+
+impl Hit {
+    /// The value as it is written. One that is not there is `null`.
+    #[inline]
+    pub fn value_in<'a>(&self, line: &'a str) -> &'a str {
+        if self.count == 0 { "null" } else { &line[self.value.clone()] }
+    }
+}
+
+/// For each path.
+pub type Found = SmallVec<[Hit; 6]>;
 
 /// What the rows so far have shown of their fields.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Json {
-    /// The wanted columns as the user typed them, then other spellings of them that rows have had.
-    /// It is empty until a row has been read.
+    /// The wanted columns as the user typed them, then the first other spelling of each that a row
+    /// has had. It is empty until a row has been read.
     paths: Vec<(usize, String)>,
-    /// The amounts that no row has had, each with what to say if none does.
+    /// The keys and amounts that no row has had, each with what to say if none does.
     pub absent: Vec<(usize, String)>,
 }
 
+/// Paths are only added, and absent columns only removed, so their numbers tell them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Guesses {
+    paths: usize,
+    absent: usize,
+}
+
 impl Json {
-    /// The values of `columns`, in their order. The first row that has them all resolves them.
-    pub fn pick<'a>(
+    pub fn guesses(&self) -> Guesses {
+        Guesses { paths: self.paths.len(), absent: self.absent.len() }
+    }
+
+    /// Finds the values of `columns`, in their order. The first row that has those that it must
+    /// resolves them. [`RECORD_KEY`] is not looked for if the line is `in_topic`.
+    #[inline]
+    pub fn pick(
         &mut self,
-        line: &'a str,
+        line: &str,
         columns: &mut Vec<Column>,
-    ) -> Result<Found<'a>, Flaw> {
-        if too_deep(line) {
-            return Err(Flaw::bad(format!("is nested deeper than the limit of {JSON_DEPTH}")));
-        } else if !self.paths.is_empty() {
-            return self.pick_known(line, columns);
+        in_topic: bool,
+        found: &mut Found,
+    ) -> Result<(), Flaw> {
+        if self.paths.is_empty() {
+            self.pick_first(line, columns, in_topic, found)
+        } else {
+            self.pick_known(line, columns, in_topic, found)
         }
-        let (names, _) = fields(line);
-        let resolved = resolve(columns, &names);
+    }
+
+    #[cold]
+    fn pick_first(
+        &mut self,
+        line: &str,
+        columns: &mut Vec<Column>,
+        in_topic: bool,
+        found: &mut Found,
+    ) -> Result<(), Flaw> {
+        let names = names(line);
+        // Later rows may have the parts of a key that this one lacks.
+        let resolve = |column: &Column| match positions(&names, &column.name)[..] {
+            [] => column.parts(),
+            _ => vec![column.clone()],
+        };
+        let resolved: Vec<_> = columns.iter().flat_map(resolve).collect();
         let paths = resolved.iter().map(|column| column.name.clone()).enumerate().collect();
         let absent = resolved.iter().map(|column| lacks(column, &names)).enumerate().collect();
         let mut first = Self { paths, absent };
-        let found = first.pick_known(line, &resolved)?;
+        let picked = first.pick_known(line, &resolved, in_topic, found);
+        picked.map_err(|flaw| wrapped_events(line, &resolved).unwrap_or(flaw))?;
         (*self, *columns) = (first, resolved);
-        Ok(found)
+        Ok(())
     }
 
-    /// A name as it was typed wins in every row. An amount that is not there is `null`.
-    fn pick_known<'a>(&mut self, line: &'a str, columns: &[Column]) -> Result<Found<'a>, Flaw> {
-        let mut found: Found = smallvec![(0, ""); self.paths.len()];
-        self.search(line, "", &mut found).map_err(|error| not_an_object(line, &error))?;
+    /// A name as it was typed wins in every row.
+    fn pick_known(
+        &mut self,
+        line: &str,
+        columns: &[Column],
+        in_topic: bool,
+        found: &mut Found,
+    ) -> Result<(), Flaw> {
+        if let Err(error) = self.search_line(line, found) {
+            let legible = without_surrogates(line);
+            if legible == line {
+                return Err(not_an_object(line, &error));
+            }
+            self.search_line(&legible, found).map_err(|error| not_an_object(line, &error))?;
+        }
         for (index, column) in columns.iter().enumerate() {
-            let known = (index..found.len()).find(|&i| found[i].0 > 0 && self.paths[i].0 == index);
-            found[index] = known.map_or_else(|| self.respell(line, index, column), |i| found[i]);
-            match (found[index].0, column.role) {
+            if in_topic && column.name == RECORD_KEY {
+                found[index].count = 1;
+            } else if found[index].count == 0 {
+                found[index] = self.respell(line, index, column, found);
+            }
+            match (found[index].count, column.role) {
+                (1, _) if self.absent.is_empty() => {}
                 (1, _) => self.absent.retain(|absent| absent.0 != index),
-                (0, Role::Amount(_)) => {}
-                (0, _) => return Err(Flaw::bad(lacks(column, &fields(line).0))),
+                (0, Role::Key | Role::Amount(_)) => {}
+                (0, _) => return Err(Flaw::bad(lacks(column, &names(line)))),
                 _ => return Err(Flaw::bad(format!("has more than one field `{}`", column.name))),
             }
         }
-        Ok(found)
+        Ok(())
     }
 
-    /// Looks for the `index`th column under any spelling, and keeps that for the next rows.
-    fn respell<'a>(&mut self, line: &'a str, index: usize, column: &Column) -> (usize, Raw<'a>) {
-        let (names, values) = fields(line);
-        let places = positions(&names, &column.name);
-        let [only] = places[..] else { return (places.len(), "null") };
-        match self.paths[index + 1..].iter_mut().find(|path| path.0 == index) {
-            Some(earlier) => earlier.1.clone_from(&names[only]),
-            None => self.paths.push((index, names[only].clone())),
+    /// Looks for the `index`th column under any other spelling, and keeps the first for later rows.
+    fn respell(&mut self, line: &str, index: usize, column: &Column, found: &Found) -> Hit {
+        let known = (index + 1..found.len()).find(|&at| self.paths[at].0 == index);
+        if let Some(at) = known.filter(|&at| found[at].count > 0) {
+            return found[at].clone();
         }
-        (1, values[only])
+        let (mut hit, mut spelling) = (Hit::default(), String::new());
+        visit_fields(line, |path, value| {
+            if are_alike(path, &column.name) {
+                hit = Hit { count: hit.count + 1, value };
+                path.clone_into(&mut spelling);
+            }
+        });
+        if hit.count == 1 && known.is_none() {
+            self.paths.push((index, spelling));
+        }
+        hit
     }
 
-    /// A name may itself contain dots, so each is tried as the start of what follows `prefix`.
-    fn search<'a>(
-        &self,
-        object: Raw<'a>,
-        prefix: &str,
-        found: &mut Found<'a>,
-    ) -> serde_json::Result<()> {
-        let mut inner_result = Ok(());
-        members(object, |name, value| {
-            let mut inner = None;
-            for ((_, path), found) in self.paths.iter().zip(found.iter_mut()) {
-                let rest =
-                    if prefix.is_empty() { Some(&**path) } else { path.strip_prefix(prefix) };
-                match rest.and_then(|rest| rest.strip_prefix(name)).map(str::as_bytes) {
-                    Some([]) => *found = (found.0 + 1, value),
-                    Some([b'.', rest @ ..]) => inner = Some(&path[..path.len() - rest.len()]),
-                    _ => {}
+    #[inline]
+    fn search_line(&self, line: &str, found: &mut Found) -> JiterResult<()> {
+        found.clear();
+        found.resize(self.paths.len(), Hit::default());
+        let mut parser = parser(line);
+        self.search(&mut parser, &[], found)?;
+        parser.finish()
+    }
+
+    /// Goes through the object that `parser` is at, whose path is `prefix`. A name may itself contain
+    /// dots, so each is tried as the start of what follows the prefix.
+    fn search(&self, parser: &mut Jiter<'_>, prefix: &[u8], found: &mut [Hit]) -> JiterResult<()> {
+        let mut hits = SmallVec::<[usize; 4]>::new();
+        let mut next = parser.next_object()?;
+        while let Some(name) = next {
+            let (length, mut inner) = (prefix.len() + name.len(), None);
+            for (index, (_, path)) in self.paths.iter().enumerate() {
+                let path = path.as_bytes();
+                let is_whole = path.len() == length;
+                if (is_whole || path.get(length) == Some(&b'.'))
+                    && prefix.iter().chain(name.as_bytes()).zip(path).all(|(a, b)| a == b)
+                {
+                    if is_whole { hits.push(index) } else { inner = Some(&path[..=length]) }
                 }
             }
-            if let Some(prefix) = inner.filter(|_| value.starts_with('{') && inner_result.is_ok()) {
-                inner_result = self.search(value, prefix, found);
+            let (peek, start) = (parser.peek()?, parser.current_index());
+            match inner {
+                Some(prefix) if peek == Peek::Object => self.search(parser, prefix, found)?,
+                _ => parser.known_skip(peek)?,
             }
-        })?;
-        inner_result
+            while let Some(index) = hits.pop() {
+                let count = found[index].count + 1;
+                found[index] = Hit { count, value: start..parser.current_index() };
+            }
+            next = parser.next_key()?;
+        }
+        Ok(())
     }
+}
+
+/// It takes `NaN` and `Infinity`, which Python writes.
+fn parser(line: &str) -> Jiter<'_> {
+    Jiter::new(line.as_bytes()).with_allow_inf_nan()
+}
+
+/// `line` with each escape of half a character made harmless, and every value in the same place.
+/// JavaScript writes those when it cuts a string short, and the parser refuses them even in a value
+/// that nobody wants.
+fn without_surrogates(line: &str) -> String {
+    let mut legible = line.to_owned();
+    for (at, _) in line.match_indices("\\u") {
+        if let Some([b'd' | b'D', b'8'..=b'9' | b'a'..=b'f' | b'A'..=b'F']) =
+            line.as_bytes().get(at + 2..at + 4)
+        {
+            legible.replace_range(at + 2..at + 3, "0");
+        }
+    }
+    legible
 }
 
 fn lacks(column: &Column, names: &[String]) -> String {
     format!("has no {}; its fields are {}", column.described(), listed(names))
 }
 
-fn not_an_object(line: &str, error: &serde_json::Error) -> Flaw {
-    let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+fn not_an_object(line: &str, error: &JiterError) -> Flaw {
+    if error.error_type == JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) {
+        return Flaw::bad(format!("is nested deeper than the limit of {JSON_DEPTH}"));
+    }
     let hint =
         if line.trim() == "{" { "; put each on a line of its own, as `jq -c .` does" } else { "" };
-    Flaw::bad(format!("is not one JSON object: {cause} at byte {}{hint}", error.column()))
+    let (cause, byte) = (&error.error_type, (error.index + 1).min(line.len()));
+    Flaw::bad(format!("is not one JSON object: {cause} at byte {byte}{hint}"))
 }
 
-/// The path and the value of every field that is not an object.
-fn fields(line: &str) -> (Vec<String>, Vec<Raw<'_>>) {
-    fn list<'a>(object: Raw<'a>, prefix: &str, fields: &mut Vec<(String, Raw<'a>)>) {
-        // Each path repeats its prefix, so without these a long name could multiply into gigabytes.
-        const MOST_FIELDS: usize = 10_000;
-        const LONGEST_PREFIX: usize = 1000;
-        // What cannot be parsed has no fields to offer.
-        let _ = members(object, |name, value| {
-            if fields.len() >= MOST_FIELDS {
-                return;
-            }
-            if value.starts_with('{') && prefix.len() + name.len() < LONGEST_PREFIX {
-                list(value, &format!("{prefix}{name}."), fields);
+/// What is wrong with `line`, if it has no time of its own, but an array of objects that do.
+fn wrapped_events(line: &str, columns: &[Column]) -> Option<Flaw> {
+    let time = columns.iter().find(|column| column.role == Role::Time)?;
+    let has_time = |object: &str| !positions(&names(object), &time.name).is_empty();
+    let mut wrapper = None;
+    visit_fields(line, |path, value| {
+        if line[value].strip_prefix('[').is_some_and(has_time) {
+            wrapper.get_or_insert_with(|| path.to_owned());
+        }
+    });
+    let path = wrapper.filter(|_| !has_time(line))?;
+    let is_word = path.chars().all(|c| c.is_ascii_alphanumeric() || "._".contains(c));
+    let filter = if is_word { format!(".{path}[]") } else { format!(".{path:?}[]") };
+    Some(Flaw::ambiguous(format!(
+        "has its events in the array `{path}`; put each on a line of its own, as `jq -c {}` does",
+        shell_quoted(&filter)
+    )))
+}
+
+/// The path of every field that is not an object.
+fn names(line: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    visit_fields(line, |path, _| names.push(path.to_owned()));
+    names
+}
+
+/// Shows `visit` the path of every field that is not an object, and where its value is.
+fn visit_fields(line: &str, mut visit: impl FnMut(&str, Range<usize>)) {
+    fn list(
+        parser: &mut Jiter<'_>,
+        path: &mut String,
+        room: &mut usize,
+        visit: &mut impl FnMut(&str, Range<usize>),
+    ) -> JiterResult<()> {
+        let (prefix, mut next) = (path.len(), parser.next_object()?);
+        while let Some(name) = next.filter(|_| *room > 0) {
+            path.truncate(prefix);
+            path.push_str(name);
+            let (peek, start) = (parser.peek()?, parser.current_index());
+            if peek == Peek::Object && path.len() < LONGEST_PREFIX {
+                path.push('.');
+                list(parser, path, room, visit)?;
             } else {
-                fields.push((format!("{prefix}{name}"), value));
+                parser.known_skip(peek)?;
+                visit(path, start..parser.current_index());
+                *room -= 1;
             }
-        });
+            next = parser.next_key()?;
+        }
+        Ok(())
     }
-    let mut fields = Vec::new();
-    list(line, "", &mut fields);
-    fields.into_iter().unzip()
+    let legible =
+        if line.contains('\\') { without_surrogates(line).into() } else { Cow::from(line) };
+    // What cannot be parsed has no more fields to offer.
+    let _ = list(&mut parser(&legible), &mut String::new(), &mut { MOST_FIELDS }, &mut visit);
 }
 
 /// What a single value says. It is empty for `null`.
-#[inline]
-pub fn text(raw: Raw<'_>) -> Result<Cow<'_, str>, Flaw> {
+pub fn text(raw: &str) -> Result<Cow<'_, str>, Flaw> {
     match raw.as_bytes().first() {
         Some(b'{' | b'[') => Err(Flaw::bad("is not a single value; name a field inside it")),
         Some(b'n') => Ok("".into()),
         Some(b'"') if !raw.contains('\\') => Ok(raw[1..raw.len() - 1].into()),
-        Some(b'"') => serde_json::from_str(raw)
-            .map_err(|_| Flaw::bad("has an escape that stands for no character")),
+        Some(b'"') => match parser(raw).next_str() {
+            Ok(text) => Ok(text.to_owned().into()),
+            Err(_) => Err(Flaw::bad("has an escape that stands for no character")),
+        },
         _ => Ok(raw.into()),
     }
-}
-
-/// Collecting the members of each object first made runs on nested rows a tenth slower.
-fn members<'a>(object: Raw<'a>, visit: impl FnMut(&str, Raw<'a>)) -> serde_json::Result<()> {
-    #[derive(serde::Deserialize)]
-    struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-    struct Members<F>(F);
-
-    impl<'a, F: FnMut(&str, Raw<'a>)> Visitor<'a> for Members<F> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
-            while let Some((name, value)) = map.next_entry::<Name, &RawValue>()? {
-                (self.0)(&name.0, value.get());
-            }
-            Ok(())
-        }
-    }
-
-    let mut parser = serde_json::Deserializer::from_str(object);
-    parser.deserialize_map(Members(visit))?;
-    parser.end()
-}
-
-/// `serde_json` sets no limit on values that it only skips.
-fn too_deep(line: &str) -> bool {
-    if memchr::memchr2_iter(b'{', b'[', line.as_bytes()).nth(JSON_DEPTH).is_none() {
-        return false;
-    }
-    let (mut depth, mut in_string, mut bytes) = (0_usize, false, line.bytes());
-    while let Some(byte) = bytes.next() {
-        match (byte, in_string) {
-            (b'\\', true) => drop(bytes.next()),
-            (b'"', _) => in_string = !in_string,
-            (b'{' | b'[', false) if depth == JSON_DEPTH => return true,
-            (b'{' | b'[', false) => depth += 1,
-            (b'}' | b']', false) => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    false
 }

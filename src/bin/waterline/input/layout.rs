@@ -2,15 +2,17 @@
 
 use std::cmp::Reverse;
 
+use super::blocks::Blocks;
 use super::columns::{Column, Role};
 use super::fields::{Fields, Split, too_wide};
 use super::flaw::{Flaw, Skipped};
 use super::header::Header;
-use super::json::Json;
-use super::lines::{Lines, is_remark};
+use super::json::{Found, Json};
+use super::lines::{Line, Lines, is_remark};
 use super::options::{Syntax, can_delimit};
 use super::time::{Times, looks_like_time};
 use crate::failure::{Failure, Result};
+use crate::interrupt;
 use crate::limits::LINES_ABOVE_HEADER;
 
 const DELIMITERS: &[u8] = b",;\t|";
@@ -38,6 +40,7 @@ pub enum Layout {
 /// Lines that may be broken events, unlike a header's titles, are added to `skipped`.
 pub fn find(
     lines: &mut Lines,
+    blocks: &mut Blocks,
     columns: &[Column],
     syntax: &Syntax,
     skipped: &mut Skipped,
@@ -45,13 +48,16 @@ pub fn find(
     let (mut delimiter, mut best) = (syntax.delimiter, None::<Candidate>);
     let (mut above, mut times) = (None, (None, 0));
     let mut titles = Vec::new();
-    while lines.advance()? {
+    while advance(lines, blocks)? {
         let delimiters = if delimiter.is_some() { delimiter.as_slice() } else { DELIMITERS };
-        let likeliest = |lines: &mut _| Candidate::likeliest(lines, delimiters, columns, syntax);
+        let mut likeliest =
+            |lines: &mut _| Candidate::likeliest(lines, blocks, delimiters, columns, syntax);
         // A row may start as a comment or JSON does.
         let row = syntax.no_header.then(|| likeliest(lines)).transpose()?;
-        let is_event =
-            |line| Json::default().pick(&syntax.lossy(line), &mut columns.to_vec()).is_ok();
+        let is_event = |line| {
+            let (line, columns) = (syntax.lossy(line), &mut columns.to_vec());
+            Json::default().pick(&line, columns, false, &mut Found::new()).is_ok()
+        };
         match (lines.record().trim_ascii(), &mut above) {
             _ if row.as_ref().is_some_and(|row| row.timed) => {}
             (line, above) if is_remark(line) && (above.is_none() || syntax.no_header) => continue,
@@ -113,6 +119,25 @@ pub fn find(
     best.map_or(Ok(Layout::Empty), |best| Err(best.lacks()))
 }
 
+/// Moves to the next line. False at the end of the input.
+fn advance(lines: &mut Lines, blocks: &mut Blocks) -> Result<bool> {
+    loop {
+        match lines.advance()? {
+            Line::Found => return Ok(true),
+            Line::End => return Ok(false),
+            Line::Wanted => read_block(lines, blocks)?,
+        }
+    }
+}
+
+fn read_block(lines: &mut Lines, blocks: &mut Blocks) -> Result<()> {
+    if interrupt::requested() {
+        return Err(Failure::Interrupted);
+    }
+    lines.supply(blocks.next(Vec::new()));
+    Ok(())
+}
+
 /// Takes for bad rows those `titles`, each with its location, that would be events below `header`.
 fn refuse_rows(
     titles: &[(String, Vec<u8>)],
@@ -149,12 +174,14 @@ impl Candidate {
     /// The current line, split by whichever of `delimiters` fits best.
     fn likeliest(
         lines: &mut Lines,
+        blocks: &mut Blocks,
         delimiters: &[u8],
         columns: &[Column],
         syntax: &Syntax,
     ) -> Result<Self> {
-        let each =
-            delimiters.iter().map(|&delimiter| Self::read(lines, delimiter, columns, syntax));
+        let each = delimiters
+            .iter()
+            .map(|&delimiter| Self::read(lines, blocks, delimiter, columns, syntax));
         let each = each.collect::<Result<Vec<_>>>()?;
         // As in `10:00:00,123|INFO`, where the comma may end the time or start its fraction.
         let mut fitting = each.iter().filter(|it| it.timed && it.header.names.len() > 1);
@@ -170,7 +197,13 @@ impl Candidate {
         Ok(each.into_iter().rev().max_by_key(Self::score).expect("there is a delimiter"))
     }
 
-    fn read(lines: &mut Lines, delimiter: u8, columns: &[Column], syntax: &Syntax) -> Result<Self> {
+    fn read(
+        lines: &mut Lines,
+        blocks: &mut Blocks,
+        delimiter: u8,
+        columns: &[Column],
+        syntax: &Syntax,
+    ) -> Result<Self> {
         let (mut fields, location) = (Fields::new(delimiter), lines.location());
         let of = |fields: &Fields, record: &[u8], more_lines| {
             let numbers = (1..=fields.spans.len()).map(|number| number.to_string());
@@ -183,13 +216,19 @@ impl Candidate {
         };
         let alone = of(&Fields::of_line(delimiter, lines.record()), lines.record(), 0);
         let (mut split, mut more_lines) = (fields.split(lines.record()), 0);
-        if let Split::Open(quote) = split {
-            split = fields.follow_quote(quote, lines, |_, line| {
+        if let Split::Open(mut quote) = split {
+            let mut refused = |_: &[u8], line: &[u8]| {
                 let (next, timed) = alone.header.as_row(line, &syntax.times);
                 let is_row = timed && next.spans.len() >= alone.header.names.len();
                 more_lines += 1;
                 more_lines > HEADER_LINES || is_row && (alone.timed || !syntax.no_header)
-            })?;
+            };
+            split = loop {
+                match fields.follow_quote(&mut quote, lines, &mut refused)? {
+                    Some(split) => break split,
+                    None => read_block(lines, blocks)?,
+                }
+            };
         }
         let candidate = match split {
             Split::TooWide => return Err(too_wide().at(&location, lines.record())),

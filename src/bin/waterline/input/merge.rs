@@ -2,60 +2,33 @@
 //! next, so the order does not depend on how fast each can be read.
 
 use std::cmp::Reverse;
-use std::collections::binary_heap::{BinaryHeap, PeekMut};
-use std::path::PathBuf;
+use std::collections::BinaryHeap;
 
 use itertools::Itertools;
 use waterline::Timestamp;
 
-use super::log::{Log, Position};
-use super::{Column, Role, Syntax, file};
+use super::event::{Consumer, Origin};
+use super::log::{Log, Next, Position};
 use crate::failure::{Failure, Result};
-use crate::progress;
 use crate::text::printable;
 
 pub struct Logs {
-    pub logs: Vec<Log>,
-    paths: Vec<PathBuf>,
-    /// Each log that has not ended, with the time of its event if that is yet to be taken.
+    pub(super) logs: Vec<Log>,
+    /// Each log's name, if there are several.
+    names: Vec<String>,
+    /// Whether each log is a partition.
+    are_partitions: bool,
+    /// Each log that has not ended, with the time of its next event if that is known.
     waiting: BinaryHeap<Reverse<(Option<Timestamp>, usize)>>,
-    /// The partitions that the logs themselves are.
-    pub partitions: Vec<String>,
-}
-
-pub enum Next {
-    /// The decoder of the log with this index has it.
-    Event(usize),
-    /// This partition has no more.
-    Closed(String),
 }
 
 impl Logs {
-    /// Reads each of `paths` as far as its header.
-    pub fn open(paths: &[PathBuf], syntax: &Syntax, columns: &[Column]) -> Result<Self> {
-        if paths.iter().filter(|path| file::path(path).is_none()).count() > 1 {
-            return Err(Failure::usage("`-` is given twice, and standard input can be read once"));
-        }
-        progress::start(paths.iter().map(|path| file::length(path)).sum());
-        let open = |path: &PathBuf| {
-            Log::new(file::name(path), |doubt| file::open_log(path, 0, doubt), syntax, columns)
-        };
-        let mut merged =
-            Self { paths: paths.into(), ..Self::of(paths.iter().map(open).try_collect()?) };
-        for (index, log) in merged.logs.iter_mut().enumerate().filter(|_| paths.len() > 1) {
-            let (name, event) = (&log.lines.name, &mut log.decoder.event);
-            (event.origin.log, event.origin.input) = (name.clone(), index);
-            if columns.iter().all(|column| column.role != Role::Partition) {
-                event.partition.clone_from(name);
-                merged.partitions.push(name.clone());
-            }
-        }
-        Ok(merged)
-    }
-
-    pub fn of(logs: Vec<Log>) -> Self {
+    /// Several `logs` are partitions, unless a column names those.
+    pub(super) fn new(logs: Vec<Log>, has_partition_column: bool) -> Self {
+        let several = logs.len() > 1;
+        let names = logs.iter().filter(|_| several).map(|log| log.lines.name.clone()).collect();
         let waiting = (0..logs.len()).map(|index| Reverse((None, index))).collect();
-        Self { logs, paths: Vec::new(), waiting, partitions: Vec::new() }
+        Self { logs, names, are_partitions: several && !has_partition_column, waiting }
     }
 
     pub fn name(&self) -> String {
@@ -63,6 +36,11 @@ impl Logs {
             [only] => only.lines.name.clone(),
             several => format!("{} files", several.len()),
         }
+    }
+
+    /// The partitions that the logs themselves are.
+    pub fn partitions(&self) -> &[String] {
+        if self.are_partitions { &self.names } else { &[] }
     }
 
     /// The one header under which any row belongs. JSON Lines have none.
@@ -79,36 +57,43 @@ impl Logs {
         }
     }
 
-    /// Moves on. `None` at the end.
-    pub fn advance(&mut self) -> Result<Option<Next>> {
+    /// Gives `consumer` events, until a log needs a block that it has not been given, or all end.
+    pub fn drain(&mut self, consumer: &mut impl Consumer) -> Result<()> {
         // A log with no time sorts first, so every log has moved on before an event is chosen.
-        while let Some(mut first) = self.waiting.peek_mut() {
-            let Reverse((time, index)) = &mut *first;
-            let log = &mut self.logs[*index];
-            if time.take().is_some() {
-                return Ok(Some(Next::Event(*index)));
-            } else if log.advance()? {
-                *time = Some(log.decoder.event.time);
-            } else if let Some(partition) = self.partitions.get(PeekMut::pop(first).0.1) {
-                return Ok(Some(Next::Closed(partition.clone())));
+        while let Some(Reverse((time, index))) = self.waiting.pop() {
+            let log = &mut self.logs[index];
+            if time.is_some() {
+                let name = self.names.get(index).map_or("", String::as_str);
+                let is_partition = self.are_partitions;
+                let origin = Origin { name, input: index, is_partition, ..Origin::default() };
+                let rival = self.waiting.peek().map(|rival| rival.0);
+                let comes_next = |time| rival.is_none_or(|rival| (Some(time), index) < rival);
+                log.emit(origin, comes_next, consumer)?;
+            }
+            match log.peek()? {
+                Next::Event(time) => self.waiting.push(Reverse((Some(time), index))),
+                Next::Wanted => {
+                    self.waiting.push(Reverse((None, index)));
+                    return Ok(());
+                }
+                Next::End if self.are_partitions => consumer.close(&self.names[index])?,
+                Next::End => {}
             }
         }
         let logs = self.logs.iter().filter(|log| !log.empty);
-        let absent: Option<Vec<_>> = logs.map(|log| log.decoder.absent(&log.lines.name)).collect();
-        absent.into_iter().flatten().next().map_or(Ok(None), |why| Err(Failure::Usage(why)))
+        let absent: Option<Vec<_>> =
+            logs.map(|log| log.parser.decoder.absent(&log.lines.name)).collect();
+        absent.into_iter().flatten().next().map_or(Ok(()), |why| Err(Failure::Usage(why)))
     }
 
-    /// Where to go on so that the present event is the first.
+    /// The log that [`drain`](Self::drain) stopped for, unless all have ended.
+    pub(super) fn starved(&self) -> Option<usize> {
+        self.waiting.peek().map(|first| first.0.1)
+    }
+
+    /// Where to go on after the events so far.
     pub fn positions(&self) -> Vec<Position> {
         self.logs.iter().map(Log::position).collect()
-    }
-
-    pub fn resume(&mut self, positions: Vec<Position>) -> Result<()> {
-        itertools::izip!(&mut self.logs, &self.paths, positions).try_for_each(
-            |(log, path, position)| {
-                log.resume(path, position).map_err(|error| file::unreadable(&log.lines.name, error))
-            },
-        )
     }
 
     /// What the user should know of how the logs were read, one line each.
@@ -117,7 +102,7 @@ impl Logs {
             |log: &Log| log.empty.then(|| format!("{} is empty.", printable(&log.lines.name)));
         self.logs
             .iter()
-            .flat_map(|log| empty(log).into_iter().chain(log.decoder.notes()))
+            .flat_map(|log| empty(log).into_iter().chain(log.parser.decoder.notes()))
             .unique()
             .collect()
     }

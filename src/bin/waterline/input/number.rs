@@ -23,6 +23,36 @@ pub enum Unreadable {
     TooManyDigits,
 }
 
+/// Whether `text` is empty, or what R, pandas, a database or a spreadsheet writes for no value.
+pub fn is_missing(text: &str) -> bool {
+    const MARKERS: [&str; 7] = ["NA", "N/A", "#N/A", "<NA>", "NaN", "NULL", "None"];
+    matches!(text, "" | "\\N") || MARKERS.iter().any(|marker| marker.eq_ignore_ascii_case(text))
+}
+
+/// A number that fits a word and is only digits, with perhaps a minus sign and the decimal `mark`.
+#[inline]
+pub fn plain(text: &[u8], mark: Option<Mark>) -> Option<Decimal> {
+    let (sign, text) = match text {
+        [b'-', rest @ ..] => (-1, rest),
+        _ => (1, text),
+    };
+    // 19 digits cannot overflow a `u64`.
+    if !matches!(text, [b'0'..=b'9', ..]) || text.len() > 19 {
+        return None;
+    }
+    let (mut units, mut scale) = (0_u64, None);
+    for (index, &byte) in text.iter().enumerate() {
+        match (byte, mark) {
+            (b'0'..=b'9', _) => units = units * 10 + u64::from(byte - b'0'),
+            (b'.', Some(Mark::Point)) | (b',', Some(Mark::Comma)) if scale.is_none() => {
+                scale = Some((text.len() - index - 1) as u8);
+            }
+            _ => return None,
+        }
+    }
+    Some(Decimal::Small(sign * i64::try_from(units).ok()?, scale.unwrap_or(0)))
+}
+
 /// Reads a value of a column. Unless a mark is `given`, the first value that is legal with only one
 /// has `settled` it. `semicolons` between fields suggest a country where `1.234` is over a thousand.
 pub fn amount(
@@ -101,4 +131,17 @@ pub fn parse(text: &str, mark: Mark) -> Result<Decimal, Unreadable> {
     }
     let big = BigDecimal::new(digits.parse().or(Err(Unreadable::Syntax))?, scale);
     Ok(Decimal::Big(Box::new(big * sign)))
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #[test]
+    fn a_plain_number_is_what_any_other_would_be(text in "-?[0-9]{0,20}[.,]?[0-9]{0,4}[.,]?") {
+        for mark in [None, Some(Mark::Point), Some(Mark::Comma)] {
+            if let Some(number) = plain(text.as_bytes(), mark) {
+                let slowly = amount(&text, mark, &mut None, false).unwrap();
+                assert_eq!(number.to_string(), slowly.to_string());
+            }
+        }
+    }
 }

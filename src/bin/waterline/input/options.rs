@@ -37,7 +37,7 @@ pub struct Syntax {
     pub no_header: bool,
 
     /// What divides fields: one character, or `tab` [default: whichever of , ; tab | fits]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     pub delimiter: Option<u8>,
 
     /// The decimal mark, which settles numbers like 1,234: point as in 1,234.5, comma as in 1.234,5
@@ -45,7 +45,7 @@ pub struct Syntax {
     pub decimal: Option<Mark>,
 
     /// The encoding, such as windows-1252 or shift_jis [default: UTF-8, or what a byte-order mark says]
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     pub encoding: Option<&'static Encoding>,
 
     #[command(flatten)]
@@ -76,7 +76,7 @@ pub fn can_delimit(byte: u8) -> bool {
     byte.is_ascii() && !byte.is_ascii_alphanumeric() && !b"\"\r\n".contains(&byte)
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
+pub fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] if can_delimit(byte) => Ok(byte),
@@ -84,7 +84,7 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+pub fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     Encoding::for_label_no_replacement(label.as_bytes())
         .ok_or("use a name such as utf-8, utf-16le, windows-1252, shift_jis or gbk")
 }

@@ -1,5 +1,7 @@
 //! The rows of delimited text, each checked against the header.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 
 use super::columns::{Role, folded};
@@ -15,32 +17,55 @@ use crate::text::{counted, needs_apostrophe, printable};
 /// How many quotes that may have swallowed rows are reported.
 const MOST_WARNINGS: u8 = 5;
 
+#[derive(Clone)]
 pub struct Table {
-    pub header: Header,
+    pub header: Arc<Header>,
     /// The header as it was written, if there is one.
-    pub written: Option<Vec<u8>>,
+    pub written: Option<Arc<[u8]>>,
     /// Of the record that was just split.
     pub fields: Fields,
     /// The names, as a second header is matched against them.
-    folded: HashSet<String>,
+    folded: Arc<HashSet<String>>,
     /// The header's fields, up to its last named one.
     named: usize,
     /// How many fields the first row has. Some programs end every row with a delimiter.
     pub width: Option<usize>,
     warnings: u8,
+    open: Option<OpenQuote>,
+}
+
+/// A record whose quote runs on to lines that have yet to come.
+#[derive(Clone)]
+struct OpenQuote {
+    /// Where it opens in the record.
+    at: usize,
+    /// The length of the record's first line.
+    first: usize,
+    /// That line has its time before the quote, so it starts a row whatever the quote holds.
+    starts_row: bool,
+    /// How many of the later lines could be rows, and whether any is a little like one.
+    rows: usize,
+    is_suspect: bool,
 }
 
 impl Table {
-    pub fn new(header: Header, written: Option<Vec<u8>>) -> Self {
+    pub fn new(header: Header, written: Option<Arc<[u8]>>) -> Self {
         let fields = Fields::new(header.delimiter);
         let named = header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |i| i + 1);
-        let folded = header.names.iter().map(|name| folded(name)).collect();
-        Self { header, written, fields, folded, named, width: None, warnings: 0 }
+        let folded = Arc::new(header.names.iter().map(|name| folded(name)).collect());
+        let header = Arc::new(header);
+        Self { header, written, fields, folded, named, width: None, warnings: 0, open: None }
+    }
+
+    /// Whether the last [`split`](Self::split) has yet to be completed.
+    pub fn is_in_quote(&self) -> bool {
+        self.open.is_some()
     }
 
     /// `record`, with an apostrophe before each cell that a spreadsheet would take for a formula.
     /// Numbers stay, so that the row can be read again.
-    pub fn guarded(&self, fields: &Fields, record: &[u8], syntax: &Syntax) -> Vec<u8> {
+    pub fn guarded(&self, record: &[u8], syntax: &Syntax) -> Vec<u8> {
+        let fields = Fields::of_line(self.header.delimiter, record);
         let (mut guarded, mut copied) = (Vec::with_capacity(record.len()), 0);
         for (index, (span, _)) in fields.spans.iter().enumerate() {
             let cell = &record[span.clone()];
@@ -60,33 +85,45 @@ impl Table {
 
     /// Splits the record that starts on the current line, adding lines until its quotes are closed.
     /// If two of them could each be a row, a stray quote is swallowing events.
-    pub fn split(&mut self, lines: &mut Lines, times: &TimeOptions) -> Result<Split> {
-        let split = self.fields.split(lines.record());
-        let Split::Open(quote) = split else { return Ok(split) };
-        let (Self { header, named, fields, .. }, first) = (&mut *self, lines.record().len());
-        // A first line whose time comes before the quote starts a row, whatever the quote holds.
-        let starts_row = header.places_of(Role::Time).all(|at| at < fields.spans.len());
+    ///
+    /// Returns `None` if `lines` need another block first. The next call goes on from there.
+    pub fn split(&mut self, lines: &mut Lines, times: &TimeOptions) -> Result<Option<Split>> {
+        let Self { header, named, fields, .. } = self;
+        let mut open = match self.open.take() {
+            Some(open) => open,
+            None => match fields.split(lines.record()) {
+                Split::Open(at) => OpenQuote {
+                    at,
+                    first: lines.record().len(),
+                    starts_row: header.places_of(Role::Time).all(|at| at < fields.spans.len()),
+                    rows: 0,
+                    is_suspect: false,
+                },
+                split => return Ok(Some(split)),
+            },
+        };
         let is_row = |(fields, timed): &(Fields, bool), any_width: bool| {
             *timed
                 && fields.spans.len() >= *named
                 && (any_width || fields.used() <= header.names.len())
         };
-        let (mut rows, mut suspect) = (0, false);
-        let split = fields.follow_quote(quote, lines, |record, line| {
+        let split = fields.follow_quote(&mut open.at, lines, |record, line| {
             if !line.iter().any(|&byte| byte == header.delimiter || byte.is_ascii_digit()) {
                 return false;
             }
             let next = header.as_row(line, times);
-            suspect |= next.1 || next.0.spans.len() >= *named;
-            is_row(&next, false) && {
-                rows += 1;
-                rows > 1 || is_row(&header.as_row(&record[..first], times), starts_row)
+            open.is_suspect |= next.1 || next.0.spans.len() >= *named;
+            if !is_row(&next, false) {
+                return false;
             }
+            open.rows += 1;
+            open.rows > 1 || is_row(&header.as_row(&record[..open.first], times), open.starts_row)
         })?;
         match split {
-            Split::Complete if suspect => self.warn_of_swallowed_rows(lines, times),
-            Split::Complete | Split::TooWide => {}
-            _ => lines.retreat(),
+            None => self.open = Some(open),
+            Some(Split::Complete) if open.is_suspect => self.warn_of_swallowed_rows(lines, times),
+            Some(Split::Complete | Split::TooWide) => {}
+            Some(_) => lines.retreat(),
         }
         Ok(split)
     }
@@ -111,9 +148,16 @@ impl Table {
     }
 
     /// Whether the `record` that was just `split` is a row of data, with the right number of fields.
-    pub fn is_row(&mut self, split: Split, record: &[u8]) -> Result<bool, Flaw> {
+    pub fn is_row(
+        &mut self,
+        split: Split,
+        record: &[u8],
+        times: &TimeOptions,
+    ) -> Result<bool, Flaw> {
         let fault = match split {
-            Split::Complete => return self.has_cells(record),
+            Split::Complete => {
+                return self.has_cells(record).ok_or_else(|| self.miscounted(record, times));
+            }
             Split::TooWide => return Err(too_wide()),
             Split::Stopped => {
                 "not closed before the next row; remove it, or double it inside quotes"
@@ -124,36 +168,63 @@ impl Table {
         Err(Flaw::bad(format!("has a quote in column `{column}` that is {fault}")))
     }
 
-    fn has_cells(&mut self, record: &[u8]) -> Result<bool, Flaw> {
+    /// Whether a complete `record` is a row of data. `None` if it has too few or too many fields.
+    #[inline]
+    pub fn has_cells(&mut self, record: &[u8]) -> Option<bool> {
         // Files that were joined end to end repeat their header, and a Markdown fence has an end.
-        if self.fields.used() == 0 || Some(record) == self.written.as_deref() || record == b"```" {
-            return Ok(false);
+        let is_header = self.written.as_deref().is_some_and(|header| header.iter().eq(record));
+        if self.fields.used() == 0 || is_header || record == b"```" {
+            return Some(false);
         }
         let (count, expected) = (self.fields.spans.len(), self.header.names.len());
-        let fits = (self.named..=expected).contains(&count);
-        let padded = count > expected && self.fields.used() <= expected;
-        // A padded first row that the others do not match may be an unquoted `1,234`.
-        let padded_width = self.width.filter(|&width| width > expected);
-        if fits && padded_width.is_none() || padded && self.width.is_none_or(|it| it == count) {
+        let fits = match self.padded_width() {
+            Some(width) => count == width && self.fields.used() <= expected,
+            None if count > expected => self.width.is_none() && self.fields.used() <= expected,
+            None => count >= self.named,
+        };
+        if fits {
             self.width.get_or_insert(count);
-            return Ok(true);
         }
+        fits.then_some(true)
+    }
+
+    /// The first row's width, if it ends in more empty fields than the header. Then the others must
+    /// too, or it may have had an unquoted `1,234`.
+    #[inline]
+    fn padded_width(&self) -> Option<usize> {
+        self.width.filter(|&width| width > self.header.names.len())
+    }
+
+    #[cold]
+    fn miscounted(&self, record: &[u8], times: &TimeOptions) -> Flaw {
+        let (count, expected) = (self.fields.spans.len(), self.header.names.len());
+        let is_time = |at: usize| times.recognizes(&self.fields.text(at, record));
+        let is_shifted =
+            || self.header.places_of(Role::Time).any(|at| is_time(at + 1) && !is_time(at));
+        if self.width.is_none() && count == expected + 1 && is_shifted() {
+            return Flaw::bad(format!(
+                "has one field more than the header, before its time, as when R writes row names; \
+                 save it with `row.names = FALSE`, or start the header with a name and {:?}",
+                char::from(self.header.delimiter)
+            ));
+        }
+        let fits = (self.named..=expected).contains(&count);
         let model = if self.written.is_some() { "header" } else { "first row" };
         let value = format!("a value that contains {:?}", char::from(self.header.delimiter));
-        let rest = match (padded_width, self.header.names.get(count)) {
+        let rest = match (self.padded_width(), self.header.names.get(count)) {
             (Some(width), _) if fits => {
                 format!("first row has {width}; look there for {value} and needs quotes")
             }
             (_, Some(name)) => format!("{model} has {expected}; it stops before column `{name}`"),
             (_, None) => format!("{model} has {expected}; {value} needs quotes"),
         };
-        Err(Flaw::bad(format!("has {} where the {rest}", counted(count as u64, "field"))))
+        Flaw::bad(format!("has {} where the {rest}", counted(count as u64, "field")))
     }
 
     /// Whether a bad row is only the header again, spelled another way. One that moves a wanted
     /// column must not be skipped as bad: the rows below it would be misread.
     pub fn is_header(&self, record: &[u8], syntax: &Syntax) -> Result<bool, Flaw> {
-        let Header { delimiter, names: first, columns, places } = &self.header;
+        let Header { delimiter, names: first, columns, places } = &*self.header;
         let names = Fields::of_line(*delimiter, record).names(record, syntax);
         let shared = names.iter().filter(|it| !it.is_empty() && self.folded.contains(&folded(it)));
         if self.written.is_none() || shared.count() * 2 <= self.named {

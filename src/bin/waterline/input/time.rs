@@ -3,11 +3,12 @@
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use waterline::Timestamp;
 
 use super::Flaw;
 use super::calendar::{self, Written};
-use super::epoch::{EpochUnit, Epochs};
+use super::epoch::{self, EpochUnit, Epochs};
 use super::number::{self, Mark};
 use super::pattern::{self, Pattern};
 use super::zone::{self, EPOCH, Local, RepeatedHour};
@@ -64,9 +65,53 @@ pub struct Times {
     inferred_order: Option<DateOrder>,
     /// The last date and its midnight in milliseconds. Most rows share it with the row above.
     last_date: Option<((i32, i32, i32), i64)>,
+    #[serde(skip)]
+    last_day: Option<Day>,
+}
+
+/// What a time like `2024-01-31T09:30:00Z` had around its time of day. Others that have the same
+/// need only that read.
+#[derive(Clone, Debug)]
+struct Day {
+    date: [u8; 11],
+    offset: SmallVec<[u8; 8]>,
+    midnight_millis: i64,
+}
+
+/// What decides how the next time is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Guesses {
+    epochs: epoch::Guesses,
+    order: Option<DateOrder>,
+    has_dates: bool,
 }
 
 impl Times {
+    pub fn guesses(&self) -> Guesses {
+        let has_dates = self.last_date.is_some();
+        Guesses { epochs: self.epochs.guesses(), order: self.inferred_order, has_dates }
+    }
+
+    /// What [`parse`](Self::parse) would make of `text`, if it is much like the times before it.
+    #[inline]
+    pub fn usual(&self, text: &[u8], options: &TimeOptions) -> Option<Timestamp> {
+        let Some(day) = &self.last_day else { return self.epochs.usual(text, options) };
+        let (millis, offset) = calendar::clock(text.strip_prefix(&day.date)?)?;
+        let is_alike = offset.iter().eq(&day.offset);
+        is_alike.then(|| Timestamp::from_millis(day.midnight_millis + i64::from(millis)))
+    }
+
+    /// Notes the day of `text`, which is `written` and stands for `time`.
+    fn remember(&mut self, text: &[u8], written: &Written, time: Timestamp) {
+        if let Some((&date, rest)) = text.split_first_chunk()
+            && let Some((millis, offset @ ([] | [b'Z' | b'+' | b'-', ..]))) = calendar::clock(rest)
+            && written.millis_of_day == Some(millis)
+        {
+            let midnight_millis = time.as_millis() - i64::from(millis);
+            self.last_day = Some(Day { date, offset: offset.into(), midnight_millis });
+        }
+    }
+
     pub fn parse(&mut self, text: &str, options: &TimeOptions) -> Result<Timestamp, Flaw> {
         self.date(text, options)?.map_or_else(|| self.epoch(text, options), Ok)
     }
@@ -79,14 +124,17 @@ impl Times {
     }
 
     fn date(&mut self, text: &str, options: &TimeOptions) -> Result<Option<Timestamp>, Flaw> {
-        let local = if let Some(pattern) = &options.time_format {
-            pattern.read(text)?
-        } else if let Some(written) = calendar::parse(text) {
-            self.local(&written, options.date_order)?
-        } else {
-            return Ok(None);
-        };
-        local.instant(options.timezone.as_ref(), options.repeated_hour).map(Some)
+        let (zone, repeated) = (options.timezone.as_ref(), options.repeated_hour);
+        if let Some(pattern) = &options.time_format {
+            return pattern.read(text)?.instant(zone, repeated).map(Some);
+        }
+        let Some(written) = calendar::parse(text) else { return Ok(None) };
+        let time = self.local(&written, options.date_order)?.instant(zone, repeated)?;
+        // A zone's offset may change within a day.
+        if written.offset_seconds.is_some() || zone.is_none() {
+            self.remember(text.as_bytes(), &written, time);
+        }
+        Ok(Some(time))
     }
 
     fn epoch(&mut self, text: &str, options: &TimeOptions) -> Result<Timestamp, Flaw> {
@@ -160,6 +208,13 @@ impl Times {
 }
 
 impl TimeOptions {
+    /// A time that was given as a flag, in any form that a log could have it without a pattern.
+    #[cfg(feature = "kafka")]
+    pub fn read_flag(&self, text: &str) -> Option<Timestamp> {
+        let options = Self { time_format: None, epoch_unit: None, ..self.clone() };
+        Times::default().parse(text.trim(), &options).ok()
+    }
+
     /// Whether `text` is a time, judged without the rows above.
     pub fn recognizes(&self, text: &str) -> bool {
         let described = self.time_format.is_some() || self.epoch_unit.is_some();
@@ -167,5 +222,25 @@ impl TimeOptions {
         looks_like_time(&text.replacen(',', ".", 1))
             || looks_like_time(text)
             || described && Times::default().parse(text, self).is_ok()
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #[test]
+    fn a_usual_time_is_what_any_other_would_be(
+        texts in proptest::collection::vec(
+            r"(2024-03-31[T ]|31/03/2024 )[0-2][0-9]:[056]9:[056]0(\.[0-9]{0,4})?(Z|\+01:00| PM|)|171[0-9]{7}(000|\.5)?",
+            20,
+        ),
+        zone in proptest::option::of(proptest::strategy::Just("Europe/Paris")),
+    ) {
+        let timezone = zone.map(|name| zone::parse(name).unwrap());
+        let (options, mut times) = (TimeOptions { timezone, ..TimeOptions::default() }, Times::default());
+        for text in texts {
+            let (usual, guesses) = (times.usual(text.as_bytes(), &options), times.guesses());
+            let parsed = times.parse(&text, &options).ok();
+            assert!(usual.is_none() || usual == parsed && guesses == times.guesses(), "{text}");
+        }
     }
 }

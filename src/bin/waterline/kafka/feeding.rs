@@ -6,18 +6,20 @@
 
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use waterline::Timestamp;
 use waterline::executor::{Handle, Job};
-use waterline::kafka::{self, Decoded, KafkaHandle, KafkaSource, Status};
+use waterline::kafka::{self, Decoded, KafkaHandle, Status};
 
-use super::topic::{Delays, Topic, decode, lock};
+use super::topic::{Delays, Topic, decode};
 use crate::failure::{Failure, Result, note};
-use crate::input::{Column, Decoder, Learnt, Syntax};
-use crate::run::reading::{Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
+use crate::input::{Column, Decoder, Event, Learnt, Syntax};
+use crate::partitions;
+use crate::reading::{Progress, Reader, lock, read_to_end};
 use crate::run::record::Record;
-use crate::{interrupt, partitions};
+use crate::run::source::{Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
+use crate::text::counted;
 
 /// How often to look for Ctrl-C, an outage, a checkpoint that is due, and the end.
 const WATCH: Duration = Duration::from_millis(10);
@@ -46,10 +48,16 @@ impl Topic {
         for loss in source.handle().losses() {
             note(format_args!("After a loss, {loss}."));
         }
-        let (kafka, name, waits_for_silent) =
-            (source.handle(), self.name(), idle_timeout.is_none());
-        let watcher = Watcher { kafka, name, decoding, keeper, checkpoint_every, waits_for_silent };
-        let reader = Box::new(|handle: &_| watcher.run(source, handle));
+        let (name, delays) = (self.name(), Delays::new(self.name()));
+        let reader = Box::new(move |job: &Handle| {
+            let (kafka, waits_for_silent) = (source.handle(), idle_timeout.is_none());
+            let fetching = thread::Builder::new().name("waterline-fetch".into());
+            let fetching = fetching.spawn(|| source.run()).map_err(Failure::no_thread);
+            let mut watcher =
+                Watcher { job, kafka, fetching, decoding, keeper, delays, waits_for_silent };
+            let ended = read_to_end(&mut watcher, checkpoint_every);
+            watcher.finish(ended, &name)
+        });
         Ok(Input { name: self.name(), header: Ok(None), records, reader })
     }
 }
@@ -67,12 +75,15 @@ impl Decoding {
         record.partition().topic().clone_into(topic);
         (*partition, *offset) = (record.partition().partition(), record.offset());
 
-        let Some(json) = decode(&mut self.decoder, record, record_time)? else { return Ok(None) };
+        let mut event = Event::default();
+        let Some(value) = decode(&mut self.decoder, record, record_time, &mut event)? else {
+            return Ok(None);
+        };
         // `--late` has one line for each, and JSON takes a space wherever it takes a line end.
-        let json = json.trim_ascii().iter();
-        let text = || json.map(|&byte| if b"\r\n".contains(&byte) { b' ' } else { byte }).collect();
-        let event = &self.decoder.event;
-        Ok(Some((self.recorder.record(event, text), event.time)))
+        let value = value.trim_ascii().iter();
+        let text =
+            || value.map(|&byte| if b"\r\n".contains(&byte) { b' ' } else { byte }).collect();
+        Ok(Some((self.recorder.record(&mut event, text), event.time)))
     }
 
     fn is_pushed(&self, kafka: &KafkaHandle) -> bool {
@@ -87,76 +98,71 @@ impl Decoding {
     }
 }
 
-struct Watcher {
+/// Watches the thread on which the library's source reads.
+struct Watcher<'a> {
+    job: &'a Handle,
     kafka: KafkaHandle,
-    name: String,
+    fetching: Result<JoinHandle<()>>,
     decoding: Arc<Mutex<Decoding>>,
     keeper: Keeper<(Learnt, Recorder)>,
-    checkpoint_every: Option<Duration>,
+    delays: Delays,
     /// There is no idle timeout, and the user has yet to be told of an empty partition.
     waits_for_silent: bool,
 }
 
-impl Watcher {
-    fn run(mut self, source: KafkaSource, job: &Handle) -> Seen {
-        let reading = thread::Builder::new().name("waterline-fetch".into()).spawn(|| source.run());
-        let reading = reading.map_err(Failure::no_thread);
-        let watched = reading.as_ref().map_err(Failure::clone).and_then(|it| self.watch(it, job));
-        let watched = watched.and_then(|()| {
-            let decoding = lock(&self.decoding);
-            self.keeper.set_position(decoding.saved());
-            decoding.decoder.finish()?;
-            decoding.decoder.absent(&self.name).map_or(Ok(()), |why| Err(Failure::Usage(why)))
-        });
-        match watched {
-            Ok(()) => self.keeper.close(),
-            Err(failure) => self.keeper.fail(failure),
-        }
-        // The client closes on that thread. A panic there has failed the job already.
-        let _ = reading.map(JoinHandle::join);
-
-        // The source's counts are complete once it has ended, or the job has.
-        let source = job.graph().transform(SOURCE).expect("it was added under this name");
-        let _ = job.when_output_passes(source, Timestamp::MAX).wait();
-        let (behind, outliers) =
-            job.transform_stats(source).map_or((0, 0), |it| (it.late_events, it.outliers));
-        let decoding = lock(&self.decoding);
-        let notes =
-            decoding.decoder.notes().chain((outliers > 0).then(|| partitions::kept(outliers)));
-        decoding.recorder.seen(behind, notes.collect())
+impl Reader for Watcher<'_> {
+    fn read_some(&mut self) -> Result<Progress> {
+        self.delays.note(&self.kafka, &lock(&self.decoding).decoder);
+        self.note_empty_partition();
+        thread::sleep(WATCH);
+        Ok(if self.has_ended()? { Progress::Ended } else { Progress::More })
     }
 
-    /// Returns once the source has ended or failed, or on Ctrl-C.
-    fn watch(&mut self, reading: &JoinHandle<()>, job: &Handle) -> Result<()> {
-        let (mut saved_at, mut delays) = (Instant::now(), Delays::default());
-        while !reading.is_finished() {
-            let interrupted = interrupt::requested();
-            let is_due = |every| interrupted || saved_at.elapsed() >= every;
-            if self.checkpoint_every.is_some_and(is_due) {
-                self.checkpoint(reading, job)?;
-                saved_at = Instant::now();
-            }
-            if interrupted {
-                return Err(Failure::Interrupted);
-            }
-            delays.note(&self.kafka);
-            self.note_empty_partition();
-            thread::sleep(WATCH);
-        }
-        Ok(())
-    }
-
-    fn checkpoint(&mut self, reading: &JoinHandle<()>, job: &Handle) -> Result<()> {
+    fn checkpoint(&mut self) -> Result<()> {
         let decoding = lock(&self.decoding);
         while !decoding.is_pushed(&self.kafka) {
-            if reading.is_finished() {
+            if self.has_ended()? {
                 // That record has failed the job.
                 return Ok(());
             }
             thread::sleep(Duration::from_millis(1));
         }
         self.keeper.set_position(decoding.saved());
-        job.checkpoint().map(drop).map_err(Failure::run)
+        self.job.checkpoint().map(drop).map_err(Failure::run)
+    }
+}
+
+impl Watcher<'_> {
+    /// Whether the source has ended or failed.
+    fn has_ended(&self) -> Result<bool> {
+        self.fetching.as_ref().map(JoinHandle::is_finished).map_err(Failure::clone)
+    }
+
+    fn finish(mut self, ended: Result<()>, topic: &str) -> Seen {
+        let ended = ended.and_then(|()| {
+            let decoding = lock(&self.decoding);
+            self.keeper.set_position(decoding.saved());
+            decoding.decoder.finish()?;
+            decoding.decoder.absent(topic).map_or(Ok(()), |why| Err(Failure::Usage(why)))
+        });
+        let newer = ended.is_ok().then(|| newer_records(&self.kafka)).flatten();
+        match ended {
+            Ok(()) => self.keeper.close(),
+            Err(failure) => self.keeper.fail(failure),
+        }
+        // The client closes on that thread. A panic there has failed the job already.
+        let _ = self.fetching.map(JoinHandle::join);
+
+        // The source's counts are complete once it has ended, or the job has.
+        let source = self.job.graph().transform(SOURCE).expect("it was added under this name");
+        let _ = self.job.when_output_passes(source, Timestamp::MAX).wait();
+        let (behind, outliers) =
+            self.job.transform_stats(source).map_or((0, 0), |it| (it.late_events, it.outliers));
+        let decoding = lock(&self.decoding);
+        let outliers = (outliers > 0).then(|| partitions::kept(outliers));
+        decoding
+            .recorder
+            .seen(behind, decoding.decoder.notes().chain(outliers).chain(newer).collect())
     }
 
     /// It is the usual reason that a live job prints nothing.
@@ -174,4 +180,17 @@ impl Watcher {
             self.waits_for_silent = false;
         }
     }
+}
+
+/// What to say of records beyond the offsets at which `--until-end` has stopped.
+fn newer_records(kafka: &KafkaHandle) -> Option<String> {
+    let unread: u64 = kafka.stats().iter().map(|partition| partition.lag).sum();
+    (unread > 0).then(|| {
+        format!(
+            "{} {} unread, beyond where `--until-end` stopped. To keep up with a topic, start a \
+             new run without that flag.",
+            counted(unread, "newer record"),
+            if unread == 1 { "is" } else { "are" }
+        )
+    })
 }

@@ -13,6 +13,7 @@ use std::path::PathBuf;
 #[cfg(feature = "kafka")]
 pub use self::topic::Topic;
 use crate::failure::{Failure, Result};
+use crate::input::TimeOptions;
 use crate::partitions::PartitionOptions;
 
 const SCHEME: &str = "kafka://";
@@ -20,6 +21,11 @@ const SCHEME: &str = "kafka://";
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Reading Kafka")]
 pub struct KafkaOptions {
+    /// Where to begin, unless a checkpoint says: earliest, latest, or a time such as
+    /// 2024-05-06T10:00Z [default: earliest]
+    #[arg(long, value_name = "WHERE")]
+    start_at: Option<String>,
+
     /// Stop at the offsets where the partitions end now, rather than wait for more
     #[arg(long)]
     until_end: bool,
@@ -49,9 +55,15 @@ enum AfterLoss {
 
 impl KafkaOptions {
     /// The topic that `inputs` names, if it names one. Nothing is connected to yet.
-    pub fn topic(&self, inputs: &[PathBuf], source: &PartitionOptions) -> Result<Option<Topic>> {
+    pub fn topic(
+        &self,
+        inputs: &[PathBuf],
+        source: &PartitionOptions,
+        times: &TimeOptions,
+    ) -> Result<Option<Topic>> {
         let Some(address) = inputs.iter().find_map(|it| it.to_str()?.strip_prefix(SCHEME)) else {
             let flags = [
+                ("--start-at", self.start_at.is_some()),
                 ("--until-end", self.until_end),
                 ("--record-time", self.record_time),
                 ("--after-loss", self.after_loss.is_some()),
@@ -66,7 +78,7 @@ impl KafkaOptions {
         } else if source.partition_by.is_some() {
             "each partition of a topic has its own watermark already; leave out `--partition-by`"
         } else {
-            return Topic::new(address, self).map(Some);
+            return Topic::new(address, self, times).map(Some);
         };
         Err(Failure::usage(mistake))
     }
@@ -78,7 +90,7 @@ pub enum Topic {}
 
 #[cfg(not(feature = "kafka"))]
 impl Topic {
-    fn new(_: &str, _: &KafkaOptions) -> Result<Self> {
+    fn new(_: &str, _: &KafkaOptions, _: &TimeOptions) -> Result<Self> {
         Err(Failure::usage(
             "this build cannot read Kafka; install it again with `--features cli,kafka`, which \
              needs a C compiler and OpenSSL's headers",

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::fs;
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::Once;
 
-use waterline::kafka::{self, KafkaHandle, Record, Topics};
+use waterline::kafka::{self, KafkaHandle, Record, Start, Topics};
 
 use super::{AfterLoss, KafkaOptions, SCHEME};
 use crate::failure::{Failure, Result, note};
-use crate::input::{Decoder, Flaw};
+use crate::input::{Decoder, Doubt, Event, Flaw, TimeOptions};
 use crate::text::printable;
 
 /// A setting with one of these in its name would show a secret to whoever can list processes.
@@ -24,7 +24,7 @@ pub struct Topic {
 
 impl Topic {
     /// `address` is what follows the scheme. It may hold a password, so no error quotes it.
-    pub(super) fn new(address: &str, options: &KafkaOptions) -> Result<Self> {
+    pub(super) fn new(address: &str, options: &KafkaOptions, times: &TimeOptions) -> Result<Self> {
         if address.contains(['@', '?']) {
             return Err(Failure::usage(format!(
                 "a {SCHEME} address takes no user, password or settings; pass them with `--kafka`"
@@ -41,6 +41,9 @@ impl Topic {
                 None => set_from_flag(topics, setting)?,
             };
         }
+        if let Some(start) = &options.start_at {
+            topics = topics.start_at(parse_start(start, times)?);
+        }
         let &KafkaOptions { until_end, record_time, .. } = options;
         let topics = if until_end { topics.until_end() } else { topics };
         let topics = topics.after_loss(match options.after_loss {
@@ -54,6 +57,18 @@ impl Topic {
     /// It leaves out the brokers, which may change between a checkpoint and the next run.
     pub fn name(&self) -> String {
         format!("topic {}", self.names)
+    }
+}
+
+fn parse_start(text: &str, times: &TimeOptions) -> Result<Start> {
+    match text.to_ascii_lowercase().as_str() {
+        "earliest" => Ok(Start::Earliest),
+        "latest" => Ok(Start::Latest),
+        _ => times.read_flag(text).map(Start::Time).ok_or_else(|| {
+            Failure::usage(format!(
+                "`--start-at {text}` is not earliest, latest, or a time such as 2024-05-06T10:00Z"
+            ))
+        }),
     }
 }
 
@@ -88,13 +103,14 @@ fn set_from_file(topics: Topics, path: &str) -> Result<Topics> {
     })
 }
 
-/// Reads `record` into the decoder's event, and returns its JSON. A tombstone has none, and neither
+/// Reads `record` into `event`, and returns its value. A tombstone has none, and neither
 /// has a bad row that is skipped.
 #[inline]
 pub(super) fn decode<'a>(
     decoder: &mut Decoder,
     record: &'a Record<'_>,
     record_time: bool,
+    event: &mut Event,
 ) -> Result<Option<Cow<'a, [u8]>>> {
     let place = || format!("offset {} of {}", record.offset(), record.partition());
     let Some(value) = record.value() else {
@@ -109,9 +125,9 @@ pub(super) fn decode<'a>(
     };
     let mut read = || {
         if record_time {
-            decoder.event.time = record.timestamp().map_err(|_| bad_timestamp(record))?;
+            event.time = record.timestamp().map_err(|_| bad_timestamp(record))?;
         }
-        decoder.read_value(value)
+        decoder.read_value(record.key().unwrap_or_default(), value, event)
     };
     match read() {
         Ok(json) => Ok(Some(json)),
@@ -126,20 +142,22 @@ fn bad_timestamp(record: &Record<'_>) -> Flaw {
     })
 }
 
-/// For what a decoding closure shares. A panic in it fails the run by itself.
-pub(super) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Tells the user why reading stands still, once for each reason.
-#[derive(Default)]
+/// Tells the user why no rows come, once for each reason.
 pub(super) struct Delays {
+    topic: String,
     was_out: bool,
     awaited_transaction: bool,
+    doubt: Doubt,
 }
 
 impl Delays {
-    pub(super) fn note(&mut self, kafka: &KafkaHandle) {
+    pub(super) fn new(topic: String) -> Self {
+        Self { topic, was_out: false, awaited_transaction: false, doubt: Doubt::default() }
+    }
+
+    pub(super) fn note(&mut self, kafka: &KafkaHandle, decoder: &Decoder) {
+        self.doubt.set(decoder.doubt(&self.topic));
+        self.doubt.warn_if_due();
         let outage = kafka.outage();
         match (std::mem::replace(&mut self.was_out, outage.is_some()), outage) {
             (false, Some(why)) => note(format_args!("Waiting for Kafka: {}", printable(&why))),

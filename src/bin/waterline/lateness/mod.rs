@@ -1,6 +1,7 @@
 //! `waterline lateness`: how long to wait for stragglers.
 
 mod causes;
+mod files;
 mod histogram;
 mod picture;
 mod report;
@@ -10,12 +11,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use self::files::Surveyed;
 use self::report::Report;
 pub use self::survey::Survey;
 use crate::failure::{Failure, Result, note};
 use crate::files::Files;
 use crate::flags::{self, Format, Share};
-use crate::input::{Column, InputOptions, Logs, Next, Role, Syntax};
+use crate::input::{Column, InputOptions, Opened, Role, Syntax};
 use crate::kafka::KafkaOptions;
 use crate::partitions::PartitionOptions;
 use crate::{interrupt, progress};
@@ -60,22 +62,19 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    let topic = args.kafka.topic(&args.input.files, &args.source)?;
+    let topic = args.kafka.topic(&args.input.files, &args.source, &args.syntax.times)?;
     interrupt::catch()?;
     let plot = Files::reading(&args.input.files)?.open("--plot", &args.plot)?;
     let partition = (Role::Partition, &args.source.partition_by);
     let columns = Column::all([(Role::Time, &args.input.time), partition]);
-    let mut survey = Survey::new(&args.source, &args.bounds, args.target)?;
+    let survey = Survey::new(&args.source, &args.bounds, args.target)?;
 
-    let (name, (ended, mut notes)) = match topic {
+    let (name, Surveyed { survey, ended, mut notes }) = match topic {
         #[cfg(feature = "kafka")]
-        Some(topic) => {
-            (topic.name(), topic.survey(&args.syntax, columns, &args.source, &mut survey))
-        }
+        Some(topic) => (topic.name(), topic.survey(&args.syntax, columns, &args.source, survey)?),
         None => {
-            let mut logs = Logs::open(&args.input.files, &args.syntax, &columns)?;
-            let ended = read(&mut logs, &mut survey);
-            (logs.name(), (ended, logs.notes()))
+            let opened = Opened::files(&args.input.files, &args.syntax, &columns)?;
+            (opened.logs.name(), files::survey(opened, survey)?)
         }
     };
     progress::BAR.finish_and_clear();
@@ -84,7 +83,7 @@ pub fn main(args: Args) -> Result<()> {
     }
 
     notes.extend(survey.roster.tally.notes(true));
-    let report = Report::new(survey, args.bounds, args.target);
+    let report = Report::new(survey, args.bounds, args.target, &args.source);
     if let Some(mut file) = plot {
         file.replace(&picture::draw(&report, &name)?)?;
     }
@@ -95,16 +94,4 @@ pub fn main(args: Args) -> Result<()> {
     }
     notes.into_iter().for_each(note);
     ended
-}
-
-fn read(logs: &mut Logs, survey: &mut Survey) -> Result<()> {
-    logs.partitions.iter().try_for_each(|partition| survey.open(partition).map(drop))?;
-    while !interrupt::requested() {
-        match logs.advance()? {
-            Some(Next::Event(index)) => survey.observe(&logs.logs[index].decoder.event)?,
-            Some(Next::Closed(partition)) => survey.close(&partition)?,
-            None => return Ok(()),
-        }
-    }
-    Err(Failure::Interrupted)
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::histogram::Histogram;
 use super::survey::Survey;
 use crate::flags::{Format, Share};
+use crate::partitions::PartitionOptions;
 use crate::text::{self, counted, grouped, percent, share};
 
 pub struct Report {
@@ -24,10 +25,15 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(survey: Survey, mut bounds: Vec<Duration>, target: Share) -> Self {
+    pub fn new(
+        survey: Survey,
+        mut bounds: Vec<Duration>,
+        target: Share,
+        options: &PartitionOptions,
+    ) -> Self {
         let (adaptive, Survey { histogram, causes, roster, .. }) = (survey.adaptive(), survey);
         let smallest = histogram.smallest_bound(target.of(histogram.events));
-        let cause = causes.explain(smallest, &histogram, &roster.tally);
+        let cause = causes.explain(smallest, &histogram, &roster.tally, options);
         if bounds.is_empty() {
             bounds =
                 histogram.round_bounds().into_iter().chain([smallest]).sorted().dedup().collect();

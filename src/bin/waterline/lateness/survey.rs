@@ -12,7 +12,7 @@ use super::causes::Causes;
 use super::histogram::Histogram;
 use crate::failure::Result;
 use crate::flags::Share;
-use crate::input::Event;
+use crate::input::{Consumer, Event, Origin};
 use crate::millis::{DAY, HOUR, MINUTE, SECOND};
 use crate::partitions::{PartitionOptions, Roster};
 
@@ -57,27 +57,21 @@ impl Survey {
             let adaptive = self.generator.clone().map(|it| self.adaptive.add(name.into(), it, now));
             Ok((self.unbounded.add(name.into(), ascending, now)?, adaptive.transpose()?))
         };
-        self.roster.select(name, add).copied()
+        self.roster.select(name, add)
     }
 
-    /// Stops waiting for a partition that has no more.
-    pub fn close(&mut self, name: &str) -> Result<()> {
-        let Some((unbounded, adaptive)) = self.roster.close(name) else { return Ok(()) };
-        adaptive.map(|it| self.adaptive.finish(it, Timestamp::MIN)).transpose()?;
-        Ok(self.unbounded.finish(unbounded, Timestamp::MIN)?)
-    }
-
-    pub fn observe(&mut self, event: &Event) -> Result<()> {
+    #[inline]
+    pub fn observe(&mut self, time: Timestamp, partition: &str, origin: &Origin<'_>) -> Result<()> {
         let now = if self.unbounded.needs_clock() { Clock::system().now() } else { Timestamp::MIN };
-        let (unbounded, adaptive) = self.open(&event.partition)?;
-        let arrival = self.unbounded.event(unbounded, &(), event.time, now)?;
+        let (unbounded, adaptive) = self.open(partition)?;
+        let arrival = self.unbounded.event(unbounded, &(), time, now)?;
         self.unbounded.tick(now);
-        self.roster.arrived(event, arrival);
-        self.histogram.record(arrival.watermark().saturating_duration_since(event.time));
-        self.causes.observe(event);
+        self.roster.arrived(time, origin, arrival);
+        self.histogram.record(arrival.watermark().saturating_duration_since(time));
+        self.causes.observe(time, arrival.watermark(), origin);
 
         let Some(adaptive) = adaptive else { return Ok(()) };
-        let adapted = self.adaptive.event(adaptive, &(), event.time, now)?;
+        let adapted = self.adaptive.event(adaptive, &(), time, now)?;
         self.adaptive.tick(now);
         if adapted.watermark() > Timestamp::MIN {
             self.judged += 1;
@@ -100,5 +94,23 @@ impl Survey {
         };
         let mean = Duration::from_millis((mean + step / 2) / step * step);
         self.generator.as_ref().map(|_| (mean, self.behind))
+    }
+}
+
+impl Consumer for Survey {
+    #[inline]
+    fn event(
+        &mut self,
+        event: &mut Event,
+        origin: &Origin<'_>,
+        _: impl FnOnce() -> Vec<u8>,
+    ) -> Result<()> {
+        self.observe(event.time, origin.partition_of(event), origin)
+    }
+
+    fn close(&mut self, partition: &str) -> Result<()> {
+        let Some((unbounded, adaptive)) = self.roster.close(partition) else { return Ok(()) };
+        adaptive.map(|it| self.adaptive.finish(it, Timestamp::MIN)).transpose()?;
+        Ok(self.unbounded.finish(unbounded, Timestamp::MIN)?)
     }
 }

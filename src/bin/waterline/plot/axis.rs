@@ -1,15 +1,17 @@
-//! Axes with round ticks.
+//! Axes, with the ticks that plotters chooses.
 
 use std::ops::Range;
 
-use jiff::tz::TimeZone;
-use plotters::prelude::BindKeyPoints;
+use chrono::DateTime;
+use itertools::Itertools;
+use plotters::coord::types::{RangedCoordi64, RangedDateTime};
+use plotters::prelude::{BindKeyPoints, Ranged};
 use waterline::Timestamp;
 
 use super::Scale;
 use crate::text::{Utc, grouped};
 
-const MOST_TICKS: i64 = 8;
+const MOST_TICKS: usize = 8;
 const DAY: i64 = crate::millis::DAY as i64;
 
 pub struct Axis {
@@ -22,8 +24,8 @@ impl Axis {
     /// Events counted from `first` to `last`.
     pub fn arrivals(first: i64, last: i64) -> Self {
         let range = first - 1..last.max(first) + 1;
-        let steps = (0..18).flat_map(|power| [1, 2, 5].map(|n| n * 10_i64.pow(power)));
-        let ticks = multiples(&range, steps).1.map(|at| (at, grouped(at.unsigned_abs()))).collect();
+        let ticks = round_numbers(&range).into_iter().map(|at| (at, grouped(at.unsigned_abs())));
+        let ticks = ticks.collect();
         Self { title: "arrival (events, in the order read)", range, ticks }
     }
 
@@ -31,18 +33,9 @@ impl Axis {
     pub fn times(earliest: i64, latest: i64) -> Self {
         let margin = (latest - earliest) / 30 + 1;
         let range = earliest - margin..latest + margin;
-        let units: [(i64, &[i64]); 4] = [
-            (1, &[1, 2, 5, 10, 20, 50, 100, 200, 500]),
-            (1000, &[1, 2, 5, 15, 30, 60, 120, 300, 900, 1800]),
-            (3_600_000, &[1, 2, 3, 6, 12]),
-            (DAY, &[1, 2, 4, 7, 14]),
-        ];
-        let steps =
-            units.into_iter().flat_map(|(unit, counts)| counts.iter().map(move |n| n * unit));
-        let longer = (0..23).map(|doublings| (28 * DAY) << doublings);
-        let (step, even) = multiples(&range, steps.chain(longer));
-        let months = if step > 14 * DAY { month_starts(&range) } else { None };
-        let ticks = months.unwrap_or_else(|| even.collect());
+        let ticks = round_times(&range).unwrap_or_else(|| round_numbers(&range));
+        let is_unit = |unit: &i64| ticks.iter().all(|at| at % unit == 0);
+        let step = [DAY, 60_000, 1000].into_iter().find(is_unit).unwrap_or(1);
         let ticks = ticks.into_iter().map(|at| (at, time_label(at, step))).collect();
         Self { title: "event time (UTC)", range, ticks }
     }
@@ -61,33 +54,20 @@ impl Axis {
     }
 }
 
-/// The first of `steps` that gives few enough ticks, and its multiples within `range`.
-fn multiples(
-    range: &Range<i64>,
-    mut steps: impl Iterator<Item = i64>,
-) -> (i64, impl Iterator<Item = i64>) {
-    let Range { start, end } = *range;
-    let step = steps.find(|step| (end - start) / step < MOST_TICKS).unwrap_or(end - start);
-    (step, (-(-start).div_euclid(step)..=end.div_euclid(step)).map(move |n| n * step))
+fn round_numbers(range: &Range<i64>) -> Vec<i64> {
+    RangedCoordi64::from(range.clone()).key_points(MOST_TICKS)
 }
 
-/// The first days of some months within `range`, unless it is beyond the calendar's years.
-fn month_starts(range: &Range<i64>) -> Option<Vec<i64>> {
-    let month = |millis| {
-        let date = TimeZone::UTC.to_datetime(jiff::Timestamp::from_millisecond(millis).ok()?);
-        Some(i64::from(date.year()) * 12 + i64::from(date.month()) - 1)
-    };
-    let years = (0..4).flat_map(|power| [12, 24, 60].map(|n| n * 10_i64.pow(power)));
-    let months = month(range.start)? + 1..month(range.end)?;
-    let start = |month: i64| {
-        let (year, month) = (month.div_euclid(12) as i16, month.rem_euclid(12) as i8 + 1);
-        let midnight = jiff::civil::Date::new(year, month, 1).ok()?.at(0, 0, 0, 0);
-        Some(TimeZone::UTC.to_timestamp(midnight).ok()?.as_millisecond())
-    };
-    multiples(&months, [1, 2, 3, 6].into_iter().chain(years)).1.map(start).collect()
+/// `None` beyond the years that plotters knows.
+fn round_times(range: &Range<i64>) -> Option<Vec<i64>> {
+    let time = DateTime::from_timestamp_millis;
+    // It looks at the next day too.
+    time(range.end + 2 * DAY)?;
+    let times = RangedDateTime::from(time(range.start)?..time(range.end)?).key_points(MOST_TICKS);
+    Some(times.iter().map(DateTime::timestamp_millis).dedup().collect())
 }
 
-/// A full date, and as much of the time of day as tells ticks `step` apart.
+/// A full date, and as much of the time of day as multiples of `step` need.
 fn time_label(millis: i64, step: i64) -> String {
     let text = Utc(Timestamp::from_millis(millis)).to_string();
     let (date, time) = text.trim_end_matches('Z').split_once('T').unwrap_or((&text, ""));

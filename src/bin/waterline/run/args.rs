@@ -8,10 +8,10 @@ use waterline::executor::Job;
 use waterline::executor::recovery::Checkpoints;
 use waterline::source::{Adaptive, BoundedOutOfOrderness};
 
-use super::reading::{Bound, Reading, Recorder};
 use super::record::Room;
 use super::rows::RowStyle;
-use super::windows::Windows;
+use super::source::{Bound, Reading, Recorder};
+use super::windows::{WHEN, Windows};
 use crate::cluster::Cluster;
 use crate::failure::{Failure, Result};
 use crate::flags::{self, Format, Share};
@@ -19,6 +19,10 @@ use crate::input::{Column, InputOptions, Role, Syntax, file};
 use crate::kafka::{KafkaOptions, Topic};
 use crate::partitions::PartitionOptions;
 use crate::text;
+
+// The flags that a first run needs have no heading, so `--help` has them first.
+const FILES: &str = "Files to write";
+const LONG_RUNS: &str = "Long runs";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,30 +53,27 @@ pub struct Args {
 
     /// Move that bound with the log instead, to leave about this share of events behind
     #[arg(long, value_name = "SHARE", value_parser = flags::share, group = "bound")]
+    #[arg(help_heading = WHEN)]
     adaptive: Option<Share>,
-
-    /// Worker threads. The output is the same for any number [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = flags::threads())]
-    pub threads: Option<u16>,
 
     /// How to print the results
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
     /// Write the results here, not to standard output
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = FILES)]
     pub output: Option<PathBuf>,
 
     /// Write the dropped rows here, under their header
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = FILES)]
     pub late: Option<PathBuf>,
 
     /// Draw event time against arrival, with the watermark and the late events
-    #[arg(long, value_name = "FILE.svg", value_parser = flags::svg_path)]
+    #[arg(long, value_name = "FILE.svg", value_parser = flags::svg_path, help_heading = FILES)]
     pub plot: Option<PathBuf>,
 
     /// Record what the engine does, for `waterline replay`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = FILES)]
     pub trace: Option<PathBuf>,
 
     #[command(flatten)]
@@ -85,6 +86,10 @@ pub struct Args {
     #[command(flatten)]
     pub checkpoints: CheckpointOptions,
 
+    /// Worker threads. The output is the same for any number [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = flags::threads(), help_heading = LONG_RUNS)]
+    pub threads: Option<u16>,
+
     #[command(flatten)]
     kafka: KafkaOptions,
 
@@ -96,7 +101,7 @@ pub struct Args {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Surviving a crash")]
+#[command(next_help_heading = LONG_RUNS)]
 pub struct CheckpointOptions {
     /// Save progress here. Run the same line again, and it goes on from there
     #[arg(long, value_name = "DIR", requires = "output")]
@@ -106,6 +111,12 @@ pub struct CheckpointOptions {
     #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
     #[arg(default_value = "10s", requires = "checkpoint_dir")]
     checkpoint_every: Duration,
+
+    /// Start new output files this often, at a checkpoint. The finished ones are numbered, and may be
+    /// moved or deleted
+    #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
+    #[arg(requires = "checkpoint_dir")]
+    pub roll_every: Option<Duration>,
 }
 
 impl Args {
@@ -118,13 +129,16 @@ impl Args {
     }
 
     pub fn topic(&self) -> Result<Option<Topic>> {
-        self.kafka.topic(&self.input.files, &self.source)
+        self.kafka.topic(&self.input.files, &self.source, &self.syntax.times)
     }
 
     pub fn job(&self, checkpoints: Option<Checkpoints>) -> Job {
-        // Reading is the slow part, so larger bundles would only take more memory.
+        // Larger bundles would only take more memory.
         let job = checkpoints.map_or_else(Job::new, Job::with_checkpoints).bundle_size(4096);
-        self.threads.map(usize::from).into_iter().fold(job, Job::threads)
+        match self.threads {
+            Some(threads) => job.threads(threads.into()),
+            None => job,
+        }
     }
 
     pub fn style(&self) -> RowStyle {
@@ -161,7 +175,7 @@ impl Args {
             process: self.cluster.as_ref().map_or(0, |cluster| cluster.own as u8),
             ..Recorder::default()
         };
-        let CheckpointOptions { checkpoint_dir, checkpoint_every } = &self.checkpoints;
+        let CheckpointOptions { checkpoint_dir, checkpoint_every, .. } = &self.checkpoints;
         let checkpoint_every = checkpoint_dir.as_ref().map(|_| *checkpoint_every);
         let (partitions, idle_timeout) = (self.source.clone(), self.idle_timeout);
         Ok(Reading { bound, partitions, idle_timeout, checkpoint_every, recorder })

@@ -1,22 +1,18 @@
 //! Files and pipes as the job's source.
 //!
 //! One file can feed many partitions, so its position is none of theirs. It is kept by a second
-//! source that has no events, and checkpoints are taken only here, between two events.
-
-use std::time::Instant;
+//! source that has no events, and checkpoints are taken only here, between two blocks.
 
 use serde::{Deserialize, Serialize};
-use waterline::executor::{Feed, Handle, Job, Source};
+use waterline::executor::{Feed, Feeds, Handle, Job};
+use waterline::source::Partition;
 
-use super::reading::{Bound, Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
 use super::record::Record;
+use super::source::{Bound, Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
 use crate::failure::{Failure, Result};
-use crate::input::{self, Logs, Next};
-use crate::interrupt;
+use crate::input::{self, Consumer, Event, FileReader, Logs, Opened, Origin};
 use crate::partitions::{Roster, Tally};
-
-/// How many events go by between two looks at the clock.
-const UNTIMED: u64 = 64;
+use crate::reading::{Progress, Reader, read_to_end};
 
 /// All that the feeder needs to go on.
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,89 +23,142 @@ struct Position {
     behind: u64,
 }
 
-struct Feeder {
-    logs: Logs,
-    source: Source<Record, Bound, ()>,
-    roster: Roster<Feed<Record, Bound, ()>>,
-    reading: Reading,
-    behind: u64,
-    keeper: Option<Keeper<Position>>,
-}
-
-/// Adds `logs` to `job`, from where its checkpoint left them.
-pub fn attach(mut logs: Logs, job: &mut Job, mut reading: Reading) -> Result<Input> {
+/// Adds the logs to `job`, from where its checkpoint left them.
+pub fn attach(mut opened: Opened, job: &mut Job, reading: Reading) -> Result<Input> {
     let (source, records) = job.saved_partitioned_source(SOURCE, reading.source_options());
-    let keeper = reading.checkpoint_every.map(|_| keeper::<Position>(job));
-    let (mut roster, mut behind) = (Roster::new(), 0);
-    let add = |name: &str| source.add(name, reading.bound.clone()).map_err(Failure::run);
-    let mut open = |name: &str| roster.select(name, add).map(drop);
-    if let Some(saved) = keeper.as_ref().and_then(Feed::position) {
-        saved.tally.members.iter().try_for_each(|member| open(&member.name))?;
-        logs.resume(saved.logs)?;
-        (roster.tally, reading.recorder, behind) = (saved.tally, saved.recorder, saved.behind);
-    } else {
-        reading.partitions.listed().chain(logs.partitions.clone()).try_for_each(|it| open(&it))?;
-    }
-    let (name, header) = (logs.name(), logs.header());
-    let feeder = Feeder { logs, source, roster, reading, behind, keeper };
-    Ok(Input { name, header, records, reader: Box::new(|handle| feeder.run(handle)) })
+    let Reading { bound, partitions, idle_timeout, checkpoint_every, recorder } = reading;
+    let keeper = checkpoint_every.map(|_| keeper::<Position>(job));
+    let feeder = match keeper.as_ref().and_then(Feed::position) {
+        Some(Position { logs, tally, recorder, behind }) => {
+            opened.resume(logs)?;
+            let names = tally.members.iter().map(|member| member.name.clone()).collect();
+            let start = Some((names, Some(tally)));
+            Feeder { start, roster: Roster::new(), bound, recorder, behind }
+        }
+        None => {
+            let names = partitions.listed().chain(opened.logs.partitions().to_vec()).collect();
+            Feeder { start: Some((names, None)), roster: Roster::new(), bound, recorder, behind: 0 }
+        }
+    };
+    let (name, header) = (opened.logs.name(), opened.logs.header());
+    let files = opened.attach(job, source, feeder, take);
+    let read = move |job: &Handle| {
+        let mut reader = Saving { files, keeper, job };
+        let ended = read_to_end(&mut reader, checkpoint_every);
+        reader.finish(ended, idle_timeout.is_none())
+    };
+    Ok(Input { name, header, records, reader: Box::new(read) })
 }
 
-impl Feeder {
-    fn run(mut self, handle: &Handle) -> Seen {
-        let pushed = self.push_all(handle);
-        let mut notes = self.logs.notes();
-        notes.extend(self.roster.tally.notes(self.reading.idle_timeout.is_none()));
-        match pushed {
-            Ok(()) => {
-                self.keep_position();
-                self.keeper.into_iter().for_each(Feed::close);
-                self.source.close();
-                self.roster.handles.into_iter().flatten().for_each(Feed::close);
-            }
-            Err(failure) => self.source.fail(failure),
-        }
-        self.reading.recorder.seen(self.behind, notes)
-    }
+/// Makes records of the logs' events, and keeps count.
+struct Feeder {
+    /// Until the first turn: the partitions to wait for, and what a checkpoint knows of them.
+    start: Option<(Vec<String>, Option<Tally>)>,
+    roster: Roster<Partition>,
+    bound: Bound,
+    recorder: Recorder,
+    behind: u64,
+}
 
-    fn push_all(&mut self, handle: &Handle) -> Result<()> {
-        let mut saved_at = Instant::now();
-        while let Some(next) = self.logs.advance()? {
-            let index = match next {
-                Next::Event(index) => index,
-                Next::Closed(partition) => {
-                    self.roster.close(&partition).into_iter().for_each(Feed::close);
-                    continue;
-                }
-            };
-            let interrupted = interrupt::requested();
-            let timed = self.reading.recorder.events.is_multiple_of(UNTIMED);
-            let is_due = |every| interrupted || timed && saved_at.elapsed() >= every;
-            if self.reading.checkpoint_every.is_some_and(is_due) {
-                self.keep_position();
-                handle.checkpoint().map_err(Failure::run)?;
-                saved_at = Instant::now();
-            }
-            if interrupted {
-                return Err(Failure::Interrupted);
-            }
-            let (log, Reading { bound, recorder, .. }) =
-                (&self.logs.logs[index], &mut self.reading);
-            let add = |name: &str| self.source.add(name, bound.clone()).map_err(Failure::run);
-            let (event, record) =
-                (&log.decoder.event, recorder.record(&log.decoder.event, || log.text()));
-            let feed = self.roster.select(&event.partition, add)?;
-            let arrival = feed.push_at(record, event.time, ()).map_err(Failure::run)?;
-            self.roster.arrived(event, arrival);
-            self.behind += u64::from(arrival.is_late());
+fn take(
+    logs: &mut Logs,
+    feeder: &mut Feeder,
+    feeds: &mut Feeds<'_, Record, Bound, ()>,
+) -> Result<()> {
+    let mut feeding = Feeding { feeder, feeds };
+    if let Some((names, saved)) = feeding.feeder.start.take() {
+        for name in names {
+            feeding.partition(&name)?;
         }
+        if let Some(tally) = saved {
+            feeding.feeder.roster.tally = tally;
+        }
+    }
+    logs.drain(&mut feeding)
+}
+
+/// The feeder during a block's turn.
+struct Feeding<'a, 'b> {
+    feeder: &'a mut Feeder,
+    feeds: &'a mut Feeds<'b, Record, Bound, ()>,
+}
+
+impl Feeding<'_, '_> {
+    #[inline(always)]
+    fn partition(&mut self, name: &str) -> Result<Partition> {
+        let Feeder { roster, bound, .. } = self.feeder;
+        roster.select(name, |name| self.feeds.add(name, bound.clone()).map_err(Failure::run))
+    }
+}
+
+impl Consumer for Feeding<'_, '_> {
+    #[inline(always)]
+    fn event(
+        &mut self,
+        event: &mut Event,
+        origin: &Origin<'_>,
+        written: impl FnOnce() -> Vec<u8>,
+    ) -> Result<()> {
+        let partition = self.partition(origin.partition_of(event))?;
+        let record = self.feeder.recorder.record(event, written);
+        let arrival = self.feeds.push(partition, record, event.time).map_err(Failure::run)?;
+        self.feeder.roster.arrived(event.time, origin, arrival);
+        self.feeder.behind += u64::from(arrival.is_late());
         Ok(())
     }
 
-    fn keep_position(&mut self) {
-        let Some(keeper) = &mut self.keeper else { return };
-        let (tally, recorder) = (self.roster.tally.clone(), self.reading.recorder.clone());
-        let (logs, behind) = (self.logs.positions(), self.behind);
-        keeper.set_position(Position { logs, tally, recorder, behind });
+    fn close(&mut self, name: &str) -> Result<()> {
+        if let Some(partition) = self.feeder.roster.close(name) {
+            self.feeds.close(partition);
+        }
+        Ok(())
+    }
+}
+
+/// Reads the files, and keeps their position for the job's checkpoints.
+struct Saving<'a> {
+    files: FileReader<Feeder>,
+    keeper: Option<Keeper<Position>>,
+    job: &'a Handle,
+}
+
+impl Reader for Saving<'_> {
+    fn read_some(&mut self) -> Result<Progress> {
+        self.files.read_some()
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.keep_position()?;
+        self.job.checkpoint().map(drop).map_err(Failure::run)
+    }
+}
+
+impl Saving<'_> {
+    fn keep_position(&mut self) -> Result<()> {
+        let Some(keeper) = &mut self.keeper else { return Ok(()) };
+        let (logs, Feeder { roster, recorder, behind, .. }) = &*self.files.settled()?;
+        keeper.set_position(Position {
+            logs: logs.positions(),
+            tally: roster.tally.clone(),
+            recorder: recorder.clone(),
+            behind: *behind,
+        });
+        Ok(())
+    }
+
+    /// Without an idle timeout, the watermark `waits` for every partition.
+    fn finish(mut self, ended: Result<()>, waits: bool) -> Seen {
+        let ended = ended.and_then(|()| self.keep_position());
+        let seen = self.files.finish(ended.clone(), |logs, feeder| {
+            let mut notes = logs.notes();
+            notes.extend(feeder.roster.tally.notes(waits));
+            feeder.recorder.seen(feeder.behind, notes)
+        });
+        match (self.keeper, ended) {
+            (Some(keeper), Ok(())) => keeper.close(),
+            (Some(keeper), Err(failure)) => keeper.fail(failure),
+            (None, _) => {}
+        }
+        seen
     }
 }

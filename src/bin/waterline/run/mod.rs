@@ -2,14 +2,16 @@
 
 mod args;
 pub mod feeding;
+mod formats;
+mod identity;
 mod order;
 pub mod output;
 pub mod pipeline;
-pub mod reading;
 pub mod record;
 mod resume;
 mod rows;
 mod shape;
+pub mod source;
 mod summary;
 mod windows;
 
@@ -18,7 +20,7 @@ use self::output::Output;
 pub use self::summary::History;
 use crate::cluster::{self, Cluster};
 use crate::failure::{Failure, Result};
-use crate::input::Logs;
+use crate::input::Opened;
 use crate::{interrupt, watchdog};
 
 pub fn main(mut args: Args, matches: &clap::ArgMatches) -> Result<()> {
@@ -46,8 +48,8 @@ pub fn main(mut args: Args, matches: &clap::ArgMatches) -> Result<()> {
             #[cfg(feature = "kafka")]
             Some(topic) => topic.attach(&args.syntax, columns, &mut job, reading)?,
             None => {
-                let logs = Logs::open(&args.input.files, &args.syntax, &columns)?;
-                feeding::attach(logs, &mut job, reading)?
+                let opened = Opened::files(&args.input.files, &args.syntax, &columns)?;
+                feeding::attach(opened, &mut job, reading)?
             }
         };
         pipeline::run(job, input, output, link)

@@ -5,18 +5,19 @@
 //! come. So nothing waits for more input, and nothing piles up while the watermark stands still.
 
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use waterline::Timestamp;
 use waterline::executor::recovery::{Staged, TwoPhaseSink};
 use waterline::executor::{BoxError, Event, Sink};
 use waterline::window::{Timing, Window};
+use waterline::{Clock, Timestamp};
 
 use super::output::{Output, Printed};
 use super::record::{Outcome, Record, Row};
 use crate::failure::{Failure, Result};
 use crate::interrupt;
 use crate::plot::{Fate, Point};
+use crate::reading::lock;
 
 /// Shared, so that the output of a job that has failed can still be completed.
 #[derive(Clone)]
@@ -45,7 +46,7 @@ impl Printer {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, InOrder> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
@@ -66,7 +67,7 @@ impl InOrder {
             Outcome::Fired(row) if row.withdrawn => self.held.withdrawn.push(row.clone()),
             Outcome::Fired(row) => {
                 let alone =
-                    row.timing != Timing::OnTime || self.output.style.windows.holds_watermark();
+                    row.timing != Timing::OnTime || self.output.style().windows.holds_watermark();
                 self.release(|last| alone || last != row.window.max_timestamp())?;
                 self.held.rows.extend(self.held.withdrawn.drain(..).chain([row.clone()]));
                 self.release(|_| alone)?;
@@ -111,7 +112,12 @@ impl Sink<Outcome> for Printer {
     }
 
     fn finish(&mut self) -> Result<(), BoxError> {
-        Ok(self.lock().output.finish()?)
+        let output = &mut self.lock().output;
+        output.finish()?;
+        for file in output.rolling() {
+            file.roll()?;
+        }
+        Ok(())
     }
 }
 
@@ -131,6 +137,9 @@ impl TwoPhaseSink<Outcome> for Printer {
 
     fn prepare(&mut self) -> Result<Self::Prepared, BoxError> {
         let InOrder { output, held, .. } = &mut *self.lock();
+        for file in output.rolling() {
+            file.roll_if_due(Clock::system().now())?;
+        }
         let staged = output.staged().map(|file| file.prepare()).collect::<Result<_, _>>()?;
         Ok((held.clone(), output.printed.clone(), staged))
     }

@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use waterline::executor::recovery::StagedFile;
 use waterline::window::Timing;
 
 use super::Args;
 use super::record::Row;
-use super::rows::{RowStyle, Widths};
+use super::rows::{RowStyle, RowWriter, Widths};
 use super::summary::{History, Written};
 use crate::failure::{Failure, Result, note};
 use crate::files::{Files, OutputFile};
@@ -21,13 +22,15 @@ use crate::progress;
 const BUFFER: usize = 64 << 10;
 
 pub struct Output {
-    pub style: RowStyle,
+    writer: RowWriter,
     /// Whole lines only, so that the progress bar is never drawn inside one.
     buffer: Vec<u8>,
     pub printed: Printed,
     pub to_stdout: bool,
     /// Files are being written, which must be completed even if nobody reads the rows.
     has_files: bool,
+    /// If the files roll. Each then gets its header with its first row, so that none has only that.
+    roll_every: Option<Duration>,
     file: Option<OutputFile>,
     pub late: Option<OutputFile>,
     pub trace: Option<OutputFile>,
@@ -51,11 +54,12 @@ impl Output {
         let (mut files, style) = (Files::reading(&args.input.files)?, args.style());
         let (widths, rows) = (Widths::new(style.windows.shape.millis), Written::default());
         Ok(Self {
-            style,
+            writer: RowWriter::new(style),
             buffer: Vec::new(),
             printed: Printed { header: false, widths, rows },
             to_stdout: args.output.is_none(),
             has_files: args.late.is_some() || args.plot.is_some() || args.trace.is_some(),
+            roll_every: args.checkpoints.roll_every,
             file: files.open("--output", &args.output)?,
             late: files.open("--late", &args.late)?,
             plot: files
@@ -67,9 +71,14 @@ impl Output {
         })
     }
 
+    pub fn style(&self) -> &RowStyle {
+        &self.writer.style
+    }
+
     /// Makes the rows and the dropped rows wait for the checkpoints in `directory`.
     pub fn stage(&mut self, directory: &Path, has_checkpoint: bool) -> Result<()> {
-        self.files().try_for_each(|file| file.stage(directory, has_checkpoint))
+        let roll_every = self.roll_every;
+        self.files().try_for_each(|file| file.stage(directory, has_checkpoint, roll_every))
     }
 
     fn files(&mut self) -> impl Iterator<Item = &mut OutputFile> {
@@ -81,11 +90,22 @@ impl Output {
         self.files().filter_map(OutputFile::staged)
     }
 
+    /// The files that `--roll-every` applies to.
+    pub fn rolling(&mut self) -> impl Iterator<Item = &mut StagedFile> {
+        let rolls = self.roll_every.is_some();
+        self.staged().filter(move |_| rolls)
+    }
+
     /// Starts the files, and writes the headers. A table's waits, to be fitted to its first rows.
     pub fn begin(&mut self) -> Result<()> {
         self.files().try_for_each(OutputFile::begin)?;
-        self.input.1.take().map_or(Ok(()), |header| self.dropped(&header))?;
-        if self.style.format != Format::Table {
+        if self.roll_every.is_some() {
+            return Ok(());
+        }
+        if let (Some(late), Some(header)) = (&mut self.late, &self.input.1) {
+            late.write_line(header)?;
+        }
+        if self.style().format != Format::Table {
             self.header()?;
         }
         self.flush()
@@ -95,15 +115,18 @@ impl Output {
         if std::mem::replace(&mut self.printed.header, true) {
             return Ok(());
         }
-        self.style.header(&mut self.buffer, &self.printed.widths).map_err(Failure::run)
+        self.writer.header(&mut self.buffer, &self.printed.widths).map_err(Failure::run)
     }
 
     /// Rows that fired together.
     pub fn rows(&mut self, rows: &[Arc<Row>]) -> Result<()> {
-        if self.style.format == Format::Table {
+        if self.style().format == Format::Table {
             rows.iter().for_each(|row| self.printed.widths.fit(row));
-            self.header()?;
         }
+        if self.buffer.is_empty() && self.file.as_mut().is_some_and(OutputFile::is_new) {
+            self.printed.header = false;
+        }
+        self.header()?;
         self.history.iter_mut().for_each(|history| history.rows.extend_from_slice(rows));
         for row in rows {
             let Written { all, late, early, withdrawn } = &mut self.printed.rows;
@@ -111,7 +134,7 @@ impl Output {
             *withdrawn += u64::from(row.withdrawn);
             *late += u64::from(!row.withdrawn && row.timing == Timing::Late);
             *early += u64::from(!row.withdrawn && row.timing == Timing::Early);
-            self.style.row(&mut self.buffer, &self.printed.widths, row).map_err(Failure::run)?;
+            self.writer.row(&mut self.buffer, &self.printed.widths, row).map_err(Failure::run)?;
             if self.buffer.len() >= BUFFER {
                 self.flush()?;
             }
@@ -131,7 +154,11 @@ impl Output {
 
     /// A dropped record, as it was written.
     pub fn dropped(&mut self, text: &[u8]) -> Result<()> {
-        self.late.iter_mut().try_for_each(|late| late.write_line(text))
+        let Some(late) = &mut self.late else { return Ok(()) };
+        if let Some(header) = self.input.1.as_ref().filter(|_| late.is_new()) {
+            late.write_line(header)?;
+        }
+        late.write_line(text)
     }
 
     /// There is no more for now.
@@ -149,7 +176,7 @@ impl Output {
             return Ok(());
         }
         let print = || io::stdout().write_all(&self.buffer).and_then(|()| io::stdout().flush());
-        let printed = if self.style.terminal { progress::BAR.suspend(print) } else { print() };
+        let printed = if self.style().terminal { progress::BAR.suspend(print) } else { print() };
         match printed.map_err(Failure::stdout) {
             Err(Failure::ClosedPipe) if self.has_files => {
                 note("Standard output was closed. Reading on, to complete the files.");
@@ -165,6 +192,7 @@ impl Output {
         let drawn = self.plot.take().map_or(Ok(()), |(mut file, timeline, job)| {
             file.replace(&timeline.draw(&self.input.0, &job)?)
         });
-        self.header().and_then(|()| self.flush()).and(drawn)
+        let headed = if self.roll_every.is_some() { Ok(()) } else { self.header() };
+        headed.and_then(|()| self.flush()).and(drawn)
     }
 }

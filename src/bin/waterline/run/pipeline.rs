@@ -14,8 +14,8 @@ use waterline::executor::{Job, Stream};
 
 use super::order::Printer;
 use super::output::Output;
-use super::reading::Input;
 use super::record::{Outcome, Record};
+use super::source::Input;
 use super::summary::Summary;
 use super::windows;
 use crate::cluster::{self, Link};
@@ -69,7 +69,7 @@ fn add_steps(
     mut link: Option<&mut Link>,
 ) -> Result<Printer> {
     let (style, points, late) =
-        (output.style.clone(), output.wants_points(), output.late.is_some());
+        (output.style().clone(), output.wants_points(), output.late.is_some());
     let printer = Printer::new(output);
     // CRC-32 is the same on every machine.
     let owner = |record: &Record| crc32fast::hash(record.key.as_bytes());

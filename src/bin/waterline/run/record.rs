@@ -8,13 +8,13 @@ use smallvec::SmallVec;
 use waterline::window::{Aggregate, IntervalWindow, Timing};
 
 use crate::decimal::Decimal;
-use crate::input::Measure;
+use crate::input::{Amounts, Measure};
 
 /// An event, from the source to the window step. The executor carries its time and watermark.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub key: CompactString,
-    pub amounts: SmallVec<[Option<Decimal>; 1]>,
+    pub amounts: Amounts,
     /// The row as it was written, if it may be dropped and somebody wants it then.
     pub text: Option<Box<[u8]>>,
     /// The room that a table needs from now on, if this record needs more than those before it.
@@ -98,6 +98,7 @@ impl Aggregate<Record> for Totals {
         Total { count: 0, figures: figures.collect() }
     }
 
+    #[inline]
     fn add(&self, total: &mut Total, record: &Record) {
         total.count += 1;
         let amounts = total.figures.iter_mut().zip(&record.amounts);
@@ -110,6 +111,10 @@ impl Aggregate<Record> for Totals {
 
     fn unordered_merge(&self) -> Option<fn(&mut Total, &Total)> {
         Some(merge)
+    }
+
+    fn is_exact(&self) -> bool {
+        true
     }
 }
 

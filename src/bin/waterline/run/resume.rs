@@ -1,41 +1,21 @@
 //! `--checkpoint-dir`: which runs can be resumed, and whether this is the run that was stopped.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::Path;
 
-use clap::{ArgMatches, CommandFactory};
+use clap::ArgMatches;
 use serde::{Deserialize, Serialize};
 use waterline::executor::recovery::{CheckpointError, Checkpoints};
 
 use super::Args;
+use super::identity::{self, Typed};
 use crate::failure::{Failure, Result, note};
 use crate::input::file;
 use crate::partitions::MaxJump;
 
 /// Raised whenever what the command keeps in a checkpoint changes.
 const LAYOUT: u32 = 2;
-
-/// Flags with which a run cannot be resumed, and why.
-const REFUSED: [(&str, &str); 5] = [
-    ("cluster", "its processes take no checkpoint together"),
-    ("plot", "a picture is not kept in a checkpoint"),
-    ("trace", "a recording cannot go on from the middle"),
-    ("early", "its rows depend on the clock, so they would not repeat"),
-    ("max-skew", "it judges events by the clock, so they would not repeat; use `--max-jump`"),
-];
-
-/// Flags that may differ from run to run. Kafka's settings may be secret.
-const FREE: &[&str] = &[
-    "threads",
-    "checkpoint-dir",
-    "checkpoint-every",
-    "any-time",
-    "kafka",
-    "after-loss",
-    "peer-timeout",
-];
 
 /// What must be the same for a run to go on from a checkpoint. It is the checkpoint's note.
 #[derive(Serialize, Deserialize)]
@@ -44,8 +24,7 @@ struct Identity {
     /// The layout of the run's first checkpoint. A run keeps the defaults that it began with.
     #[serde(default = "first_layout")]
     began_in: u32,
-    /// By name, each as it was typed, or as its default would be.
-    flags: BTreeMap<String, String>,
+    flags: Typed,
     inputs: Vec<Fingerprint>,
 }
 
@@ -67,8 +46,9 @@ pub fn open(
     topic: Option<String>,
 ) -> Result<Option<Checkpoints>> {
     let Some(directory) = args.checkpoints.checkpoint_dir.clone() else { return Ok(None) };
-    let flags = typed_flags(matches)?;
-    if topic.is_none() {
+    let (flags, in_topic) = (identity::typed(matches), topic.is_some());
+    check_flags(args)?;
+    if !in_topic {
         check_files(args)?;
     }
     let checkpoints = Checkpoints::open(&directory).map_err(|error| match error {
@@ -94,11 +74,7 @@ pub fn open(
     settle_guards(args, earlier.as_mut(), &mut now);
     let files = match topic {
         Some(name) => {
-            now.flags.insert("files".into(), name);
-            // No offset in a topic depends on the encoding, and its records cannot be mended.
-            for identity in earlier.iter_mut().chain([&mut now]) {
-                identity.flags.remove("encoding");
-            }
+            now.flags.insert(identity::INPUTS.into(), name);
             &[][..]
         }
         None => {
@@ -106,7 +82,9 @@ pub fn open(
             &args.input.files
         }
     };
-    if let Some(difference) = earlier.as_ref().and_then(|then| then.difference(&now)) {
+    if let Some(then) = &earlier
+        && let Some(difference) = identity::difference(&then.flags, &now.flags, in_topic)
+    {
         return Err(other(&difference));
     }
     for (index, path) in files.iter().enumerate() {
@@ -142,34 +120,21 @@ fn settle_guards(args: &mut Args, earlier: Option<&mut Identity>, now: &mut Iden
 }
 
 /// Refuses flags with which a run cannot be resumed.
-fn typed_flags(matches: &ArgMatches) -> Result<BTreeMap<String, String>> {
-    let mut flags = BTreeMap::new();
-    for arg in Args::command().get_arguments() {
-        let values = matches.get_raw(arg.get_id().as_str()).into_iter().flatten();
-        let values: Vec<_> = values.map(|value| value.to_string_lossy()).collect();
-        let (name, typed) = match (arg.get_long(), arg.get_action().takes_values(), &values[..]) {
-            // One file may have moved, but the names of several are those of partitions.
-            (None, _, [_, _, ..]) => ("files", values.join(" ")),
-            (Some(name), true, [_, ..]) => (name, format!("--{name} {}", values.join(","))),
-            (Some(name), false, _) if values == ["true"] => (name, format!("--{name}")),
-            _ => continue,
-        };
-        if let Some((_, why)) = REFUSED.iter().find(|refused| refused.0 == name) {
-            return Err(cannot_resume(&format!("`--{name}`"), why));
-        }
-        flags.extend((!FREE.contains(&name)).then(|| (name.into(), typed)));
-    }
-    Ok(flags)
-}
-
-impl Identity {
-    fn difference(&self, now: &Self) -> Option<String> {
-        let mut flags = self.flags.keys().chain(now.flags.keys());
-        let flag = flags.find(|&flag| self.flags.get(flag) != now.flags.get(flag))?;
-        let absent = if flag == "files" { "one file".into() } else { format!("no `--{flag}`") };
-        let typed = |run: &Self| run.flags.get(flag).map_or(absent.clone(), |it| format!("`{it}`"));
-        Some(format!("was made with {}, and this run has {}", typed(self), typed(now)))
-    }
+fn check_flags(args: &Args) -> Result<()> {
+    let (flag, why) = if args.cluster.is_some() {
+        ("--cluster", "its processes take no checkpoint together")
+    } else if args.plot.is_some() {
+        ("--plot", "a picture is not kept in a checkpoint")
+    } else if args.trace.is_some() {
+        ("--trace", "a recording cannot go on from the middle")
+    } else if args.windows.early.is_some() {
+        ("--early", "its rows depend on the clock, so they would not repeat")
+    } else if args.source.max_skew.is_some() {
+        ("--max-skew", "it judges events by the clock, so they would not repeat; use `--max-jump`")
+    } else {
+        return Ok(());
+    };
+    Err(cannot_resume(&format!("`{flag}`"), why))
 }
 
 impl Fingerprint {

@@ -1,15 +1,18 @@
-//! Fired windows as lines of a table, CSV or JSON. A key stays text in each.
+//! Fired windows as lines of a table, or in one of the other [formats](super::formats).
 
-use std::borrow::Cow;
+use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
-use waterline::window::Timing;
+use waterline::window::{IntervalWindow, Timing};
 
+use super::formats::{Csv, JsonRow};
 use super::record::{Figure, Room, Row, Total};
 use super::windows::Windows;
 use crate::flags::Format;
-use crate::text::{Utc, needs_apostrophe, printable, quoted, unsafe_to_print};
+use crate::input::Measure;
+use crate::text::{Utc, printable};
 
 /// One freak key should not push every later row off the screen.
 pub const WIDEST: usize = 100;
@@ -41,7 +44,7 @@ impl Widths {
     pub fn fit(&mut self, Row { key, window, total, .. }: &Row) {
         let millis = [window.start(), window.end()].iter().any(|time| time.as_millis() % 1000 != 0);
         self.make(Room { key: 0, millis });
-        let figures = total.figures.iter().map(|figure| text(figure, "").len());
+        let figures = total.figures.iter().map(|figure| text(figure).len());
         let digits = total.count.max(1).ilog10() as usize + 1;
         self.widen([printable(key).width(), 0, digits].into_iter().chain(figures));
     }
@@ -58,73 +61,6 @@ impl RowStyle {
     pub fn needs_room(&self) -> bool {
         let Windows { key, shape, .. } = &self.windows;
         self.format == Format::Table && (key.is_some() || shape.is_sessions())
-    }
-
-    pub fn header(&self, out: &mut Vec<u8>, widths: &Widths) -> io::Result<()> {
-        let names = self.windows.measures().map(|measure| measure.name().to_owned());
-        match self.format {
-            Format::Table => {
-                self.table_line(out, widths, ["change", "key", "start", "end", "count"], names)?
-            }
-            Format::Csv => {
-                let change = if self.windows.changes { "change," } else { "" };
-                write!(out, "{change}key,start,end,count,sum")?;
-                names.filter(|name| name != "sum").try_for_each(|name| write!(out, ",{name}"))?;
-            }
-            Format::Jsonl => return Ok(()),
-        }
-        writeln!(out)
-    }
-
-    pub fn row(&self, out: &mut Vec<u8>, widths: &Widths, row: &Row) -> io::Result<()> {
-        let Row { key, window, total: Total { count, figures }, timing, withdrawn } = row;
-        let (start, end) = (Utc(window.start()), Utc(window.end()));
-        let (change, texts) =
-            (if *withdrawn { "-" } else { "+" }, figures.iter().map(|it| text(it, "")));
-        let (late, early) = (*timing == Timing::Late, *timing == Timing::Early);
-        match self.format {
-            Format::Table => {
-                let (start, end, count) = (start.to_string(), end.to_string(), count.to_string());
-                self.table_line(
-                    out,
-                    widths,
-                    [change, &printable(key), &start, &end, &count],
-                    texts,
-                )?;
-                if late || early {
-                    write!(out, "  {}", if late { "late" } else { "early" })?;
-                }
-            }
-            Format::Csv => {
-                let key = if self.terminal { printable(key) } else { key.as_str().into() };
-                if self.windows.changes {
-                    write!(out, "{change},")?;
-                }
-                write!(out, "{},{start},{end},{count}", csv_cell(&key))?;
-                // CSV and JSON always have a place for the sum.
-                out.extend(self.windows.sum.is_none().then_some(b','));
-                texts.into_iter().try_for_each(|text| write!(out, ",{text}"))?;
-            }
-            Format::Jsonl => {
-                out.push(b'{');
-                if self.windows.changes {
-                    write!(out, r#""change":"{change}","#)?;
-                }
-                let key = if self.windows.key.is_some() { json_string(key) } else { "null".into() };
-                write!(out, r#""key":{key},"start":"{start}","end":"{end}","count":{count},"#)?;
-                if self.windows.sum.is_none() {
-                    write!(out, r#""sum":null,"#)?;
-                }
-                for figure in figures {
-                    write!(out, r#""{}":{},"#, figure.measure.name(), text(figure, "null"))?;
-                }
-                if self.windows.early.is_some() {
-                    write!(out, r#""early":{early},"#)?;
-                }
-                write!(out, r#""late":{late}}}"#)?;
-            }
-        }
-        writeln!(out)
     }
 
     fn table_line(
@@ -145,21 +81,110 @@ impl RowStyle {
     }
 }
 
-fn text(figure: &Figure, absent: &str) -> String {
-    figure.result().map_or_else(|| absent.into(), |number| number.to_string())
+/// Writes rows in a style.
+pub struct RowWriter {
+    pub style: RowStyle,
+    csv: Csv,
+    /// The last row's window, with its start and end. Most rows share it with the one before.
+    bounds: Option<(IntervalWindow, [String; 2])>,
+    number: String,
 }
 
-/// Semicolons and tabs are quoted too, since a spreadsheet may start a new cell at either.
-fn csv_cell(text: &str) -> Cow<'_, str> {
-    let text = if needs_apostrophe(text) { format!("'{text}").into() } else { Cow::from(text) };
-    let needed = text.contains([',', ';', '\t', '"', '\n', '\r']) || text.trim().len() < text.len();
-    quoted(text, needed)
+impl RowWriter {
+    pub fn new(style: RowStyle) -> Self {
+        Self { style, csv: Csv::default(), bounds: None, number: String::new() }
+    }
+
+    pub fn header(&mut self, out: &mut Vec<u8>, widths: &Widths) -> io::Result<()> {
+        let RowStyle { format, windows, .. } = &self.style;
+        let (names, first) =
+            (windows.measures().map(Measure::name), ["change", "key", "start", "end", "count"]);
+        match format {
+            Format::Table => {
+                self.style.table_line(out, widths, first, names.map(String::from))?;
+                writeln!(out)
+            }
+            Format::Csv => {
+                let first = first.into_iter().skip(usize::from(!windows.changes));
+                for name in first.chain(["sum"]).chain(names.filter(|&name| name != "sum")) {
+                    self.csv.cell(out, name);
+                }
+                self.csv.end(out);
+                Ok(())
+            }
+            Format::Jsonl => Ok(()),
+        }
+    }
+
+    pub fn row(&mut self, out: &mut Vec<u8>, widths: &Widths, row: &Row) -> io::Result<()> {
+        let Self { style, csv, bounds, number } = self;
+        let Row { key, window, total: Total { count, figures }, timing, withdrawn } = row;
+        bounds.take_if(|(last, _)| last != window);
+        let (_, [start, end]) = bounds.get_or_insert_with(|| {
+            (*window, [window.start(), window.end()].map(|time| Utc(time).to_string()))
+        });
+        let (change, windows) = (if *withdrawn { "-" } else { "+" }, &style.windows);
+        match style.format {
+            Format::Table => {
+                let first = [change, &printable(key), start, end, &count.to_string()];
+                style.table_line(out, widths, first, figures.iter().map(text))?;
+                match timing {
+                    Timing::Late => writeln!(out, "  late"),
+                    Timing::Early => writeln!(out, "  early"),
+                    _ => writeln!(out),
+                }
+            }
+            Format::Csv => {
+                if windows.changes {
+                    csv.cell(out, change);
+                }
+                csv.text(out, &if style.terminal { printable(key) } else { key.as_str().into() });
+                csv.cell(out, start);
+                csv.cell(out, end);
+                csv.cell(out, written(number, Some(count)));
+                // CSV and JSON always have a place for the sum.
+                if windows.sum.is_none() {
+                    csv.cell(out, "");
+                }
+                for figure in figures {
+                    csv.cell(out, written(number, figure.result()));
+                }
+                csv.end(out);
+                Ok(())
+            }
+            Format::Jsonl => {
+                let figure = |measure| {
+                    let result = figures.iter().find(|figure| figure.measure == measure)?.result();
+                    Some(result.and_then(|it| RawValue::from_string(it.to_string()).ok()))
+                };
+                let row = JsonRow {
+                    change: windows.changes.then_some(change),
+                    key: windows.key.is_some().then_some(key),
+                    start,
+                    end,
+                    count: *count,
+                    sum: figure(Measure::Sum).flatten(),
+                    min: figure(Measure::Min),
+                    max: figure(Measure::Max),
+                    mean: figure(Measure::Mean),
+                    early: windows.early.map(|_| *timing == Timing::Early),
+                    late: *timing == Timing::Late,
+                };
+                row.write(out)
+            }
+        }
+    }
 }
 
-/// JSON allows some control codes to go unescaped, which a terminal would obey.
-fn json_string(text: &str) -> String {
-    let json = serde_json::Value::from(text).to_string();
-    let escaped =
-        |c: char| if unsafe_to_print(c) { format!("\\u{:04x}", c as u32) } else { c.into() };
-    if json.contains(unsafe_to_print) { json.chars().map(escaped).collect() } else { json }
+fn text(figure: &Figure) -> String {
+    figure.result().map_or_else(String::new, |number| number.to_string())
+}
+
+/// `number` as text, in a `buffer` that is reused.
+fn written(buffer: &mut String, number: Option<impl std::fmt::Display>) -> &str {
+    buffer.clear();
+    if let Some(number) = number {
+        write!(buffer, "{number}").expect("a string takes anything");
+    }
+    buffer
 }

@@ -8,6 +8,7 @@ use waterline::Timestamp;
 use waterline::window::{Calendar, Sessions, Sliding, Tumbling};
 
 use crate::failure::{Failure, Result};
+use crate::millis::DAY;
 use crate::{flags, text};
 
 /// The windows to count in, known to be possible.
@@ -17,6 +18,8 @@ pub struct Shape {
     pub name: String,
     /// Whether a length or the offset has a fraction of a second.
     pub millis: bool,
+    /// From the start of one tumbling or sliding window to that of the next.
+    step: Option<Duration>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,6 +51,7 @@ pub fn parse(text: &str) -> Result<Shape, String> {
     let names: Vec<_> = lengths.iter().copied().map(text::duration).collect();
     Ok(Shape {
         assigner: assigner.map_err(|error| error.to_string())?,
+        step: lengths.last().copied().filter(|_| kind != "session"),
         name: if period.is_some() { lower } else { format!("{kind}:{}", names.join("/")) },
         millis: lengths.iter().any(|length| length.subsec_millis() > 0),
     })
@@ -58,8 +62,36 @@ impl Shape {
         matches!(self.assigner, Kind::Sessions(_))
     }
 
+    /// What to say if the windows, which are counted in UTC, look as if they should follow the clocks
+    /// of `zone`, and do not at some time of this year.
+    pub fn misalignment(&self, zone: &TimeZone) -> Option<String> {
+        let (step, day) = (self.step?.as_millis() as i64, DAY as i64);
+        if day % step != 0 && step % day != 0 {
+            return None;
+        }
+        let seasons = [0, 183].map(|days| jiff::Timestamp::now() + (24 * days).hours());
+        let shifts = seasons.map(|time| -1000 * i64::from(zone.to_offset(time).seconds()));
+        let shift = shifts.iter().map(|shift| shift.rem_euclid(step)).find(|&shift| shift != 0)?;
+        let is_tumbling = matches!(self.assigner, Kind::Tumbling(_));
+        let cure = match step / day {
+            1 if is_tumbling => "`--window calendar:day`".into(),
+            7 if is_tumbling => "`--window calendar:week`".into(),
+            _ => {
+                let offset = text::duration(Duration::from_millis(shift.unsigned_abs()));
+                let moves = (shifts[0] - shifts[1]) % step != 0;
+                let until = if moves { ", for part of the year" } else { "" };
+                format!("`--window-offset {offset}`{until}")
+            }
+        };
+        Some(format!(
+            "The windows of {} are counted in UTC, whatever `--timezone` is. To follow its clocks, \
+             use {cure}.",
+            self.name
+        ))
+    }
+
     pub fn place(&mut self, offset: Option<Duration>, zone: Option<&TimeZone>) -> Result<()> {
-        let Self { assigner, name, millis } = self;
+        let Self { assigner, name, millis, .. } = self;
         if let (Kind::Calendar(calendar, period), Some(zone)) = (&mut *assigner, zone) {
             *calendar = Calendar::new(*period, zone.clone()).map_err(Failure::usage)?;
             let fixed = zone.to_fixed_offset().map(|offset| offset.to_string()).unwrap_or_default();

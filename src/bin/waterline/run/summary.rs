@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::reading::Seen;
 use super::record::Row;
+use super::source::Seen;
 use crate::failure::{Failure, Result, note};
 use crate::plot::Point;
 use crate::text::{percent, plainly_counted, share};

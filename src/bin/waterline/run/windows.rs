@@ -8,15 +8,20 @@ use waterline::window::{Accumulation, Trigger, Windowing};
 
 use super::record::{Outcome, Record, Row, Total, Totals};
 use super::shape::{self, Kind, Shape};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, note};
 use crate::input::Measure;
 use crate::{flags, text};
 
 pub const STEP: &str = "window";
 
+// Headings of `--help`.
+const WHAT: &str = "More to compute";
+pub const WHEN: &str = "When to print";
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct Windows {
-    /// The column to group by, or several as in shop,item [default: all events together]
+    /// The column to group by, or several as in shop,item. In a topic, @key is the record's own
+    /// [default: all events together]
     #[arg(long, value_name = "COL")]
     pub key: Option<String>,
 
@@ -25,15 +30,15 @@ pub struct Windows {
     pub sum: Option<String>,
 
     /// A column of numbers to give the least of
-    #[arg(long, value_name = "COL")]
+    #[arg(long, value_name = "COL", help_heading = WHAT)]
     min: Option<String>,
 
     /// A column of numbers to give the greatest of
-    #[arg(long, value_name = "COL")]
+    #[arg(long, value_name = "COL", help_heading = WHAT)]
     max: Option<String>,
 
     /// A column of numbers to give the mean of
-    #[arg(long, value_name = "COL")]
+    #[arg(long, value_name = "COL", help_heading = WHAT)]
     mean: Option<String>,
 
     /// tumbling:1h, sliding:2h/30m (2h long, every 30m), session:20m (ended by a gap of 20m), or
@@ -43,25 +48,32 @@ pub struct Windows {
 
     /// Start tumbling and sliding windows this much later
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, allow_hyphen_values = true)]
+    #[arg(help_heading = WHAT)]
     window_offset: Option<Duration>,
 
     /// Keep each window this long after it fires. Every event that joins it then fires it again
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
-    #[arg(allow_hyphen_values = true)]
+    #[arg(allow_hyphen_values = true, help_heading = WHEN)]
     allowed_lateness: Duration,
 
     /// Also print the running result of an open window, this long after an event has joined it
     #[arg(long, value_name = "DURATION", value_parser = flags::positive_duration)]
+    #[arg(help_heading = WHEN)]
     pub early: Option<Duration>,
 
     /// Mark each row with +, and repeat it with - before another replaces it
-    #[arg(long)]
+    #[arg(long, help_heading = WHEN)]
     pub changes: bool,
 }
 
 impl Windows {
     /// Applies `--window-offset` and `--timezone` to the shape.
     pub fn place(&mut self, zone: Option<&TimeZone>) -> Result<()> {
+        if let (None, Some(zone)) = (self.window_offset, zone)
+            && let Some(advice) = self.shape.misalignment(zone)
+        {
+            note(advice);
+        }
         self.shape.place(self.window_offset, zone)
     }
 

@@ -1,11 +1,11 @@
 //! What any source of the job needs: its watermarks, and records made of its events.
 
+use std::mem;
 use std::time::Duration;
 
 use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 use unicode_width::UnicodeWidthStr;
 use waterline::Timestamp;
 use waterline::executor::{Feed, Handle, Job, SourceOptions, Stream};
@@ -82,6 +82,7 @@ pub enum Bound {
 }
 
 impl<E> Generator<E> for Bound {
+    #[inline]
     fn on_event(&mut self, event: &E, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
         match self {
             Self::Fixed(generator) => generator.on_event(event, at, now, output),
@@ -93,6 +94,7 @@ impl<E> Generator<E> for Bound {
         self.on_event(&(), at, now, output);
     }
 
+    #[inline]
     fn on_tick(&mut self, now: Option<Timestamp>, output: &mut Output) {
         match self {
             Self::Fixed(generator) => Generator::<E>::on_tick(generator, now, output),
@@ -119,15 +121,14 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    #[inline]
-    pub fn record(&mut self, event: &Event, text: impl FnOnce() -> Vec<u8>) -> Record {
+    /// It takes the event's key and amounts.
+    #[inline(always)]
+    pub fn record(&mut self, event: &mut Event, text: impl FnOnce() -> Vec<u8>) -> Record {
         // The record must be made before the source judges it, but no watermark is higher than this.
         let highest_watermark = self.highest.zip(self.late).map(|(highest, least)| highest - least);
         (self.highest, self.events) = (self.highest.max(Some(event.time)), self.events + 1);
-        let mut amounts = SmallVec::new();
         for ((_, missing), amount) in self.missing.iter_mut().zip(&event.amounts) {
             *missing += u64::from(amount.is_none());
-            amounts.push(amount.clone());
         }
         let before = self.room;
         if let Some(room) = &mut self.room {
@@ -137,8 +138,8 @@ impl Recorder {
             }
         }
         Record {
-            key: event.key.as_str().into(),
-            amounts,
+            key: mem::take(&mut event.key),
+            amounts: mem::take(&mut event.amounts),
             text: (Some(event.time) < highest_watermark).then(|| text().into()),
             room: self.room.filter(|_| self.room != before),
             process: self.process,
