@@ -256,8 +256,10 @@ impl StagedFile {
             return Ok(());
         }
         let mut next = Published::open(&successor).map_err(|error| named(&successor, &error))?;
-        // The output is missing if a crash came between the two renames.
-        if self.published.is_some() || fs::exists(&self.path)? {
+        // The output is missing if a crash came between the two renames, or empty if the caller has
+        // opened it since. No file that rolls is empty.
+        let has_bytes = fs::exists(&self.path)? && fs::metadata(&self.path)?.len() > 0;
+        if self.published.is_some() || has_bytes {
             let finished = names::finished(&self.path, roll);
             self.published()?.finish(last, &finished)?;
         }
