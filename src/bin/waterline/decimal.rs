@@ -87,17 +87,24 @@ impl Decimal {
 /// Plain digits with no zeros at the end of the fraction, so equal sums look the same.
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let &Self::Small(mut units, mut scale @ ..=18) = self else {
+        let &Self::Small(mut units, mut scale) = self else {
             return self.big().normalized().write_plain_string(f);
         };
         while scale > 0 && units % 10 == 0 {
             (units, scale) = (units / 10, scale - 1);
         }
-        if scale == 0 {
-            return units.fmt(f);
+        let mut buffer = itoa::Buffer::new();
+        let (digits, scale) = (buffer.format(units.unsigned_abs()), usize::from(scale));
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+        if units < 0 {
+            f.write_str("-")?;
         }
-        let (sign, one) = (if units < 0 { "-" } else { "" }, 10_u64.pow(scale.into()));
-        let (whole, fraction) = (units.unsigned_abs() / one, units.unsigned_abs() % one);
-        write!(f, "{sign}{whole}.{fraction:0digits$}", digits = scale.into())
+        f.write_str(if whole.is_empty() { "0" } else { whole })?;
+        if scale > 0 {
+            f.write_str(".")?;
+            (fraction.len()..scale).try_for_each(|_| f.write_str("0"))?;
+            f.write_str(fraction)?;
+        }
+        Ok(())
     }
 }

@@ -81,6 +81,15 @@ impl PartitionOptions {
         }
     }
 
+    /// How far an event can be from the highest time so far, and surely not be an outlier.
+    pub fn safe_jump(&self) -> Option<Duration> {
+        match (self.max_skew, self.max_jump.unwrap_or_default()) {
+            (Some(_), _) => None,
+            (None, MaxJump::Of(jump)) => Some(jump),
+            (None, MaxJump::Off) => Some(Duration::MAX),
+        }
+    }
+
     /// No partitions yet, under the guard.
     pub fn guarded<P: Clone + Debug + Eq + Hash, G: Generator<E>, E>(&self) -> Partitions<P, G, E> {
         self.guard().into_iter().fold(Partitions::new(), Partitions::with_guard)
@@ -180,6 +189,24 @@ impl<H: Copy> Roster<H> {
             member.late_start = arrival.watermark().saturating_duration_since(at);
         }
         member.highest = member.highest.max(Some(at));
+    }
+
+    /// Notes the first of `times` in the selected partition, for as long as each is within `jump` of
+    /// its highest. Those need no call of `arrived`. Returns how many they are.
+    #[inline]
+    pub fn arrive_near(&mut self, times: impl Iterator<Item = Timestamp>, jump: Duration) -> usize {
+        let member = &mut self.tally.members[self.current];
+        let Some(mut highest) = member.highest else { return 0 };
+        let jump = u64::try_from(jump.as_millis()).unwrap_or(u64::MAX);
+        let mut count = 0;
+        for time in times {
+            if time.as_millis().abs_diff(highest.as_millis()) >= jump {
+                break;
+            }
+            (highest, count) = (highest.max(time), count + 1);
+        }
+        member.highest = Some(highest);
+        count
     }
 
     /// Gives up the handle of a partition that has no more events.

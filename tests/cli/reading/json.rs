@@ -41,3 +41,9 @@ fn half_a_character_matters_only_in_a_value_that_is_wanted() {
     assert_eq!(read(line, "").unwrap()[0].1, "😀한");
     assert_stops(read(line.replace(r"\ude00", ""), ""), &["stands for no character"]);
 }
+
+#[test]
+fn a_name_that_is_written_with_escapes_is_still_exact() {
+    let line = "{\"t\":1357035300,\"K\":\"loose\",\"\\u006b\":\"exact\",\"n\":1}\n";
+    assert_eq!(read(line.repeat(2), "").unwrap(), [(FIRST, "exact".into(), "2".into())]);
+}

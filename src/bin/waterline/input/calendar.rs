@@ -63,7 +63,7 @@ pub fn parse(text: &str) -> Option<Written> {
 }
 
 /// The milliseconds of the `09:30:00` or `09:30:00.250` that `text` starts with, and what follows.
-#[inline]
+#[inline(always)]
 pub fn clock(text: &[u8]) -> Option<(i32, &[u8])> {
     let (&[h, hh, b':', m, mm, b':', s, ss], mut rest) = text.split_first_chunk()? else {
         return None;
@@ -75,10 +75,12 @@ pub fn clock(text: &[u8]) -> Option<(i32, &[u8])> {
     let mut millis = ((two(h, hh, 24)? * 60 + two(m, mm, 60)?) * 60 + two(s, ss, 60)?) * 1000;
     if let [b'.', b'0'..=b'9', ..] = rest {
         rest = &rest[1..];
-        let mut unit = 100;
-        while let [digit @ b'0'..=b'9', after @ ..] = rest {
-            millis += i32::from(digit - b'0') * unit;
-            (unit, rest) = (unit / 10, after);
+        for unit in [100, 10, 1] {
+            let [digit @ b'0'..=b'9', after @ ..] = rest else { break };
+            (millis, rest) = (millis + i32::from(digit - b'0') * unit, after);
+        }
+        while let [b'0'..=b'9', after @ ..] = rest {
+            rest = after;
         }
     }
     Some((millis, rest))

@@ -11,6 +11,7 @@ use super::columns::{Column, RECORD_KEY, Role};
 use super::event::Event;
 use super::fields::Split;
 use super::flaw::{Flaw, Skipped};
+use super::header::Header;
 use super::json::{self, Json};
 use super::number::{self, Mark};
 use super::options::Syntax;
@@ -52,6 +53,8 @@ pub struct Decoder {
     pub learnt: Learnt,
     /// The parts so far of a time that has several.
     time_text: String,
+    /// The values in the last row of JSON.
+    found: json::Found,
 }
 
 /// What decides how a number is read.
@@ -63,6 +66,20 @@ enum Written {
     AsJson,
 }
 
+impl Written {
+    #[inline]
+    fn between(delimiter: u8) -> Self {
+        if delimiter == b';' { Self::BetweenSemicolons } else { Self::AsText }
+    }
+}
+
+/// Fills in an empty `name`, if `value` is ASCII and has no backslash, which in JSON starts an escape.
+#[inline(always)]
+fn set_name(name: &mut CompactString, value: &str) -> Option<()> {
+    let is_plain = value.bytes().all(|byte| byte.is_ascii() && byte != b'\\');
+    is_plain.then(|| name.push_str(value))
+}
+
 impl Decoder {
     pub fn new(syntax: &Syntax, columns: Vec<Column>) -> Self {
         Self {
@@ -70,6 +87,7 @@ impl Decoder {
             charset: Charset::Assumed,
             learnt: Learnt { columns, ..Learnt::default() },
             time_text: String::new(),
+            found: json::Found::new(),
         }
     }
 
@@ -96,15 +114,14 @@ impl Decoder {
         event: &mut Event,
     ) -> Result<(), Flaw> {
         let Learnt { json, columns, .. } = &mut self.learnt;
-        let mut found = json::Found::new();
-        json.pick(line, columns, record_key.is_some(), &mut found)?;
+        json.pick(line, columns, record_key.is_some(), &mut self.found)?;
         self.time_text.clear();
         for index in 0..self.learnt.columns.len() {
             match record_key {
                 Some(key) if self.learnt.columns[index].name == RECORD_KEY => {
                     self.set_cell(index, key, Written::AsText, event)?;
                 }
-                _ => self.set_json(index, found[index].value_in(line), event)?,
+                _ => self.set_json(index, self.found[index].value_in(line), event)?,
             }
         }
         self.learnt.any_event = true;
@@ -139,12 +156,12 @@ impl Decoder {
         row: &[u8],
         event: &mut Event,
     ) -> Result<(), Flaw> {
-        let semicolons = table.header.delimiter == b';';
-        let written = if semicolons { Written::BetweenSemicolons } else { Written::AsText };
+        let written = Written::between(table.header.delimiter);
         self.time_text.clear();
         for (index, places) in table.header.places.iter().enumerate() {
             let cell = table.fields.get(places[0], row);
-            if self.set_usual(index, &cell, written, event).is_none() {
+            let text = str::from_utf8(&cell).ok();
+            if text.and_then(|text| self.set_usual(index, text, written, event)).is_none() {
                 self.set_cell(index, &cell, written, event)?;
             }
         }
@@ -152,13 +169,38 @@ impl Decoder {
         Ok(())
     }
 
+    /// Reads a row that has no quotes, if each wanted `cell` is usual and has no padding. If not, part
+    /// of it may be in `event`.
+    #[inline(always)]
+    pub(super) fn read_usual_cells<'a>(
+        &self,
+        header: &Header,
+        cell: impl Fn(usize) -> Option<&'a str>,
+        event: &mut Event,
+    ) -> bool {
+        let written = Written::between(header.delimiter);
+        let is_bare = |cell: &&str| !matches!(cell.as_bytes(), [..=b' ', ..] | [.., ..=b' ']);
+        for (index, places) in header.places.iter().enumerate() {
+            let Some(cell) = cell(places[0]).filter(is_bare) else { return false };
+            if self.set_usual(index, cell, written, event).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether text has to be looked at to tell its encoding, as in version 1.
+    #[inline(always)]
+    pub(super) fn guesses_encoding(&self) -> bool {
+        // A topic makes no new guess, since its records to come were never read by version 1.
+        (self.syntax.began_in_version_1 || self.learnt.guess == Guess::Windows1252)
+            && self.charset == Charset::Assumed
+    }
+
     #[inline(always)]
     fn text<'a>(&mut self, bytes: &'a [u8]) -> Result<Cow<'a, str>, Flaw> {
-        let guess = &mut self.learnt.guess;
-        // A topic makes no new guess, since its records to come were never read by version 1.
-        let guesses = self.syntax.began_in_version_1 || *guess == Guess::Windows1252;
-        if guesses && self.charset == Charset::Assumed {
-            return guess.decode(bytes);
+        if self.guesses_encoding() {
+            return self.learnt.guess.decode(bytes);
         }
         self.charset.text(bytes).map(Cow::Borrowed)
     }
@@ -167,29 +209,24 @@ impl Decoder {
     /// last, a plain number, or a name in ASCII. [`set`](Self::set) would make the same of it.
     #[inline(always)]
     fn set_usual(
-        &mut self,
+        &self,
         index: usize,
-        value: &[u8],
+        value: &str,
         written: Written,
         event: &mut Event,
     ) -> Option<()> {
         let Learnt { columns, times, marks, .. } = &self.learnt;
-        // In JSON, a backslash starts an escape.
-        let name = || {
-            let is_plain = value.iter().all(|&byte| byte.is_ascii() && byte != b'\\');
-            str::from_utf8(value).ok().filter(|_| is_plain).map(CompactString::new)
-        };
         match (columns[index].role, columns[index].part) {
             (_, Some(_)) => return None,
-            (Role::Time, None) => event.time = times.usual(value, &self.syntax.times)?,
-            (Role::Key, None) => event.key = name()?,
-            (Role::Partition, None) => event.partition = name()?,
+            (Role::Time, None) => event.time = times.usual(value.as_bytes(), &self.syntax.times)?,
+            (Role::Key, None) => set_name(&mut event.key, value)?,
+            (Role::Partition, None) => set_name(&mut event.partition, value)?,
             (Role::Amount(measure), None) => {
                 let mark = match written {
                     Written::AsJson => Some(Mark::Point),
                     _ => self.syntax.decimal.or(marks[measure as usize]),
                 };
-                event.amounts.push(Some(number::plain(value, mark)?));
+                event.amounts.push(Some(number::plain(value.as_bytes(), mark)?));
             }
         }
         Some(())
@@ -198,10 +235,10 @@ impl Decoder {
     #[inline(always)]
     fn set_json(&mut self, index: usize, raw: &str, event: &mut Event) -> Result<(), Flaw> {
         let usual = match raw.as_bytes() {
-            [b'"', text @ .., b'"'] => self.set_usual(index, text, Written::AsText, event),
-            number @ [b'-' | b'0'..=b'9', ..] => {
-                self.set_usual(index, number, Written::AsJson, event)
+            [b'"', .., b'"'] => {
+                self.set_usual(index, &raw[1..raw.len() - 1], Written::AsText, event)
             }
+            [b'-' | b'0'..=b'9', ..] => self.set_usual(index, raw, Written::AsJson, event),
             _ => None,
         };
         if usual.is_some() { Ok(()) } else { self.set_any_json(index, raw, event) }

@@ -31,6 +31,22 @@ impl Default for Event {
     }
 }
 
+/// Where a line is in its block, without its line end.
+#[derive(Clone, Copy, Default)]
+pub struct Span {
+    pub(super) start: u32,
+    pub(super) length: u32,
+}
+
+/// An event that a worker has read.
+#[derive(Default)]
+pub struct Row {
+    pub event: Event,
+    pub span: Span,
+    /// The row before it is on the line above.
+    pub(super) follows: bool,
+}
+
 /// Where an event was read.
 #[derive(Clone, Copy, Default)]
 pub struct Origin<'a> {
@@ -46,6 +62,12 @@ pub struct Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
+    /// That of the event this many `lines` further down.
+    #[inline]
+    pub fn below(&self, lines: usize) -> Self {
+        Self { number: self.number + lines as u64, ..*self }
+    }
+
     pub fn location(&self) -> String {
         let Self { name, number, .. } = self;
         if self.in_topic {
@@ -72,6 +94,20 @@ pub trait Consumer {
         origin: &Origin<'_>,
         written: impl FnOnce() -> Vec<u8>,
     ) -> Result<()>;
+
+    /// Takes the `rows` of lines that follow one another from `origin`.
+    #[inline]
+    fn rows(
+        &mut self,
+        rows: &mut [Row],
+        origin: &Origin<'_>,
+        written: impl Fn(Span) -> Vec<u8>,
+    ) -> Result<()> {
+        for (index, Row { event, span, .. }) in rows.iter_mut().enumerate() {
+            self.event(event, &origin.below(index), || written(*span))?;
+        }
+        Ok(())
+    }
 
     /// The partition has no more events.
     fn close(&mut self, partition: &str) -> Result<()>;

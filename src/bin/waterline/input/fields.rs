@@ -7,8 +7,6 @@ use std::borrow::Cow;
 use std::mem;
 use std::ops::Range;
 
-use wide::u8x16;
-
 use super::lines::{Line, Lines};
 use super::{Flaw, Syntax};
 use crate::failure::Result;
@@ -83,49 +81,9 @@ impl Fields {
         (0..self.spans.len()).map(name).collect()
     }
 
-    #[inline]
     pub fn split(&mut self, line: &[u8]) -> Split {
         self.spans.clear();
-        match self.split_unquoted(line) {
-            Some(at) => self.split_from(line, at, None),
-            None => Split::Complete,
-        }
-    }
-
-    /// Splits `line` 16 bytes at a time, until it sees a quote. Returns where the rest starts, if any
-    /// is left.
-    #[inline]
-    fn split_unquoted(&mut self, line: &[u8]) -> Option<usize> {
-        if !(16..COLUMNS).contains(&line.len()) {
-            return Some(0);
-        }
-        let (delimiters, quotes) = (u8x16::splat(self.delimiter), u8x16::splat(b'"'));
-        let mut start = 0;
-        for at in (0..line.len()).step_by(16) {
-            // The last 16 overlap those before them.
-            let from = at.min(line.len() - 16);
-            let bytes = u8x16::from_array(line[from..from + 16].try_into().expect("there are 16"));
-            if bytes.simd_eq(quotes).to_bitmask() != 0 {
-                return Some(start);
-            }
-            let mut found = bytes.simd_eq(delimiters).to_bitmask() >> (at - from);
-            while found != 0 {
-                let end = at + found.trailing_zeros() as usize;
-                self.push_unquoted(line, start, end);
-                (start, found) = (end + 1, found & (found - 1));
-            }
-        }
-        self.push_unquoted(line, start, line.len());
-        None
-    }
-
-    #[inline(always)]
-    fn push_unquoted(&mut self, record: &[u8], mut start: usize, mut end: usize) {
-        if start < end && record[start].min(record[end - 1]) <= b' ' {
-            start = self.skip_padding(record, start);
-            end = start + record[start..end].trim_ascii_end().len();
-        }
-        self.spans.push((start..end, false));
+        self.split_from(line, 0, None)
     }
 
     /// Adds lines to a record that is open at `quote`, until it is closed or one is `refused`. That
@@ -189,15 +147,12 @@ impl Fields {
                 }
             }
             // Text that merely begins with a quotation, as in `"Hi" she said`, is taken as it is.
-            match quoted {
-                Some(span) => self.spans.push(span),
-                None => {
-                    let rest = &record[start..];
-                    at = start
-                        + rest.iter().position(|&b| b == self.delimiter).unwrap_or(rest.len());
-                    self.push_unquoted(record, start, at);
-                }
-            }
+            self.spans.push(quoted.unwrap_or_else(|| {
+                let rest = &record[start..];
+                let length = rest.iter().position(|&b| b == self.delimiter).unwrap_or(rest.len());
+                at = start + length;
+                (start..start + rest[..length].trim_ascii_end().len(), false)
+            }));
             if at == record.len() {
                 return Split::Complete;
             }
@@ -223,16 +178,5 @@ fn closing_quote(record: &[u8], mut at: usize) -> Option<(usize, bool)> {
             return Some((at, doubled));
         }
         (at, doubled) = (at + 2, true);
-    }
-}
-
-#[cfg(test)]
-proptest::proptest! {
-    #[test]
-    fn a_line_is_split_alike_16_bytes_at_a_time(line in "([a ,\t]{0,30}\"?){0,4}", tabs: bool) {
-        let delimiter = if tabs { b'\t' } else { b',' };
-        let (mut fast, mut slow) = (Fields::new(delimiter), Fields::new(delimiter));
-        assert_eq!(fast.split(line.as_bytes()), slow.split_from(line.as_bytes(), 0, None));
-        assert_eq!(fast.spans, slow.spans);
     }
 }

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JiterResult, JsonErrorType, Peek};
-use smallvec::SmallVec;
 
 use super::Flaw;
 use super::columns::{Column, RECORD_KEY, Role, are_alike, listed, positions};
@@ -32,7 +31,7 @@ impl Hit {
 }
 
 /// For each path.
-pub type Found = SmallVec<[Hit; 6]>;
+pub type Found = Vec<Hit>;
 
 /// What the rows so far have shown of their fields.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -98,6 +97,7 @@ impl Json {
     }
 
     /// A name as it was typed wins in every row.
+    #[inline]
     fn pick_known(
         &mut self,
         line: &str,
@@ -130,18 +130,30 @@ impl Json {
     }
 
     /// Looks for the `index`th column under any other spelling, and keeps the first for later rows.
+    #[inline(never)]
     fn respell(&mut self, line: &str, index: usize, column: &Column, found: &Found) -> Hit {
+        // Of several columns with one name, only the first is searched for.
+        if let Some(first) =
+            (0..index).find(|&at| self.paths[at].1 == column.name && found[at].count > 0)
+        {
+            return found[first].clone();
+        }
         let known = (index + 1..found.len()).find(|&at| self.paths[at].0 == index);
         if let Some(at) = known.filter(|&at| found[at].count > 0) {
             return found[at].clone();
         }
-        let (mut hit, mut spelling) = (Hit::default(), String::new());
+        let (mut exact, mut hit, mut spelling) = (Hit::default(), Hit::default(), String::new());
         visit_fields(line, |path, value| {
-            if are_alike(path, &column.name) {
+            if path == column.name {
+                exact = Hit { count: exact.count + 1, value };
+            } else if are_alike(path, &column.name) {
                 hit = Hit { count: hit.count + 1, value };
                 path.clone_into(&mut spelling);
             }
         });
+        if exact.count > 0 {
+            return exact;
+        }
         if hit.count == 1 && known.is_none() {
             self.paths.push((index, spelling));
         }
@@ -160,29 +172,35 @@ impl Json {
     /// Goes through the object that `parser` is at, whose path is `prefix`. A name may itself contain
     /// dots, so each is tried as the start of what follows the prefix.
     fn search(&self, parser: &mut Jiter<'_>, prefix: &[u8], found: &mut [Hit]) -> JiterResult<()> {
-        let mut hits = SmallVec::<[usize; 4]>::new();
-        let mut next = parser.next_object()?;
+        // A name with an escape matches nothing here, and is found as another spelling.
+        let mut next = parser.next_object_bytes()?;
         while let Some(name) = next {
-            let (length, mut inner) = (prefix.len() + name.len(), None);
+            let (length, mut hit, mut inner) = (prefix.len() + name.len(), None, None);
             for (index, (_, path)) in self.paths.iter().enumerate() {
                 let path = path.as_bytes();
                 let is_whole = path.len() == length;
                 if (is_whole || path.get(length) == Some(&b'.'))
-                    && prefix.iter().chain(name.as_bytes()).zip(path).all(|(a, b)| a == b)
+                    && path[prefix.len()..length] == *name
+                    && (prefix.is_empty() || path.starts_with(prefix))
                 {
-                    if is_whole { hits.push(index) } else { inner = Some(&path[..=length]) }
+                    if is_whole {
+                        hit.get_or_insert(index);
+                    } else {
+                        inner = Some(&path[..=length]);
+                    }
                 }
             }
             let (peek, start) = (parser.peek()?, parser.current_index());
             match inner {
                 Some(prefix) if peek == Peek::Object => self.search(parser, prefix, found)?,
+                _ if peek == Peek::String => _ = parser.known_bytes()?,
                 _ => parser.known_skip(peek)?,
             }
-            while let Some(index) = hits.pop() {
+            if let Some(index) = hit {
                 let count = found[index].count + 1;
                 found[index] = Hit { count, value: start..parser.current_index() };
             }
-            next = parser.next_key()?;
+            next = parser.next_key_bytes()?;
         }
         Ok(())
     }

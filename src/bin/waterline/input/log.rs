@@ -10,11 +10,11 @@ use waterline::Timestamp;
 use super::blocks::Blocks;
 use super::bytes::{self, Decoded, Stream};
 use super::decoder::{Decoder, Learnt};
-use super::event::{Consumer, Event, Origin};
+use super::event::{Consumer, Event, Origin, Row, Span};
 use super::layout::{self, Layout};
 use super::lines::{Line, Lines, Place, is_remark};
 use super::live::Doubt;
-use super::parser::{Guesses, Parsed, Parser, Row};
+use super::parser::{Guesses, Parsed, Parser};
 use super::table::Table;
 use super::{Column, Syntax, file};
 use crate::failure::{Failure, Result};
@@ -219,20 +219,17 @@ impl Log {
             }
             Some(Pending::Ahead) => {}
         }
-        loop {
-            let row = &mut ahead.rows[ahead.next];
-            let (offset, length) = (ahead.offset + u64::from(row.start), row.length as usize);
-            let text = || written(&lines.text_from(offset)[..length]);
-            consumer.event(&mut row.event, &origin, text)?;
-            ahead.next += 1;
-            match ahead.rows.get(ahead.next) {
-                Some(next) if next.follows && come_next(next.event.time) => origin.number += 1,
-                _ => {
-                    lines.jump(Place { offset, line: origin.number }, length);
-                    return Ok(());
-                }
-            }
-        }
+        let rows = &mut ahead.rows[ahead.next..];
+        let is_next = |row: &&Row| row.follows && come_next(row.event.time);
+        let more = rows[1..].iter().take_while(is_next).count();
+        let rows = &mut rows[..=more];
+        let offset = |span: Span| ahead.offset + u64::from(span.start);
+        let text = |span| written(&lines.text_from(offset(span))[..span.length as usize]);
+        consumer.rows(rows, &origin, text)?;
+        let (last, line) = (rows[rows.len() - 1].span, origin.below(rows.len() - 1).number);
+        lines.jump(Place { offset: offset(last), line }, last.length as usize);
+        ahead.next += rows.len();
+        Ok(())
     }
 
     /// The delimiter, and the header as `--late` has it.
@@ -279,7 +276,7 @@ impl Ahead {
     /// Passes the rows before an `offset` of the stream, and says whether one starts there.
     fn skip_to(&mut self, offset: u64) -> bool {
         while let Some(row) = self.rows.get(self.next) {
-            let start = self.offset + u64::from(row.start);
+            let start = self.offset + u64::from(row.span.start);
             if start >= offset {
                 return start == offset;
             }

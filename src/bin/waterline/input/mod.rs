@@ -24,6 +24,7 @@ mod layout;
 mod lines;
 mod live;
 mod log;
+mod marks;
 mod merge;
 mod number;
 mod options;
@@ -41,7 +42,7 @@ pub use self::charset::composed;
 pub use self::columns::{Column, Measure, Role};
 #[cfg(feature = "kafka")]
 pub use self::decoder::{Decoder, Learnt};
-pub use self::event::{Amounts, Consumer, Event, Origin};
+pub use self::event::{Amounts, Consumer, Event, Origin, Row, Span};
 pub use self::flaw::Flaw;
 #[cfg(feature = "kafka")]
 pub use self::live::Doubt;

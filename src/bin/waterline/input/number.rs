@@ -30,7 +30,7 @@ pub fn is_missing(text: &str) -> bool {
 }
 
 /// A number that fits a word and is only digits, with perhaps a minus sign and the decimal `mark`.
-#[inline]
+#[inline(always)]
 pub fn plain(text: &[u8], mark: Option<Mark>) -> Option<Decimal> {
     let (sign, text) = match text {
         [b'-', rest @ ..] => (-1, rest),

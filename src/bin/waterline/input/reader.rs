@@ -20,6 +20,7 @@ use waterline::source::Generator;
 
 use super::blocks::Blocks;
 use super::log::{Log, Position};
+use super::marks::Marks;
 use super::parser::{Parsed, Parser, Unparsed};
 use super::{Column, Logs, Role, Syntax, file};
 use crate::failure::{Failure, Result};
@@ -105,8 +106,9 @@ impl Opened {
         let theirs = shared.clone();
         let splits = job.read_partitioned_splits(
             source,
-            |split: Option<Unparsed>, parsed: &mut Turn| {
-                parsed.has_block = split.map(|split| split.parse(&mut parsed.parsed)).is_some();
+            |split: Option<Unparsed>, turn: &mut Turn| {
+                turn.has_block =
+                    split.map(|split| split.parse(&mut turn.parsed, &mut turn.marks)).is_some();
             },
             move |turn: &mut Turn, feeds: &mut Feeds<'_, T, G, P>| {
                 let (logs, state) = &mut *lock(&theirs);
@@ -141,6 +143,7 @@ impl Opened {
 struct Turn {
     has_block: bool,
     parsed: Parsed,
+    marks: Marks,
 }
 
 /// For a block of the log at `input`.

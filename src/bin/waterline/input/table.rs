@@ -188,6 +188,11 @@ impl Table {
         fits.then_some(true)
     }
 
+    /// A number of fields that is right for any row, if the rows so far have shown one.
+    pub fn plain_width(&self) -> Option<usize> {
+        self.width.filter(|_| self.padded_width().is_none())
+    }
+
     /// The first row's width, if it ends in more empty fields than the header. Then the others must
     /// too, or it may have had an unquoted `1,234`.
     #[inline]

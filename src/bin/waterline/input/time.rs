@@ -3,7 +3,6 @@
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 use waterline::Timestamp;
 
 use super::Flaw;
@@ -74,7 +73,7 @@ pub struct Times {
 #[derive(Clone, Debug)]
 struct Day {
     date: [u8; 11],
-    offset: SmallVec<[u8; 8]>,
+    offset: Box<[u8]>,
     midnight_millis: i64,
 }
 
@@ -93,11 +92,13 @@ impl Times {
     }
 
     /// What [`parse`](Self::parse) would make of `text`, if it is much like the times before it.
-    #[inline]
+    #[inline(always)]
     pub fn usual(&self, text: &[u8], options: &TimeOptions) -> Option<Timestamp> {
         let Some(day) = &self.last_day else { return self.epochs.usual(text, options) };
-        let (millis, offset) = calendar::clock(text.strip_prefix(&day.date)?)?;
-        let is_alike = offset.iter().eq(&day.offset);
+        let (_, rest) = text.split_first_chunk().filter(|(date, _)| **date == day.date)?;
+        let (millis, offset) = calendar::clock(rest)?;
+        // Not `==`, which is a call.
+        let is_alike = offset.iter().eq(day.offset.iter());
         is_alike.then(|| Timestamp::from_millis(day.midnight_millis + i64::from(millis)))
     }
 

@@ -3,6 +3,8 @@
 //! One file can feed many partitions, so its position is none of theirs. It is kept by a second
 //! source that has no events, and checkpoints are taken only here, between two blocks.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use waterline::executor::{Feed, Feeds, Handle, Job};
 use waterline::source::Partition;
@@ -10,7 +12,7 @@ use waterline::source::Partition;
 use super::record::Record;
 use super::source::{Bound, Input, Keeper, Reading, Recorder, SOURCE, Seen, keeper};
 use crate::failure::{Failure, Result};
-use crate::input::{self, Consumer, Event, FileReader, Logs, Opened, Origin};
+use crate::input::{self, Consumer, Event, FileReader, Logs, Opened, Origin, Row, Span};
 use crate::partitions::{Roster, Tally};
 use crate::reading::{Progress, Reader, read_to_end};
 
@@ -28,16 +30,24 @@ pub fn attach(mut opened: Opened, job: &mut Job, reading: Reading) -> Result<Inp
     let (source, records) = job.saved_partitioned_source(SOURCE, reading.source_options());
     let Reading { bound, partitions, idle_timeout, checkpoint_every, recorder } = reading;
     let keeper = checkpoint_every.map(|_| keeper::<Position>(job));
+    let safe_jump = partitions.safe_jump().filter(|_| partitions.partition_by.is_none());
     let feeder = match keeper.as_ref().and_then(Feed::position) {
         Some(Position { logs, tally, recorder, behind }) => {
             opened.resume(logs)?;
             let names = tally.members.iter().map(|member| member.name.clone()).collect();
             let start = Some((names, Some(tally)));
-            Feeder { start, roster: Roster::new(), bound, recorder, behind }
+            Feeder { start, roster: Roster::new(), bound, safe_jump, recorder, behind }
         }
         None => {
             let names = partitions.listed().chain(opened.logs.partitions().to_vec()).collect();
-            Feeder { start: Some((names, None)), roster: Roster::new(), bound, recorder, behind: 0 }
+            Feeder {
+                start: Some((names, None)),
+                roster: Roster::new(),
+                bound,
+                safe_jump,
+                recorder,
+                behind: 0,
+            }
         }
     };
     let (name, header) = (opened.logs.name(), opened.logs.header());
@@ -56,6 +66,9 @@ struct Feeder {
     start: Option<(Vec<String>, Option<Tally>)>,
     roster: Roster<Partition>,
     bound: Bound,
+    /// Rows whose times are this near the highest go to the source together, as none is an outlier.
+    /// `None` if each has its own partition, or is judged by the clock.
+    safe_jump: Option<Duration>,
     recorder: Recorder,
     behind: u64,
 }
@@ -104,6 +117,34 @@ impl Consumer for Feeding<'_, '_> {
         let arrival = self.feeds.push(partition, record, event.time).map_err(Failure::run)?;
         self.feeder.roster.arrived(event.time, origin, arrival);
         self.feeder.behind += u64::from(arrival.is_late());
+        Ok(())
+    }
+
+    fn rows(
+        &mut self,
+        mut rows: &mut [Row],
+        origin: &Origin<'_>,
+        written: impl Fn(Span) -> Vec<u8>,
+    ) -> Result<()> {
+        let all = rows.len();
+        while let Some((first, rest)) = rows.split_first_mut() {
+            let origin = origin.below(all - rest.len() - 1);
+            self.event(&mut first.event, &origin, || written(first.span))?;
+            let Some(jump) = self.feeder.safe_jump else {
+                rows = rest;
+                continue;
+            };
+            let partition = self.partition(origin.partition_of(&first.event))?;
+            let Feeder { roster, recorder, behind, .. } = self.feeder;
+            let count = roster.arrive_near(rest.iter().map(|row| row.event.time), jump);
+            let (near, late) = (rest[..count].iter_mut(), self.feeds.late());
+            let record = |Row { event, span, .. }: &mut Row| {
+                (recorder.record(event, || written(*span)), event.time)
+            };
+            self.feeds.push_all(partition, near.map(record)).map_err(Failure::run)?;
+            *behind += self.feeds.late() - late;
+            rows = &mut rest[count..];
+        }
         Ok(())
     }
 

@@ -55,7 +55,7 @@ impl InOrder {
     fn release(&mut self, is_complete: impl FnOnce(Timestamp) -> bool) -> Result<()> {
         let rows = &mut self.held.rows;
         if rows.last().is_some_and(|row| is_complete(row.window.max_timestamp())) {
-            rows.sort_by(|a, b| a.key.cmp(&b.key));
+            sort_by_key(rows);
             self.output.rows(rows)?;
             rows.clear();
         }
@@ -94,6 +94,18 @@ impl InOrder {
     }
 }
 
+/// A stable sort. Most comparisons look only at a copy of each key's first bytes, and follow no pointer.
+fn sort_by_key(rows: &mut Vec<Arc<Row>>) {
+    let with_start = |row: Arc<Row>| {
+        let (mut start, length) = ([0; 16], row.key.len().min(16));
+        start[..length].copy_from_slice(&row.key.as_bytes()[..length]);
+        (u128::from_be_bytes(start), row)
+    };
+    let mut sorted: Vec<_> = rows.drain(..).map(with_start).collect();
+    sorted.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.key.cmp(&b.1.key)));
+    rows.extend(sorted.into_iter().map(|(_, row)| row));
+}
+
 impl Sink<Outcome> for Printer {
     fn write(&mut self, events: &[Event<Outcome>]) -> Result<(), BoxError> {
         // A few events can have millions of windows to fire.
@@ -126,7 +138,10 @@ impl Sink<Record> for Printer {
     fn write(&mut self, records: &[Event<Record>]) -> Result<(), BoxError> {
         let InOrder { output, returned, .. } = &mut *self.lock();
         *returned += records.len() as u64;
-        records.iter().flat_map(|it| &it.value().text).try_for_each(|text| output.dropped(text))?;
+        records
+            .iter()
+            .filter_map(|it| it.value().text())
+            .try_for_each(|text| output.dropped(text))?;
         Ok(output.flush()?)
     }
 }

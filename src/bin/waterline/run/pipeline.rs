@@ -83,11 +83,11 @@ fn add_steps(
             outcomes = job.map("points", records, |_| Outcome::Read).union(&outcomes);
         }
         if points || late {
-            let text = |record: &Record| Outcome::Dropped(record.text.clone());
+            let text = |record: &Record| Outcome::Dropped(record.text().map(Box::from));
             outcomes = job.map("dropped", &dropped, text).union(&outcomes);
         }
         if style.needs_room() {
-            let room = |record: &Record| record.room.map(Outcome::Room);
+            let room = |record: &Record| record.room().map(Outcome::Room);
             outcomes = job.flat_map("room", records, room).union(&outcomes);
         }
     }

@@ -15,12 +15,28 @@ use crate::input::{Amounts, Measure};
 pub struct Record {
     pub key: CompactString,
     pub amounts: Amounts,
+    pub extra: Option<Box<Extra>>,
+    /// The process that read it.
+    pub process: u8,
+}
+
+/// What few records have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Extra {
     /// The row as it was written, if it may be dropped and somebody wants it then.
     pub text: Option<Box<[u8]>>,
     /// The room that a table needs from now on, if this record needs more than those before it.
     pub room: Option<Room>,
-    /// The process that read it.
-    pub process: u8,
+}
+
+impl Record {
+    pub fn text(&self) -> Option<&[u8]> {
+        self.extra.as_ref()?.text.as_deref()
+    }
+
+    pub fn room(&self) -> Option<Room> {
+        self.extra.as_ref()?.room
+    }
 }
 
 /// The widest key, and whether the bounds of windows have milliseconds.

@@ -141,13 +141,13 @@ impl RowWriter {
                 csv.text(out, &if style.terminal { printable(key) } else { key.as_str().into() });
                 csv.cell(out, start);
                 csv.cell(out, end);
-                csv.cell(out, written(number, Some(count)));
+                csv.cell(out, itoa::Buffer::new().format(*count));
                 // CSV and JSON always have a place for the sum.
                 if windows.sum.is_none() {
                     csv.cell(out, "");
                 }
                 for figure in figures {
-                    csv.cell(out, written(number, figure.result()));
+                    csv.cell(out, written(number, figure));
                 }
                 csv.end(out);
                 Ok(())
@@ -180,10 +180,10 @@ fn text(figure: &Figure) -> String {
     figure.result().map_or_else(String::new, |number| number.to_string())
 }
 
-/// `number` as text, in a `buffer` that is reused.
-fn written(buffer: &mut String, number: Option<impl std::fmt::Display>) -> &str {
+/// As [`text`], in a `buffer` that is reused.
+fn written<'a>(buffer: &'a mut String, figure: &Figure) -> &'a str {
     buffer.clear();
-    if let Some(number) = number {
+    if let Some(number) = figure.result() {
         write!(buffer, "{number}").expect("a string takes anything");
     }
     buffer

@@ -11,7 +11,7 @@ use waterline::Timestamp;
 use waterline::executor::{Feed, Handle, Job, SourceOptions, Stream};
 use waterline::source::{Adaptive, BoundedOutOfOrderness, Generator, Output};
 
-use super::record::{Record, Room};
+use super::record::{Extra, Record, Room};
 use super::rows::WIDEST;
 use crate::failure::Result;
 use crate::input::Event;
@@ -83,10 +83,10 @@ pub enum Bound {
 
 impl<E> Generator<E> for Bound {
     #[inline]
-    fn on_event(&mut self, event: &E, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
+    fn on_event(&mut self, _: &E, at: Timestamp, now: Option<Timestamp>, output: &mut Output) {
         match self {
-            Self::Fixed(generator) => generator.on_event(event, at, now, output),
-            Self::Adaptive(generator) => generator.on_event(event, at, now, output),
+            Self::Fixed(generator) => generator.on_event(&(), at, now, output),
+            Self::Adaptive(generator) => generator.on_event(&(), at, now, output),
         }
     }
 
@@ -124,26 +124,33 @@ impl Recorder {
     /// It takes the event's key and amounts.
     #[inline(always)]
     pub fn record(&mut self, event: &mut Event, text: impl FnOnce() -> Vec<u8>) -> Record {
-        // The record must be made before the source judges it, but no watermark is higher than this.
-        let highest_watermark = self.highest.zip(self.late).map(|(highest, least)| highest - least);
-        (self.highest, self.events) = (self.highest.max(Some(event.time)), self.events + 1);
-        for ((_, missing), amount) in self.missing.iter_mut().zip(&event.amounts) {
-            *missing += u64::from(amount.is_none());
-        }
-        let before = self.room;
-        if let Some(room) = &mut self.room {
-            room.millis |= self.sessions && event.time.as_millis() % 1000 != 0;
-            if event.key.len() > room.key.into() {
-                room.key = room.key.max(printable(&event.key).width().min(WIDEST) as u8);
+        let highest = self.highest;
+        (self.highest, self.events) = (highest.max(Some(event.time)), self.events + 1);
+        for (index, amount) in event.amounts.iter().enumerate() {
+            if amount.is_none() {
+                self.missing[index].1 += 1;
             }
         }
-        Record {
-            key: mem::take(&mut event.key),
-            amounts: mem::take(&mut event.amounts),
-            text: (Some(event.time) < highest_watermark).then(|| text().into()),
-            room: self.room.filter(|_| self.room != before),
-            process: self.process,
+        // The record must be made before the source judges it, but no watermark is higher than this.
+        let may_be_dropped =
+            self.late.zip(highest).is_some_and(|(least, highest)| event.time < highest - least);
+        let room = self.more_room(event);
+        let extra = (may_be_dropped || room.is_some())
+            .then(|| Box::new(Extra { text: may_be_dropped.then(|| text().into()), room }));
+        let (key, amounts) = (mem::take(&mut event.key), mem::take(&mut event.amounts));
+        Record { key, amounts, extra, process: self.process }
+    }
+
+    /// The room that a table needs from now on, if `event` needs more than those before it.
+    #[inline(always)]
+    fn more_room(&mut self, event: &Event) -> Option<Room> {
+        let room = self.room.as_mut()?;
+        let before = *room;
+        room.millis |= self.sessions && event.time.as_millis() % 1000 != 0;
+        if event.key.len() > room.key.into() {
+            room.key = room.key.max(printable(&event.key).width().min(WIDEST) as u8);
         }
+        (*room != before).then_some(*room)
     }
 
     /// With the source's own count of events `behind` the watermark, and its `notes`.
