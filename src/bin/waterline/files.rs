@@ -132,6 +132,8 @@ impl OutputFile {
             ))),
             Some(_) => {
                 (self.has_checkpoints, self.roll_every) = (true, roll_every);
+                // After a roll an empty file is in order, so one that was missing is kept.
+                self.unused &= !(has_checkpoint && roll_every.is_some());
                 Ok(())
             }
         }
