@@ -4,9 +4,8 @@
 //! cargo run --release --example hot_items
 //! ```
 //!
-//! It takes three window steps. They count each auction's bids in each two seconds, add those counts
-//! up over ten, and find the greatest sum. None depends on the order of its events, so the job need
-//! keep none, and the output is still the same on any number of threads.
+//! It takes two window steps. One counts each auction's bids in each sliding window, and the other
+//! finds the greatest count. The output is the same on any number of threads.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -16,7 +15,7 @@ use nexmark::config::NexmarkConfig;
 use nexmark::event::Event;
 use waterline::executor::{BoxError, Job, Pane, SourceOptions, Stream};
 use waterline::source::BoundedOutOfOrderness;
-use waterline::window::{Aggregate, IntervalWindow, Sliding, Tumbling, Windowing};
+use waterline::window::{Count, IntervalWindow, Max, Sliding, Tumbling, Windowing};
 use waterline::{Shutdown, Timestamp};
 
 const SIZE: Duration = Duration::from_secs(10);
@@ -25,57 +24,19 @@ const SLIDE: Duration = Duration::from_secs(2);
 /// An auction's bids in some window.
 type Bids = Pane<u64, IntervalWindow, u64>;
 /// The most bids, and the auction that had them. A tie goes to the newer.
-pub type Hottest = Pane<(), IntervalWindow, (u64, u64)>;
-
-/// Adds up what a function makes of each event.
-struct Sum<F>(F);
-
-impl<T, F: Fn(&T) -> u64> Aggregate<T> for Sum<F> {
-    type Accumulator = u64;
-
-    fn empty(&self) -> u64 {
-        0
-    }
-
-    fn add(&self, sum: &mut u64, event: &T) {
-        *sum += self.0(event);
-    }
-
-    fn merge(&self, sum: &mut u64, later: u64) {
-        *sum += later;
-    }
-}
-
-struct Most;
-
-impl Aggregate<Bids> for Most {
-    type Accumulator = (u64, u64);
-
-    fn empty(&self) -> (u64, u64) {
-        (0, 0)
-    }
-
-    fn add(&self, most: &mut (u64, u64), bids: &Bids) {
-        self.merge(most, (bids.accumulator, bids.key));
-    }
-
-    fn merge(&self, most: &mut (u64, u64), later: (u64, u64)) {
-        *most = later.max(*most);
-    }
-}
+pub type Hottest = Pane<(), IntervalWindow, Option<(u64, u64)>>;
 
 /// Takes the auction of each bid.
 pub(crate) fn hot_items(job: &mut Job, bids: &Stream<u64>) -> Result<Stream<Hottest>, BoxError> {
-    let counting = Windowing::new(Tumbling::new(SLIDE)?, Sum(|_: &u64| 1));
+    let counting = Windowing::new(Sliding::new(SIZE, SLIDE)?, Count);
     let (counts, _) = job.window("count", bids, |auction| *auction, counting);
-    let adding = Windowing::new(Sliding::new(SIZE, SLIDE)?, Sum(|bids: &Bids| bids.accumulator));
-    let (sums, _) = job.window("add", &counts, |bids| bids.key, adding);
-    // A sum has the last timestamp of its window, so those of one window fall in one slide.
-    Ok(job.window("most", &sums, |_| (), Windowing::new(Tumbling::new(SLIDE)?, Most)).0)
+    // A count has the last timestamp of its window, so those of one window fall in one slide.
+    let most = Max::new(|bids: &Bids| (bids.accumulator, bids.key));
+    Ok(job.window("most", &counts, |_| (), Windowing::new(Tumbling::new(SLIDE)?, most)).0)
 }
 
 fn run(threads: usize) -> Result<Vec<Hottest>, BoxError> {
-    let mut job = Job::new().threads(threads).keep_order(false);
+    let mut job = Job::new().threads(threads);
     let generator = BoundedOutOfOrderness::ascending();
     let (mut feed, bids) = job.source("bids", generator, SourceOptions::new());
     let (hottest, (sender, results)) = (hot_items(&mut job, &bids)?, mpsc::channel());
@@ -93,8 +54,10 @@ fn run(threads: usize) -> Result<Vec<Hottest>, BoxError> {
 }
 
 fn main() -> Result<(), BoxError> {
-    for Pane { window, accumulator: (bids, auction), .. } in run(4)? {
-        println!("until {}: auction {auction}, with {bids} bids", window.end());
+    for Pane { window, accumulator, .. } in run(4)? {
+        if let Some((bids, auction)) = accumulator {
+            println!("until {}: auction {auction}, with {bids} bids", window.end());
+        }
     }
     Ok(())
 }

@@ -63,7 +63,7 @@ impl Meter {
 #[test]
 fn sliding_output() {
     peak_of_sliding_windows(10_000, 0);
-    // With lateness each key keeps its own windows and timer, as a transform does.
+    // With lateness a window keeps its table after it has fired.
     peak_of_sliding_windows(2500, 1);
 }
 

@@ -7,6 +7,7 @@ use std::collections::hash_map::Entry;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use waterline::executor::{Job, Pane};
+use waterline::source::BoundedOutOfOrderness;
 use waterline::window::{
     Accumulation, Count, IntervalWindow, Sessions, Sliding, Sum, Top, TopN, Trigger, Tumbling,
     Windowing,
@@ -22,6 +23,8 @@ const LATENESS: i64 = 10_000;
 const EARLY: u64 = 100;
 const GAP: i64 = 10_000;
 const SLIDE: i64 = 10_000;
+/// How far out of order one key's events may be.
+const KEY_BOUND: i64 = BOUND / 2;
 
 pub fn cases(bench: &mut Bench) {
     bench.against_loop("tumbling", &|input| count(input, minutes()), &plain::count_by_minute);
@@ -38,6 +41,7 @@ pub fn cases(bench: &mut Bench) {
     bench.against_loop_on("calendar", calendar::stretched, &calendar::job, &calendar::plain);
     bench.against_loop("top_n", &top_n, &plain_top_n);
     bench.against_loop("two_windows", &two_windows, &plain_two_windows);
+    bench.against_loop("key_watermarks", &key_watermarks, &plain_key_watermarks);
     #[cfg(feature = "recovery")]
     bench.against_loop("saved_window", &saved::job, &plain::count_by_minute);
 }
@@ -255,6 +259,56 @@ fn plain_two_windows(input: &Input) -> Digest {
         advance(&mut first, at - BOUND);
     }
     advance(&mut first, i64::MAX);
+    rows
+}
+
+fn key_watermarks(input: &Input) -> Digest {
+    let generator = BoundedOutOfOrderness::new(millis(KEY_BOUND));
+    through(Job::new(), input, |job, sales| {
+        job.window_with_key_watermarks("count", sales, key, generator, minutes()).0
+    })
+}
+
+#[derive(Default)]
+struct Device {
+    watermark: i64,
+    /// Each open window's end and count.
+    windows: SmallVec<[(i64, u64); 1]>,
+}
+
+/// A key fires by its own watermark at once. All keys are swept when the source's ends a minute.
+fn plain_key_watermarks(input: &Input) -> Digest {
+    let (mut keys, mut rows) = (HashMap::<u32, Device>::default(), Digest::default());
+    let mut fire = |key: u32, device: &mut Device, watermark: i64| {
+        device.windows.retain(|&mut (end, count)| {
+            if end <= watermark {
+                rows.add([key.into(), end as u64, count]);
+            }
+            end > watermark
+        });
+    };
+    let (mut watermark, mut next_end) = (0, MINUTE);
+    for &(sale, at) in &input.events {
+        let (device, end) = (keys.entry(sale.key).or_default(), end_of_minute(at));
+        match device.windows.iter_mut().find(|window| window.0 == end) {
+            Some(window) => window.1 += 1,
+            None if end > watermark.max(device.watermark) => device.windows.push((end, 1)),
+            None => {}
+        }
+        if at - KEY_BOUND > device.watermark {
+            device.watermark = at - KEY_BOUND;
+            fire(sale.key, device, at - KEY_BOUND);
+        }
+        watermark = watermark.max(at - BOUND);
+        if next_end <= watermark {
+            next_end = end_of_minute(watermark);
+            keys.retain(|&key, device| {
+                fire(key, device, watermark);
+                !device.windows.is_empty() || device.watermark > watermark
+            });
+        }
+    }
+    keys.iter_mut().for_each(|(&key, device)| fire(key, device, i64::MAX));
     rows
 }
 

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use waterline::executor::{BoxError, Event, Job, Sink, SourceOptions, Stream};
 use waterline::source::BoundedOutOfOrderness;
-pub use waterline::window::Count;
 use waterline::{Shutdown, Timestamp};
 
 use crate::report::medians;

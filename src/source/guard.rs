@@ -69,12 +69,12 @@ enum Trust {
 
 /// What a [`Guard`] made of an event.
 #[derive(Default)]
-pub(super) struct Screening {
+pub(crate) struct Screening {
     /// The timestamp of the partition's first event, if this one has just borne it out.
-    pub(super) confirmed: Option<Timestamp>,
+    pub(crate) confirmed: Option<Timestamp>,
     /// The timestamp to show the generator: the event's own, or the start of a gap that this event
     /// has confirmed and is itself too far beyond.
-    pub(super) trusted: Option<Timestamp>,
+    pub(crate) trusted: Option<Timestamp>,
     /// The event's own timestamp, or the first event's when the second shows it up.
     pub(super) outlier: Option<Timestamp>,
 }
@@ -191,6 +191,18 @@ impl Guard {
                 trust.check(at, evidence, *limit, *confirmations)
             }
         }
+    }
+
+    /// As [`check`](Self::check), for a guard by jump whose only other evidence is `watermark`.
+    #[inline]
+    pub(crate) fn check_alone(&mut self, at: Timestamp, watermark: Timestamp) -> Screening {
+        if let Some(mut settled) = self.settled()
+            && settled.passes(at)
+        {
+            self.update(settled);
+            return Screening::pass(at);
+        }
+        self.check(at, &Evidence { now: Timestamp::MIN, is_live: false, watermark, witness: None })
     }
 
     /// The timestamp that it can offer as a witness to other partitions.

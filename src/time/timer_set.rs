@@ -247,9 +247,7 @@ mod tests {
             let domain = TimeDomain::ALL[rng.usize(..3)];
             let at = Timestamp::from_millis(rng.i64(-50..50));
             let output = if rng.bool() { at } else { Timestamp::from_millis(rng.i64(-50..50)) };
-            let timer = Timer::new(domain, at)
-                .with_output(output)
-                .with_namespace(rng.i64(-10..10));
+            let timer = Timer::new(domain, at).with_output(output).with_namespace(rng.i64(-10..10));
             let old = list.iter().position(|entry| entry.0.name() == timer.name());
             let old = old.map(|index| list.remove(index));
             assert_eq!(set.get(timer.name()), old);

@@ -16,6 +16,10 @@ pub trait Assigner {
     /// The kind of window that it makes.
     type Window: Window;
 
+    /// What [`merges`](Self::merges) says, if the type tells. A job is then compiled for that case alone.
+    #[doc(hidden)]
+    const MERGES: Option<bool> = None;
+
     /// The windows of an event at `at`, each once, and none with a last timestamp before `at`.
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = Self::Window>;
 
@@ -82,6 +86,7 @@ pub struct Global;
 
 impl Assigner for Global {
     type Window = GlobalWindow;
+    const MERGES: Option<bool> = Some(false);
 
     #[inline]
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = GlobalWindow> {
@@ -134,6 +139,7 @@ impl Tumbling {
 
 impl Assigner for Tumbling {
     type Window = IntervalWindow;
+    const MERGES: Option<bool> = Some(false);
 
     #[inline]
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
@@ -189,6 +195,7 @@ impl Sliding {
 
 impl Assigner for Sliding {
     type Window = IntervalWindow;
+    const MERGES: Option<bool> = Some(false);
 
     #[inline]
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
@@ -259,6 +266,7 @@ impl Sessions {
 
 impl Assigner for Sessions {
     type Window = IntervalWindow;
+    const MERGES: Option<bool> = Some(true);
 
     #[inline]
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {

@@ -8,6 +8,7 @@ use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use super::{Assigner, IntervalWindow, WindowError};
 use crate::Timestamp;
+use crate::sync::{Arc, GlobalArcSwap};
 
 /// Windows that follow the calendar of a time zone, end to end. A day lasts 23 or 25 hours when the
 /// clocks change.
@@ -33,6 +34,17 @@ pub struct Calendar {
     /// The local time at which one window starts.
     origin: DateTime,
     period: Period,
+    latest: Latest,
+}
+
+/// The window that was last worked out. That takes far longer than anything else about an event.
+#[derive(Debug, Default)]
+struct Latest(GlobalArcSwap<Option<IntervalWindow>>);
+
+impl Clone for Latest {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +71,7 @@ impl Calendar {
             _ => return Err(WindowError::Period { period: format!("{period:#}") }),
         };
         let origin = if weeks > 0 { date(1969, 12, 29) } else { date(1970, 1, 1) };
-        Ok(Self { zone, origin: origin.into(), period })
+        Ok(Self { zone, origin: origin.into(), period, latest: Latest::default() })
     }
 
     /// Offsets the windows so that one starts at the local time `start`: for weeks from Sunday, a
@@ -67,7 +79,7 @@ impl Calendar {
     #[must_use]
     #[doc(alias = "offset")]
     pub fn aligned_to(self, start: impl Into<DateTime>) -> Self {
-        Self { origin: start.into(), ..self }
+        Self { origin: start.into(), latest: Latest::default(), ..self }
     }
 
     /// The start of the window `number` periods after the origin, in milliseconds.
@@ -95,7 +107,17 @@ impl Calendar {
         }
     }
 
-    fn window(&self, at: i64) -> Option<IntervalWindow> {
+    fn window(&self, at: Timestamp) -> Option<IntervalWindow> {
+        let latest = **self.latest.0.load();
+        if latest.is_some_and(|window| (window.start()..window.end()).contains(&at)) {
+            return latest;
+        }
+        let window = self.work_out(at.as_millis());
+        self.latest.0.store(Arc::new(window));
+        window
+    }
+
+    fn work_out(&self, at: i64) -> Option<IntervalWindow> {
         let local = self.zone.to_datetime(jiff::Timestamp::from_millisecond(at).ok()?);
         let mut number = self.estimate(local.date());
         loop {
@@ -110,13 +132,14 @@ impl Calendar {
 
 impl Assigner for Calendar {
     type Window = IntervalWindow;
+    const MERGES: Option<bool> = Some(false);
 
     fn assign(&self, at: Timestamp) -> impl Iterator<Item = IntervalWindow> {
-        self.window(at.as_millis()).into_iter()
+        self.window(at).into_iter()
     }
 
     fn same_windows(&self, at: Timestamp) -> Range<Timestamp> {
-        self.window(at.as_millis()).map_or(at..at, |window| window.start()..window.end())
+        self.window(at).map_or(at..at, |window| window.start()..window.end())
     }
 
     fn describe(&self) -> String {

@@ -30,7 +30,7 @@ impl Overlap {
 
 impl<S: Assigner, G> Windowing<S, G> {
     /// Whether a window can have more than one pane.
-    pub(super) fn fires_again(&self) -> bool {
+    pub(crate) fn fires_again(&self) -> bool {
         !self.rules.lateness.length().is_zero() || self.rules.trigger.may_fire_early()
     }
 

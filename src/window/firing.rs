@@ -2,7 +2,7 @@
 
 use super::kinds::ByEnd;
 use super::open::EventTimer;
-use super::pane_state::PaneState;
+use super::pane_state::{PaneState, Phase};
 use super::pane_table::PaneTable;
 use super::rules::Rules;
 use super::{Effect, OpenWindows, Timing, Window};
@@ -15,7 +15,12 @@ pub(super) fn event_timer(EventTimer { at, output }: EventTimer) -> Timer {
     Timer::event(at).with_id(TIMER_ID).with_output(output)
 }
 
-pub(super) fn processing_timer(at: Timestamp) -> Timer {
+/// The event timer of a key that waits for `at`, and holds the output no further back.
+pub(crate) fn end_timer(at: Timestamp) -> Timer {
+    event_timer(EventTimer { at, output: at })
+}
+
+pub(crate) fn processing_timer(at: Timestamp) -> Timer {
     Timer::processing(at).with_id(TIMER_ID)
 }
 
@@ -135,7 +140,7 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
                 && *deadline < clock
             {
                 let key = ByEnd(window.clone());
-                table.update(&key, |state| state.trigger.on_clock(clock));
+                table.update(&key, |state| state.on_clock(clock));
                 self.ask_trigger(&key, false);
             } else {
                 return;
@@ -151,25 +156,20 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
         let OpenWindows { windows, watermark, panes: Some(table), slices, .. } = open else {
             return;
         };
-        let (ended, expired) =
-            (key.last() < *watermark, rules.lateness.has_expired(&key.0, *watermark));
+        let has_expired = rules.lateness.has_expired(&key.0, *watermark);
+        let phase = Phase { has_ended: key.last() < *watermark, is_on_time: on_time, has_expired };
         let is_last = table.update(key, |state| {
-            let is_last = expired || state.trigger.try_fire(&rules.trigger, ended, *merging)?;
-            let timing = match ended {
-                false => Timing::Early,
-                true if on_time || state.owes_on_time_pane() => Timing::OnTime,
-                true => Timing::Late,
-            };
+            let firing = state.ask_trigger(rules, phase, *merging)?;
             if let Some(slices) = slices {
                 slices.flush(windows, Timestamp::from_millis(key.last().as_millis() + 1));
             }
-            state.fire(rules, &key.0, windows.get_mut(key)?, timing, is_last, *report);
-            Some(is_last)
+            state.fire(rules, &key.0, windows.get_mut(key)?, firing, *report);
+            Some(firing.is_last)
         });
         if is_last == Some(true) {
             table.remove(key);
             windows.remove(key);
-            if expired {
+            if has_expired {
                 report(Effect::Expired(&key.0));
             } else {
                 table.closed.insert(key.clone(), ());

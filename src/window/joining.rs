@@ -23,6 +23,14 @@ pub(crate) struct Arrival {
     pub(crate) clock: Timestamp,
 }
 
+impl Arrival {
+    /// The watermark by which windows have ended or expired for the events.
+    #[inline]
+    pub(crate) fn horizon(self) -> Timestamp {
+        self.watermark.max(self.carried)
+    }
+}
+
 /// A window that events have joined, and that has yet to ask its trigger.
 struct Joined<W> {
     key: ByEnd<W>,
@@ -95,6 +103,30 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
             self.call.schedule();
         }
         placement
+    }
+
+    /// Events that were added up apart, and together make the session `own`. One has timestamp `at`.
+    pub(super) fn session<E: ?Sized>(
+        mut self,
+        own: S::Window,
+        accumulator: A,
+        at: Timestamp,
+    ) -> Placement
+    where
+        G: Aggregate<E, Accumulator = A>,
+    {
+        self.catch_up();
+        let target = self.target(own);
+        let Ok(joined) = self.join(target, std::iter::once((None::<&E>, at))) else {
+            self.call.schedule();
+            return Placement::Dropped;
+        };
+        if let Some(whole) = self.call.open.windows.get_mut(&joined.key) {
+            self.aggregate.merge(whole, accumulator);
+        }
+        self.wake(joined);
+        self.call.schedule();
+        Placement::Joined
     }
 
     /// All the bundle's sessions merge before any event is added, and each window is woken once.
@@ -304,8 +336,8 @@ impl<S: Assigner, G, A: Clone, R: FnMut(Effect<'_, S::Window, A>)> Joining<'_, S
         G: Aggregate<E, Accumulator = A>,
     {
         if self.call.open.panes.is_some() {
-            let (horizon, clock) = (self.horizon(), self.arrival.clock);
-            self.call.tracked().note_events(self.aggregate, key, events.clone(), horizon, clock);
+            let arrival = Arrival { watermark: self.call.open.watermark, ..self.arrival };
+            self.call.tracked().note_events(self.aggregate, key, events.clone(), arrival);
         }
         let Self { aggregate, call: Call { open, report, .. }, .. } = self;
         let fill = |accumulator: &mut A| {
@@ -390,8 +422,9 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
             && self.rules.accumulation == Accumulation::Discarding
         {
             for key in windows.iter().map(|(key, _)| key.clone()).collect::<Vec<_>>() {
-                let reset =
-                    table.update(&key, |state| state.keep_empty(|| aggregate.empty()).cloned());
+                let reset = table.update(&key, |state| {
+                    state.keep_empty(self.rules, || aggregate.empty()).cloned()
+                });
                 if let (Some(empty), Some(accumulator)) = (reset, windows.get_mut(&key)) {
                     *accumulator = empty;
                 }
@@ -417,20 +450,15 @@ impl<W: Window, A: Clone> Tracked<'_, W, A> {
         aggregate: &impl Aggregate<E, Accumulator = A>,
         key: &ByEnd<W>,
         events: impl Iterator<Item = (Option<&'e E>, Timestamp)>,
-        horizon: Timestamp,
-        clock: Timestamp,
+        arrival: Arrival,
     ) {
         let Self { rules, merging, open, .. } = self;
         let Some(table) = &mut open.panes else { return };
         table.update(key, |state| {
-            if rules.accumulation == Accumulation::Discarding {
-                state.keep_empty(|| aggregate.empty());
-            }
+            state.keep_empty(rules, || aggregate.empty());
             for (event, at) in events {
                 let retracts = event.is_some_and(|event| aggregate.is_retraction(event));
-                let change = if retracts { -1 } else { 1 };
-                state.on_events(rules, key.last(), at, change, horizon);
-                state.trigger.on_event(&rules.trigger, clock, *merging);
+                state.on_event(rules, key.last(), at, retracts, arrival, *merging);
             }
         });
     }

@@ -31,11 +31,10 @@ impl<S: Assigner, G> Windowing<S, G> {
     where
         G: Aggregate<E>,
     {
-        let tracks_panes = self.rules.tracks_panes || self.aggregate.takes_retractions();
         Meaning {
             windows: Some(self.assigner.describe()),
             aggregate: Some(self.aggregate.describe()),
-            accumulation: (tracks_panes && self.fires_again()).then(|| self.accumulation()),
+            accumulation: (self.tracks_panes() && self.fires_again()).then(|| self.accumulation()),
             lateness: Some(self.rules.lateness),
         }
     }

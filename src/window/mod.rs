@@ -57,13 +57,17 @@ pub use calendar::Calendar;
 pub(crate) use chaining::Overlap;
 pub use effect::{DropReason, Effect, Placement};
 pub use error::WindowError;
+pub(crate) use firing::{end_timer, processing_timer};
 pub(crate) use joining::Arrival;
 pub use kinds::{GlobalWindow, IntervalWindow, Window};
 #[cfg(feature = "recovery")]
 pub(crate) use meaning::Meaning;
 pub use open::OpenWindows;
 pub use pane::{Accumulation, EmptyPanes, PaneInfo, TimestampCombiner, Timing};
-pub(crate) use shortcut::end_timer;
+pub(crate) use pane_state::{PaneState, Phase, Waits};
+pub(crate) use rules::Rules;
+#[cfg(feature = "recovery")]
+pub(crate) use saved::OneWindow;
 pub use trigger::{AtWatermark, Trigger};
 pub use windowing::Windowing;
 

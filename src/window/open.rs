@@ -3,11 +3,12 @@
 use std::fmt;
 
 use super::Window;
+use super::firing::event_timer;
 use super::kinds::ByEnd;
 use super::pane_table::PaneTable;
 use super::shared_map::SharedMap;
 use super::slices::Slices;
-use crate::Timestamp;
+use crate::{Timer, Timestamp};
 
 /// The unexpired windows `W` of one key, each with its accumulator `A`. [`Windowing`] changes it,
 /// and has an example.
@@ -70,6 +71,18 @@ impl<W: Window, A> OpenWindows<W, A> {
     /// output watermark there for you, or at the next window's end if that is earlier.
     pub fn hold(&self) -> Option<Timestamp> {
         self.panes.as_ref().map_or_else(|| self.next_end(), |panes| panes.earliest_hold())
+    }
+
+    /// The event timer that it last asked for.
+    #[inline]
+    pub(crate) fn event_timer(&self) -> Option<Timer> {
+        (self.timer != EventTimer::NONE).then(|| event_timer(self.timer))
+    }
+
+    /// The time of the processing timer that it last asked for.
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        self.panes.as_ref()?.timer
     }
 
     /// The last timestamp of the first window that has not ended.

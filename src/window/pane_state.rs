@@ -6,14 +6,14 @@ use super::pieces::Pieces;
 use super::rules::Rules;
 use super::standing::{Standing, StandingPanes};
 use super::trigger::TriggerState;
-use super::{Accumulation, Effect, PaneInfo, TimestampCombiner, Timing, Window};
+use super::{Accumulation, Arrival, Effect, PaneInfo, TimestampCombiner, Timing, Window};
 use crate::Timestamp;
 
 #[derive(Clone)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(deny_unknown_fields))]
-pub(super) struct PaneState<W, A> {
-    pub(super) trigger: TriggerState,
+pub(crate) struct PaneState<W, A> {
+    trigger: TriggerState,
     /// Whether an event has joined since the last firing.
     changed: bool,
     /// Events less retractions. The events of a shared slice count as one.
@@ -34,11 +34,28 @@ pub(super) struct PaneState<W, A> {
 
 /// The times by which a window's state is filed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Waits {
+pub(crate) struct Waits {
     /// Where it holds the output watermark.
-    pub(super) hold: Option<Timestamp>,
+    pub(crate) hold: Option<Timestamp>,
     /// The processing time that its trigger waits for.
-    pub(super) deadline: Option<Timestamp>,
+    pub(crate) deadline: Option<Timestamp>,
+}
+
+/// Where the watermark stands when a window asks its trigger.
+#[derive(Clone, Copy)]
+pub(crate) struct Phase {
+    pub(crate) has_ended: bool,
+    /// It has only just ended, or merged from a session that owed an on-time pane.
+    pub(crate) is_on_time: bool,
+    pub(crate) has_expired: bool,
+}
+
+/// A pane that is to come out.
+#[derive(Clone, Copy)]
+pub(crate) struct Firing {
+    timing: Timing,
+    /// The window expires or closes with it.
+    pub(crate) is_last: bool,
 }
 
 fn earlier(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
@@ -63,11 +80,11 @@ impl<W, A> Default for PaneState<W, A> {
 }
 
 impl<W, A> PaneState<W, A> {
-    pub(super) fn hold(&self) -> Option<Timestamp> {
+    pub(crate) fn hold(&self) -> Option<Timestamp> {
         earlier(self.timestamp, self.late_hold)
     }
 
-    pub(super) fn waits(&self) -> Waits {
+    pub(crate) fn waits(&self) -> Waits {
         Waits { hold: self.hold(), deadline: self.trigger.deadline() }
     }
 
@@ -77,7 +94,7 @@ impl<W, A> PaneState<W, A> {
 
     /// Converts every accumulator in the state of `window`.
     #[cfg(feature = "recovery")]
-    pub(super) fn convert<B>(
+    pub(crate) fn convert<B>(
         mut self,
         window: &W,
         convert: impl Fn(&W, A) -> B,
@@ -113,11 +130,12 @@ impl<W, A> PaneState<W, A> {
 
 impl<W: Window, A: Clone> PaneState<W, A> {
     /// The state of a window that has had none, and so has fired as under the default trigger.
-    pub(super) fn implied(rules: &Rules, window: &W, accumulator: &A, ended: bool) -> Self {
+    pub(crate) fn implied(rules: &Rules, window: &W, accumulator: &A, ended: bool) -> Self {
         let mut state = Self { changed: true, net_events: 1, ..Self::default() };
         if ended {
             let reported = &mut |_: Effect<'_, W, A>| {};
-            state.fire(rules, window, &mut accumulator.clone(), Timing::OnTime, false, reported);
+            let firing = Firing { timing: Timing::OnTime, is_last: false };
+            state.fire(rules, window, &mut accumulator.clone(), firing, reported);
         } else {
             state.timestamp = Some(window.max_timestamp());
         }
@@ -172,10 +190,10 @@ impl<W: Window, A: Clone> PaneState<W, A> {
         Self { pieces, net_events, ..part }
     }
 
-    /// Readies a window to discard its panes. If it was not ready, and so could not discard its
-    /// last one, this returns what its accumulator should be.
-    pub(super) fn keep_empty(&mut self, empty: impl FnOnce() -> A) -> Option<&A> {
-        if !self.empty.is_empty() {
+    /// Readies a window to discard its panes, if it is to. If it was not ready, and so could not
+    /// discard its last one, this returns what its accumulator should be.
+    pub(crate) fn keep_empty(&mut self, rules: &Rules, empty: impl FnOnce() -> A) -> Option<&A> {
+        if rules.accumulation != Accumulation::Discarding || !self.empty.is_empty() {
             return None;
         }
         self.empty = vec![empty()];
@@ -183,7 +201,7 @@ impl<W: Window, A: Clone> PaneState<W, A> {
     }
 
     /// Notes `events` with timestamp `at`, of which a retraction counts as minus one.
-    pub(super) fn on_events(
+    fn on_events(
         &mut self,
         rules: &Rules,
         last: Timestamp,
@@ -202,14 +220,65 @@ impl<W: Window, A: Clone> PaneState<W, A> {
         }
     }
 
+    /// Shows it and its trigger an event with timestamp `at`, which is about to be added to the window
+    /// that ends with `last`.
+    pub(crate) fn on_event(
+        &mut self,
+        rules: &Rules,
+        last: Timestamp,
+        at: Timestamp,
+        is_retraction: bool,
+        arrival: Arrival,
+        merging: bool,
+    ) {
+        self.on_events(rules, last, at, if is_retraction { -1 } else { 1 }, arrival.horizon());
+        self.trigger.on_events(&rules.trigger, 1, arrival.clock, merging);
+    }
+
+    /// How many more events it need not see as they come, if the window never merges and they are
+    /// neither late for it nor retractions. They can be shown [afterwards](Self::on_quiet_events).
+    pub(crate) fn quiet_events(&mut self, rules: &Rules) -> u32 {
+        if rules.combiner != TimestampCombiner::EndOfWindow {
+            return 0;
+        }
+        u32::try_from(self.trigger.quiet_events(&rules.trigger)).unwrap_or(u32::MAX)
+    }
+
+    pub(crate) fn on_quiet_events(&mut self, rules: &Rules, last: Timestamp, events: u32) {
+        if events > 0 {
+            self.on_events(rules, last, last, events.into(), Timestamp::MIN);
+            self.trigger.on_events(&rules.trigger, events.into(), Timestamp::MIN, false);
+        }
+    }
+
+    pub(crate) fn on_clock(&mut self, clock: Timestamp) {
+        self.trigger.on_clock(clock);
+    }
+
+    /// If the trigger is ready or the window has expired, says how it must now [`fire`](Self::fire).
+    pub(crate) fn ask_trigger(
+        &mut self,
+        rules: &Rules,
+        phase: Phase,
+        merging: bool,
+    ) -> Option<Firing> {
+        let is_last =
+            phase.has_expired || self.trigger.try_fire(&rules.trigger, phase.has_ended, merging)?;
+        let timing = match phase.has_ended {
+            false => Timing::Early,
+            true if phase.is_on_time || self.owes_on_time_pane() => Timing::OnTime,
+            true => Timing::Late,
+        };
+        Some(Firing { timing, is_last })
+    }
+
     /// Reports the pane, if there is one to report, and starts on the next.
-    pub(super) fn fire(
+    pub(crate) fn fire(
         &mut self,
         rules: &Rules,
         window: &W,
         accumulator: &mut A,
-        timing: Timing,
-        is_last: bool,
+        Firing { timing, is_last }: Firing,
         report: &mut dyn FnMut(Effect<'_, W, A>),
     ) {
         let at = self.timestamp.take().unwrap_or(window.max_timestamp());

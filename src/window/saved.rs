@@ -78,6 +78,17 @@ where
     }
 }
 
+/// One window of one key.
+#[cfg(feature = "recovery")]
+pub(crate) struct OneWindow<W, A> {
+    pub(crate) window: W,
+    /// It has been woken for its end.
+    pub(crate) has_ended: bool,
+    /// `None` if its trigger has closed it.
+    pub(crate) accumulator: Option<A>,
+    pub(crate) state: Option<PaneState<W, A>>,
+}
+
 /// For a job's checkpoints, which keep a key's timers beside its windows.
 #[cfg(feature = "recovery")]
 impl<W: Window, A: Clone> OpenWindows<W, A> {
@@ -90,17 +101,42 @@ impl<W: Window, A: Clone> OpenWindows<W, A> {
         }
     }
 
-    /// Adds a window that has not ended to others like it, and returns the key's timer. If it is there
-    /// already, this does neither.
-    pub(crate) fn add_plain(&mut self, window: W, accumulator: A) -> Option<crate::Timer> {
-        let key = ByEnd(window);
-        if self.windows.contains(&key) {
-            return None;
+    /// Adds a window of a step that kept them apart, and says whether it is new.
+    pub(crate) fn put(&mut self, one: OneWindow<W, A>) -> bool {
+        let key = ByEnd(one.window);
+        let is_closed = self.panes.as_ref().is_some_and(|table| table.closed.contains(&key));
+        if is_closed || self.windows.contains(&key) {
+            return false;
+        }
+        if one.has_ended {
+            self.watermark = self.watermark.max(Timestamp::from_millis(key.last().as_millis() + 1));
+        }
+        let Some(accumulator) = one.accumulator else {
+            self.panes.get_or_insert_with(|| Box::new(PaneTable::new())).closed.insert(key, ());
+            return true;
+        };
+        if let Some(saved) = one.state {
+            let table = self.panes.get_or_insert_with(|| Box::new(PaneTable::new()));
+            table.update(&key, |state| *state = saved);
         }
         self.windows.insert(key, accumulator);
-        let timer = super::end_timer(&self.windows.first()?.0.0);
-        self.adopt(timer);
-        Some(timer)
+        true
+    }
+
+    /// The windows one by one. They must have just been loaded, and so have no slices.
+    pub(crate) fn take_apart(mut self) -> impl Iterator<Item = OneWindow<W, A>> {
+        std::iter::from_fn(move || {
+            let closed = self.panes.as_ref().and_then(|table| table.closed.first());
+            let open = self.windows.first().map(|(key, _)| key);
+            let key = open.or(closed.map(|(key, ())| key))?.clone();
+            let state = self.panes.as_mut().and_then(|table| {
+                table.closed.remove(&key);
+                table.remove(&key)
+            });
+            let accumulator = self.windows.remove(&key);
+            let has_ended = key.last() < self.watermark;
+            Some(OneWindow { window: key.0, has_ended, accumulator, state })
+        })
     }
 
     /// Converts every accumulator of windows that have just been loaded, and so have no slices.

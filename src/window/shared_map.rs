@@ -47,6 +47,14 @@ impl<K, V> SharedMap<K, V> {
         }
     }
 
+    /// Empties a map that is `One`.
+    pub(super) fn take_only(&mut self) -> Option<(K, V)> {
+        match std::mem::replace(self, Self::new()) {
+            Self::One(entry) => Some(entry),
+            _ => None,
+        }
+    }
+
     pub(super) fn first(&self) -> Option<&(K, V)> {
         self.first_not(&|_| false)
     }
@@ -189,14 +197,6 @@ impl<K: Ord + Clone, V: Clone> SharedMap<K, V> {
                 entries.pop().map(|(_, value)| value)
             }
             Self::Branch(_) => self.remove_among(key),
-        }
-    }
-
-    /// Empties a map that is `One`.
-    fn take_only(&mut self) -> Option<(K, V)> {
-        match std::mem::replace(self, Self::new()) {
-            Self::One(entry) => Some(entry),
-            _ => None,
         }
     }
 

@@ -138,6 +138,27 @@ impl<S: Assigner, G> Windowing<S, G> {
     pub fn needs_clock(&self) -> bool {
         self.rules.needs_clock
     }
+
+    pub(crate) fn assigner(&self) -> &S {
+        &self.assigner
+    }
+
+    pub(crate) fn aggregate(&self) -> &G {
+        &self.aggregate
+    }
+
+    pub(crate) fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// Whether each window needs a pane state.
+    #[inline]
+    pub(crate) fn tracks_panes<E: ?Sized>(&self) -> bool
+    where
+        G: Aggregate<E>,
+    {
+        self.rules.tracks_panes || self.aggregate.takes_retractions()
+    }
 }
 
 /// The calls for one key.
@@ -181,6 +202,30 @@ impl<S: Assigner, G> Windowing<S, G> {
         G: Aggregate<E>,
     {
         self.joining(open, arrival, &mut report).one(event, at)
+    }
+
+    /// Adds events that were added up apart, and together make the session `own`. One of them has
+    /// timestamp `at`, and they count as one for the trigger.
+    pub(crate) fn on_session<E: ?Sized>(
+        &self,
+        open: &mut OpenWindows<S::Window, G::Accumulator>,
+        own: S::Window,
+        accumulator: G::Accumulator,
+        at: Timestamp,
+        arrival: Arrival,
+        mut report: impl FnMut(Effect<'_, S::Window, G::Accumulator>),
+    ) -> Placement
+    where
+        G: Aggregate<E>,
+    {
+        self.joining(open, arrival, &mut report).session(own, accumulator, at)
+    }
+
+    /// Works out the timers of windows that were put together [one by one](OpenWindows::put).
+    #[cfg(feature = "recovery")]
+    pub(crate) fn schedule<A: Clone>(&self, open: &mut OpenWindows<S::Window, A>) {
+        let report = &mut |_: Effect<'_, S::Window, A>| {};
+        Call { rules: &self.rules, merging: self.assigner.merges(), open, report }.schedule();
     }
 
     /// Adds several events, each with its timestamp, that arrive together when processing time is

@@ -122,13 +122,17 @@ enum Message {
     Watermark(Timestamp),
 }
 
+/// A key and, if its windows never merge, one of them: each then goes as a key of its own.
+type Id = (u32, Option<IntervalWindow>);
+
 struct Key {
     state: Option<i64>,
     windows: OpenWindows<IntervalWindow, [i64; 2]>,
     timers: BTreeMap<u32, Timer>,
     hold: Timestamp,
     output: Timestamp,
-    latest_event: usize,
+    /// Orders timers of one time. It is the number of the key's latest event, or of the window's first.
+    rank: usize,
 }
 
 impl Key {
@@ -142,7 +146,7 @@ struct Node {
     /// The watermark of each input, and the node's own.
     inputs: Vec<Timestamp>,
     input: Timestamp,
-    keys: BTreeMap<u32, Key>,
+    keys: BTreeMap<Id, Key>,
     events: usize,
     made: Vec<Message>,
     /// Sessions are to drop an event by its own window alone, as on a stream that is not ordered.
@@ -164,17 +168,25 @@ impl Node {
                 let key =
                     event.value().0 % if let Step::Windows(it) = step { it.keys } else { u32::MAX };
                 self.events += 1;
-                let (state, windows, timers) = Default::default();
-                let (hold, output) = (Timestamp::MAX, Timestamp::MIN);
-                let new = Key { state, windows, timers, hold, output, latest_event: 0 };
-                self.keys.entry(key).or_insert(new).latest_event = self.events;
-                self.call(key, Ok(event));
+                let Some(ids) = self.ids(key, event) else {
+                    return self.made.push(Message::Event(1, event));
+                };
+                for id in ids {
+                    let (state, windows, timers) = Default::default();
+                    let (hold, output, rank) = (Timestamp::MAX, Timestamp::MIN, self.events);
+                    let new = Key { state, windows, timers, hold, output, rank };
+                    let key = self.keys.entry(id).or_insert(new);
+                    if id.1.is_none() {
+                        key.rank = rank;
+                    }
+                    self.call(id, Ok(event));
+                }
             }
         }
         let watermark = *self.inputs.iter().min().unwrap();
         loop {
             let timers = self.keys.iter().flat_map(|(&key, it)| {
-                it.timers.values().map(move |&timer| (timer.at(), it.latest_event, timer, key))
+                it.timers.values().map(move |&timer| (timer.at(), it.rank, timer, key))
             });
             let next = timers.min().filter(|next| next.0 < watermark);
             let output = self.keys.values().map(Key::restraint).fold(watermark, Ord::min);
@@ -186,8 +198,21 @@ impl Node {
         self.input = watermark;
     }
 
-    fn call(&mut self, id: u32, cause: Result<Event<Item>, Timer>) {
-        let (key, input) = (self.keys.get_mut(&id).unwrap(), self.input);
+    /// What an event of `key` is given to, or `None` if all its windows have expired.
+    fn ids(&self, key: u32, event: Event<Item>) -> Option<Vec<Id>> {
+        let Step::Windows(Windows { size, slide: Some(slide), lateness, .. }) = self.step else {
+            return Some(vec![(key, None)]);
+        };
+        let windows =
+            Vec::from_iter(Sliding::new(span(size), span(slide)).unwrap().assign(event.at()));
+        let limit = event.watermark().max(self.input) - span(lateness);
+        let live = windows.iter().filter(|window| window.max_timestamp() >= limit);
+        let ids = Vec::from_iter(live.map(|&window| (key, Some(window))));
+        (windows.is_empty() || !ids.is_empty()).then_some(ids)
+    }
+
+    fn call(&mut self, (id, window): Id, cause: Result<Event<Item>, Timer>) {
+        let (key, input) = (self.keys.get_mut(&(id, window)).unwrap(), self.input);
         let output = key.restraint().min(cause.map_or(input, |event| event.watermark().max(input)));
         key.output = key.restraint().min(input);
         let (item, at) = match cause {
@@ -197,8 +222,8 @@ impl Node {
             }
         };
         let actions = match self.step {
-            Step::Windows(it @ Windows { size, slide: Some(slide), .. }) => {
-                windows(Sliding::new(span(size), span(slide)).unwrap(), it, (id, key), cause, input)
+            Step::Windows(it @ Windows { slide: Some(_), .. }) => {
+                windows(Only(window.unwrap()), it, (id, key), cause, input)
             }
             Step::Windows(it @ Windows { size, lateness, .. }) => match cause {
                 Ok(event) if self.unordered && at + span(size + lateness) <= event.watermark() => {
@@ -267,6 +292,18 @@ fn windows<S: Assigner<Window = IntervalWindow> + Copy>(
         &mut report,
     );
     (placement == Placement::Joined || assigner.assign(at).next().is_none()).then_some(actions)
+}
+
+/// Puts every event in one window.
+#[derive(Clone, Copy)]
+struct Only(IntervalWindow);
+
+impl Assigner for Only {
+    type Window = IntervalWindow;
+
+    fn assign(&self, _: Timestamp) -> impl Iterator<Item = IntervalWindow> {
+        std::iter::once(self.0)
+    }
 }
 
 /// Leaves out the windows that a time has passed.

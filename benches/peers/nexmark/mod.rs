@@ -5,16 +5,19 @@
 mod hot_items;
 mod operators;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nexmark::EventGenerator;
 use nexmark::config::NexmarkConfig;
 use nexmark::event::Event;
-use waterline::executor::{Job, Stream};
-use waterline::window::{Aggregate, Sessions, Tumbling, Windowing};
+use waterline::executor::{Job, SourceOptions, Stream};
+use waterline::source::BoundedOutOfOrderness;
+use waterline::window::{Count, Fold, Max, Sessions, Tumbling, Windowing};
+use waterline::{Shutdown, Timestamp};
 
-use crate::jobs::{Count, Digest, race, run};
+use crate::jobs::{Digest, digested, race};
 use crate::report::Report;
 
 pub const NAMES: &str =
@@ -25,6 +28,8 @@ const EVENTS: usize = 4_000_000;
 /// The size of each query's windows, and the gap of its sessions.
 const WINDOW: i64 = 10_000;
 const SLIDE: i64 = 2000;
+/// How many records a worker reads at a time. One of timely's epochs has as many.
+const SPLIT: usize = 20_000;
 
 /// The fields that the queries read.
 #[derive(Clone, Copy)]
@@ -81,19 +86,31 @@ fn generate() -> Records {
     Arc::new(records)
 }
 
+/// Workers read the records in splits, and keep those that `choose` takes.
 fn job<T: Send + Sync + 'static, U: Send + Sync + 'static>(
-    (records, readers): (&Records, usize),
-    choose: impl Fn(Record) -> Option<T> + Copy + Send,
+    records: &Records,
+    choose: impl Fn(Record) -> Option<T> + Send + Sync + 'static,
     steps: impl FnOnce(&mut Job, &Stream<T>) -> Stream<U>,
     row: impl Fn(&U) -> Option<[u64; 3]> + Send + 'static,
 ) -> Digest {
-    let share = |reader| {
-        let own = records.chunks(10_000).skip(reader).step_by(readers).flatten();
-        own.filter_map(move |&(record, at)| Some((choose(record)?, at)))
-    };
-    let events = (0..readers).map(share).collect();
-    // Like the operators, no query needs one order after its first keyed step.
-    run((Job::new().threads(2).keep_order(false), 0), events, steps, row)
+    let mut job = Job::new().threads(2);
+    let (feed, input) =
+        job.source("read", BoundedOutOfOrderness::ascending(), SourceOptions::new());
+    let all = records.clone();
+    let mut splits = job.read_splits(feed, move |range: Range<usize>, block| {
+        let event = |&(record, at)| Some((choose(record)?, Timestamp::from_millis(at)));
+        block.extend(all[range].iter().filter_map(event));
+        Ok(())
+    });
+    let output = steps(&mut job, &input);
+    let digest = digested(&mut job, &output, row);
+
+    let running = job.start().unwrap();
+    let starts = (0..records.len()).step_by(SPLIT);
+    splits.push_all(starts.map(|start| start..records.len().min(start + SPLIT))).unwrap();
+    splits.close();
+    running.join(Shutdown::Wait).unwrap();
+    digest.recv().unwrap()
 }
 
 fn tumbling<G>(aggregate: G) -> Windowing<Tumbling, G> {
@@ -103,63 +120,30 @@ fn tumbling<G>(aggregate: G) -> Windowing<Tumbling, G> {
 /// The auction with the most bids in each sliding window.
 fn q5(records: &Records) -> Digest {
     let steps = |job: &mut Job, bids: &Stream<_>| hot_items::hot_items(job, bids).unwrap();
-    job((records, 1), Record::auction, steps, |pane| {
-        Some([pane.window.end().as_millis() as u64, pane.accumulator.0, pane.accumulator.1])
+    job(records, Record::auction, steps, |pane| {
+        let (bids, auction) = pane.accumulator?;
+        Some([pane.window.end().as_millis() as u64, bids, auction])
     })
-}
-
-struct Highest;
-
-impl Aggregate<(u64, u64)> for Highest {
-    type Accumulator = (u64, u64);
-
-    fn empty(&self) -> (u64, u64) {
-        (0, 0)
-    }
-
-    fn add(&self, highest: &mut (u64, u64), offer: &(u64, u64)) {
-        self.merge(highest, *offer);
-    }
-
-    fn merge(&self, highest: &mut (u64, u64), later: (u64, u64)) {
-        *highest = later.max(*highest);
-    }
 }
 
 /// The highest bid of each window.
 fn q7(records: &Records) -> Digest {
-    let steps =
-        |job: &mut Job, bids: &Stream<_>| job.window("highest", bids, |_| (), tumbling(Highest)).0;
-    job((records, 1), Record::offer, steps, |pane| {
-        Some([pane.window.end().as_millis() as u64, pane.accumulator.0, pane.accumulator.1])
+    let highest = tumbling(Max::new(|offer: &(u64, u64)| *offer));
+    let steps = |job: &mut Job, bids: &Stream<_>| job.window("highest", bids, |_| (), highest).0;
+    job(records, Record::offer, steps, |pane| {
+        let (price, auction) = pane.accumulator?;
+        Some([pane.window.end().as_millis() as u64, price, auction])
     })
-}
-
-struct Deeds;
-
-impl Aggregate<(u64, u8)> for Deeds {
-    type Accumulator = u8;
-
-    fn empty(&self) -> u8 {
-        0
-    }
-
-    fn add(&self, deeds: &mut u8, deed: &(u64, u8)) {
-        *deeds |= deed.1;
-    }
-
-    fn merge(&self, deeds: &mut u8, later: u8) {
-        *deeds |= later;
-    }
 }
 
 /// The people who joined and opened an auction in one window.
 fn q8(records: &Records) -> Digest {
+    let add = |deeds: &mut u8, deed: &(u64, u8)| *deeds |= deed.1;
+    let all_deeds = tumbling(Fold::unordered(0, add, |deeds, others| *deeds |= others));
     let steps = |job: &mut Job, deeds: &Stream<(u64, u8)>| {
-        job.window("deeds", deeds, |deed| deed.0, tumbling(Deeds)).0
+        job.window("deeds", deeds, |deed| deed.0, all_deeds).0
     };
-    // Reading is most of this query, so two threads share it, as timely's do.
-    job((records, 2), Record::deed, steps, |pane| {
+    job(records, Record::deed, steps, |pane| {
         (pane.accumulator == 3).then(|| [pane.window.end().as_millis() as u64, pane.key, 0])
     })
 }
@@ -170,7 +154,7 @@ fn q11(records: &Records) -> Digest {
     let steps = |job: &mut Job, bids: &Stream<u64>| {
         job.window("sessions", bids, |bidder| *bidder, Windowing::new(sessions, Count)).0
     };
-    job((records, 1), Record::bidder, steps, |pane| {
+    job(records, Record::bidder, steps, |pane| {
         let [start, end] = [pane.window.start(), pane.window.end()].map(|at| at.as_millis() as u64);
         Some([start ^ (end << 20), pane.key, pane.accumulator])
     })

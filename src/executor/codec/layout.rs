@@ -1,15 +1,19 @@
-//! The values of each kind of section, in order. Those marked † are not in version 1.
+//! The values of each kind of section, in order. Those marked † are not in version 1. A section
+//! may end before those marked ‡.
 //!
 //! | Kind | Values |
 //! | --- | --- |
 //! | Source | `StoredSource`, `StoredOrigins`† |
 //! | Transform | `Header`, every `StoredEntry`, every `StoredDeferred` |
-//! | Window | `Meaning`†, `Header`, every `StoredEntry`, every `StoredPlain` |
+//! | Window | `Meaning`†, `Header`, every `StoredEntry`, every `StoredPlain`, the tables‡, every `StoredWaiter`‡, every `StoredKeyWatermark`‡ |
 //! | Join | `Header`, every `StoredEntry` |
 //! | Sink | `StoredSink` |
 //! | OuterJoin† | `Header`, every `StoredKept` |
 //! | Lookup† | `Header`, every `StoredWaiting`, every `StoredVersion` |
 //! | Sort† | `Header`, every `StoredUnsorted` |
+//!
+//! The tables are their number, and then for each its window with whether that has ended, and every
+//! `StoredRow`.
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -21,6 +25,7 @@ use crate::executor::control::Counters;
 use crate::executor::{BoxError, Event};
 use crate::source::SavedPartitions;
 use crate::sync::Arc;
+use crate::window::PaneState;
 use crate::{TimeDomain, Timestamp};
 
 /// An `Option` of a user's value, as a list of one or none. MessagePack could not tell `Some(())`
@@ -45,8 +50,24 @@ pub(crate) type StoredEntry<K, S> =
 /// The key, where the event holds its input, and the event.
 pub(crate) type StoredDeferred<K, T> = (K, Timestamp, Event<T>);
 
-/// The key, window and accumulator, for windows that are not kept by key.
+/// The key, window and accumulator of a window that has not ended. These are only read.
 pub(crate) type StoredPlain<K, W, A> = (K, W, A);
+
+/// The key and its rank, its accumulator unless a trigger has closed its window, and its pane state.
+pub(crate) type StoredRow<K, W, A> = (K, u64, Maybe<A>, Option<PaneState<W, A>>);
+
+/// A late event that waits for the step: its key, its timestamp, the watermark that it carries, its
+/// first window, and an accumulator of it alone.
+pub(crate) type StoredWaiter<K, W, A> = (K, Timestamp, Timestamp, W, A);
+
+/// The key and its watermark, the fingerprint of its generator's settings, and its generator and
+/// guard. Those are encoded apart, so that an upgrade need not know their types.
+pub(crate) type StoredKeyWatermark<K> = (K, Timestamp, u64, Vec<u8>);
+
+/// How many tables of windows follow, unless the section ends here.
+pub(in crate::executor) fn take_tables(decoder: &mut Decoder<'_>) -> Option<usize> {
+    decoder.take_added().ok().flatten()
+}
 
 /// One key's events of one side. The state of a join's `StoredEntry` is a pair of these.
 pub(crate) type Buffer<T> = BTreeMap<Timestamp, SmallVec<[T; 1]>>;

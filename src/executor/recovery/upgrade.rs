@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 use super::files::Sections;
 use super::storage::joined;
 use crate::executor::codec::layout::{
-    Buffer, Header, StoredDeferred, StoredEntry, StoredKept, StoredOrigins, StoredPlain,
-    StoredSide, StoredSink, StoredSource, StoredUnsorted, StoredVersion, StoredWaiting,
+    Buffer, Header, StoredDeferred, StoredEntry, StoredKept, StoredKeyWatermark, StoredOrigins,
+    StoredPlain, StoredRow, StoredSide, StoredSink, StoredSource, StoredUnsorted, StoredVersion,
+    StoredWaiter, StoredWaiting, take_tables,
 };
 use crate::executor::codec::{Decoder, Encoder, StepKind};
 use crate::executor::{BoxError, Event};
@@ -122,6 +123,25 @@ impl Upgrade {
             convert_all(old, new, |(own, window, value): StoredPlain<K, W, A>| {
                 let value = accumulator(&window, value);
                 (key(own), window, value)
+            })?;
+            let Some(tables) = take_tables(old) else { return Ok(()) };
+            new.put::<usize>(&tables)?;
+            for _ in 0..tables {
+                let (window, has_ended): (W, bool) = old.take()?;
+                new.put::<(W, bool)>(&(&window, has_ended))?;
+                convert_all(old, new, |row: StoredRow<K, W, A>| -> StoredRow<NewK, W, NewA> {
+                    let (own, rank, value, state) = row;
+                    let value =
+                        value.into_iter().map(|value| accumulator(&window, value)).collect();
+                    (key(own), rank, value, state.map(|state| state.convert(&window, &accumulator)))
+                })?;
+            }
+            convert_all(old, new, |(own, at, carried, window, value): StoredWaiter<K, W, A>| {
+                let value = accumulator(&window, value);
+                (key(own), at, carried, window, value)
+            })?;
+            convert_all(old, new, |(own, watermark, settings, learnt): StoredKeyWatermark<K>| {
+                (key(own), watermark, settings, learnt)
             })
         })
     }

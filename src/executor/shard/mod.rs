@@ -32,7 +32,7 @@ mod walk;
 
 pub(super) use backend::{Backend, Calls, Counts, Events, Pending};
 pub(super) use build::{Saving, Shards};
-pub(super) use by_key::{ByKey, Input, Table};
+pub(super) use by_key::{Agenda, ByKey, Table};
 pub use by_key::{
     Call, Context, Enforcement, Lateness, MaxSkew, Outcome, TimelyHolds, Transform, UnchangedInput,
     WithinWindow,

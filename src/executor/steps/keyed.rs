@@ -42,19 +42,6 @@ impl Job {
         self.keyed_step(name, Kind::Keyed { needs_order: true }, input, backend, saving)
     }
 
-    /// For a [transform of the executor's own](ByKey::built_in).
-    pub(super) fn built_in_step<X: Transform>(
-        &mut self,
-        name: &str,
-        input: &Stream<X::Input>,
-        transform: X,
-        saving: Option<Saving<ByKey<X>>>,
-    ) -> Stream<X::Output> {
-        let transform = Arc::new(transform);
-        let backend = move |settings: &Settings| ByKey::built_in(transform.clone(), settings);
-        self.keyed_step(name, Kind::Keyed { needs_order: true }, input, backend, saving)
-    }
-
     /// Adds a step whose shards each have a `backend`.
     pub(super) fn keyed_step<B: Backend>(
         &mut self,

@@ -70,6 +70,11 @@ impl Node {
         }
     }
 
+    /// Whether it fires at the window's end whatever it has seen, and goes on.
+    pub(in crate::window) fn always_fires_at_end(&self) -> bool {
+        matches!(self.kind, Kind::Default | Kind::EarlyLate { finishes: false })
+    }
+
     pub(in crate::window) fn needs_clock(&self) -> bool {
         matches!(self.kind, Kind::After { .. }) || self.any_part(Self::needs_clock)
     }

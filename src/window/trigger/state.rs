@@ -57,8 +57,21 @@ impl TriggerState {
         &mut self.0
     }
 
-    pub(in crate::window) fn on_event(&mut self, trigger: &Node, clock: Timestamp, merging: bool) {
-        trigger.see_event(self.cells(trigger), clock, merging);
+    pub(in crate::window) fn on_events(
+        &mut self,
+        trigger: &Node,
+        events: u64,
+        clock: Timestamp,
+        merging: bool,
+    ) {
+        trigger.see_events(self.cells(trigger), events, clock, merging);
+    }
+
+    /// How many more events can join a window that has not ended and never merges, without making the
+    /// trigger ready or starting a delay.
+    pub(in crate::window) fn quiet_events(&mut self, trigger: &Node) -> u64 {
+        let cells = self.cells(trigger);
+        if trigger.is_ready(cells, false) { 0 } else { trigger.quiet_events(cells) }
     }
 
     pub(in crate::window) fn on_clock(&mut self, clock: Timestamp) {
@@ -138,10 +151,10 @@ impl Node {
         }
     }
 
-    fn see_event(&self, cells: &mut [Cell], clock: Timestamp, merging: bool) {
+    fn see_events(&self, cells: &mut [Cell], events: u64, clock: Timestamp, merging: bool) {
         match self.kind {
             Kind::Count(_) => {
-                cells[0].progress = Progress::Count(cells[0].count().saturating_add(1));
+                cells[0].progress = Progress::Count(cells[0].count().saturating_add(events));
             }
             // A cell that was saved under another trigger may have anything else in it.
             Kind::After { delay, period, origin }
@@ -154,14 +167,29 @@ impl Node {
                 cells[0].progress = Progress::Deadline(Timestamp::from_millis(deadline));
             }
             _ => match self.turn(cells) {
-                Some((part, span)) if !merging => part.see_event(&mut cells[span], clock, merging),
+                Some((part, span)) if !merging => {
+                    part.see_events(&mut cells[span], events, clock, merging)
+                }
                 _ => {
                     for (part, span) in self.each_part() {
                         if self.kind != Kind::All || !cells[span.start].finished {
-                            part.see_event(&mut cells[span], clock, merging);
+                            part.see_events(&mut cells[span], events, clock, merging);
                         }
                     }
                 }
+            },
+        }
+    }
+
+    fn quiet_events(&self, cells: &[Cell]) -> u64 {
+        let of_part = |(part, span): (&Self, Range<usize>)| part.quiet_events(&cells[span]);
+        match (self.kind, cells[0].progress) {
+            (Kind::Count(events), _) if cells[0].count() < events => events - cells[0].count() - 1,
+            (Kind::After { .. }, Progress::Deadline(_) | Progress::Elapsed) => u64::MAX,
+            (Kind::After { .. }, _) => 0,
+            _ => match self.turn(cells) {
+                Some(part) => of_part(part),
+                None => self.each_part().map(of_part).min().unwrap_or(u64::MAX),
             },
         }
     }

@@ -18,3 +18,4 @@ mod timed;
 mod upgrades;
 mod values;
 mod waiting;
+mod windows;

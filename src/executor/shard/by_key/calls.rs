@@ -6,7 +6,7 @@ use super::attempt::Attempt;
 use super::context::{Asked, Context};
 use super::enforcement::{Call, Cause};
 use super::entry::Deferred;
-use super::transform::{Input, Transform};
+use super::transform::Transform;
 use crate::Timer;
 use crate::executor::flow::Kept;
 use crate::executor::shard::effects::Effects;
@@ -29,11 +29,6 @@ impl<X: Transform> Attempt<'_, X> {
         let entry = &mut self.keys[slot];
         self.journal.touch(slot, entry);
         entry.rank = number + 1;
-        if let Some(state) = &mut entry.state
-            && self.transform.try_absorb(event, state, Input(input))
-        {
-            return Ok(());
-        }
 
         let has_deferred = !entry.deferred().is_empty();
         let asked = self.offer(slot, event, &keep, effects)?;

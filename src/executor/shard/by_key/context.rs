@@ -73,16 +73,6 @@ impl<'a, X: Transform> Context<'a, X> {
         self.effects.emit_to(side, || Event::new(value, at, self.watermarks.carried_at(at)));
     }
 
-    /// As [`Effects::drop_event`].
-    pub(in crate::executor) fn drop_event<T: 'static>(
-        &mut self,
-        side: &SideOutput<T>,
-        event: impl FnOnce() -> Event<T>,
-    ) {
-        self.asked.anything = true;
-        self.effects.drop_event(side, event);
-    }
-
     /// Arms `timer`, in place of the key's timer with the same domain, namespace and id. To keep
     /// one for each time, use [`Timer::by_time`]. One at [`Timestamp::MAX`] could never fire, and
     /// fails the job.
@@ -160,10 +150,6 @@ impl<'a, X: Transform> Context<'a, X> {
     /// it does not depend on timing. On any other it is the least of what has come from each input.
     pub fn input_watermark(&self) -> Timestamp {
         self.watermarks.input
-    }
-
-    pub(in crate::executor) fn is_ordered(&self) -> bool {
-        self.effects.settings.order.exists
     }
 
     /// Whether the sources have ended, and only that has brought the input watermark so far. A timer

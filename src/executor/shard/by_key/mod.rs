@@ -19,11 +19,11 @@ mod watermarks;
 
 use std::mem;
 
+pub(crate) use self::agenda::Agenda;
 pub use self::context::{Context, Lateness};
 pub use self::enforcement::{Call, Enforcement, Outcome};
 pub use self::rules::{MaxSkew, TimelyHolds, UnchangedInput, WithinWindow};
 pub(crate) use self::table::Table;
-pub(crate) use self::transform::Input;
 pub use self::transform::Transform;
 
 use self::attempt::Attempt;
@@ -60,15 +60,6 @@ impl<X: Transform> ByKey<X> {
             may_have_deferred: false,
             changed_timers: settings.is_recorded.then(Vec::new),
         }
-    }
-
-    /// For a transform of the executor's own, which cannot fail, and whose timers stop by themselves.
-    pub(crate) fn built_in(transform: Arc<X>, settings: &Settings) -> Self {
-        Self { retries: 0, loops: LoopGuard::new(u64::MAX), ..Self::new(transform, settings) }
-    }
-
-    pub(crate) fn transform(&self) -> &X {
-        &self.transform
     }
 }
 

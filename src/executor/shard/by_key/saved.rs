@@ -68,25 +68,20 @@ impl<X> Shards<ByKey<X>>
 where
     X: Transform<Key: DeserializeOwned, State: DeserializeOwned>,
 {
-    /// Deals out what [`Shard::encode_keys`] wrote. `adopt` shows a state its timers.
-    pub(crate) fn load_keys(
-        &mut self,
-        decoder: &mut Decoder<'_>,
-        adopt: impl Fn(&mut X::State, Timer),
-    ) -> Result<(), BoxError> {
+    /// Deals out what [`Shard::encode_keys`] wrote.
+    pub(crate) fn load_keys(&mut self, decoder: &mut Decoder<'_>) -> Result<(), BoxError> {
         let header = Header::read(decoder)?;
         self.resume(&header)?;
         for backend in self.backends() {
             backend.loops.see_event(header.latest_event);
             backend.may_have_deferred |= header.may_have_deferred;
         }
-        decoder.take_all(|stored| self.load_entry(stored, &adopt))
+        decoder.take_all(|stored| self.load_entry(stored))
     }
 
     fn load_entry(
         &mut self,
         (key, state, timers, restraint, rank, rare): StoredEntry<X::Key, X::State>,
-        adopt: impl Fn(&mut X::State, Timer),
     ) -> Result<(), BoxError> {
         self.rank_after(rank);
         let owner = self.owner(&key);
@@ -98,9 +93,6 @@ where
             for (domain, at, output, namespace, id) in timers {
                 let timer = Timer::new(domain, at).with_namespace(namespace).with_id(id);
                 let timer = timer.with_output(output.unwrap_or(Timestamp::MAX));
-                if let Some(state) = &mut entry.state {
-                    adopt(state, timer);
-                }
                 entry.timers.set(timer, ());
             }
             entry.restraint = restraint;
@@ -124,21 +116,6 @@ where
             let (event, _share) = (Kept::alone(event), effects.note_deferred(watermark));
             backend.keys[slot].defer(Deferred { event, watermark, _share });
             backend.keys.list(slot);
-            Ok(())
-        })
-    }
-
-    /// Changes the state of `key`, and sets the timer that `change` returns.
-    pub(crate) fn add_to_key(
-        &mut self,
-        key: &X::Key,
-        change: impl FnOnce(&mut Option<X::State>) -> Result<Timer, BoxError>,
-    ) -> Result<(), BoxError> {
-        let owner = self.owner(key);
-        self.backend(owner.shard).change_entry(key, owner.hash, |entry| {
-            let timer = change(&mut entry.state)?;
-            entry.timers.set(timer, ());
-            entry.restraint = entry.restraint.min(timer.restraint());
             Ok(())
         })
     }

@@ -1,10 +1,6 @@
 use super::{Context, Enforcement};
 use crate::executor::{BoxError, Event};
-use crate::{Key, Timer, Timestamp};
-
-/// A key's input watermark. No other crate can name this, and so none can use `try_absorb`.
-#[derive(Debug)]
-pub struct Input(pub(crate) Timestamp);
+use crate::{Key, Timer};
 
 /// Your code for a keyed step of a job, with state and timers for each key.
 ///
@@ -105,13 +101,6 @@ pub trait Transform: Sized + Send + Sync + 'static {
         let _ = (timer, state);
         cx.asked.no_callback = true;
         Ok(())
-    }
-
-    /// For the executor's own steps: processes the event in place of `on_event` if that would change
-    /// nothing but the state, and says whether it did. It spares making a context.
-    #[doc(hidden)]
-    fn try_absorb(&self, _: &Event<Self::Input>, _: &mut Self::State, _: Input) -> bool {
-        false
     }
 
     /// Makes the checks for one bundle. [`Enforcement`] has an example.
