@@ -72,14 +72,14 @@ fn whoever_sees_a_phase_sees_the_work_that_led_to_it() {
         let life = life_after([Change::Close(Shutdown::Wait)]);
         let is_done = Arc::new(AtomicBool::new(false));
         let theirs = (life.clone(), is_done.clone());
-        let supervisor = spawn(move || {
-            theirs.1.store(true, Relaxed);
-            theirs.0.change(Change::StepsDone);
+        let sink = spawn(move || {
+            if theirs.0.phase() == Phase::Finishing {
+                assert!(theirs.1.load(Relaxed), "a sink finished before the steps");
+            }
         });
-        if life.phase() == Phase::Finishing {
-            assert!(is_done.load(Relaxed), "a sink finished before the steps");
-        }
-        supervisor.join().unwrap();
+        is_done.store(true, Relaxed);
+        life.change(Change::StepsDone);
+        sink.join().unwrap();
     });
 }
 
