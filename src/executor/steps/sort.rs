@@ -182,11 +182,9 @@ where
         if ranked.replace(at) != Some(at) {
             firsts.sort_by_key(|(_, it)| (rank(&it.value), it.input));
         }
-        for _ in 0..firsts.len().min(effects.room()) {
-            let (_, Waiting { value, .. }) =
-                waiting.pop_before(Timestamp::MAX).expect("it is there");
-            effects.emit(Event::new(value, at, due));
-        }
+        waiting.release_firsts(effects.room(), |firsts| {
+            effects.emit_all(firsts.map(|(at, it)| Event::new(it.value, at, due)));
+        });
         effects.mark_timer(due, 0, waiting.due());
         Ok(())
     }

@@ -6,6 +6,7 @@
 //! So an item moves once for each digit of its wait, and is never compared with another.
 
 use std::collections::VecDeque;
+use std::collections::vec_deque::Drain;
 use std::mem;
 
 use crate::Timestamp;
@@ -13,8 +14,9 @@ use crate::Timestamp;
 const DIGIT_BITS: u32 = 6;
 const BUCKETS: usize = 1 << DIGIT_BITS;
 const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
-/// An empty bucket keeps room for at most this many items.
-const SPARE_ROOM: usize = 256;
+/// An empty bucket of the two lowest levels keeps room for at most this many items. Those above are
+/// filled too seldom to keep any.
+const SPARE_ROOM: usize = 1024;
 
 /// The latest time that a watermark can pass.
 pub(super) const LAST_DUE: Timestamp = Timestamp::from_millis(Timestamp::MAX.as_millis() - 1);
@@ -33,6 +35,13 @@ struct Level<T> {
     occupied: u64,
     /// There are none until the level is first used.
     buckets: Vec<Bucket<T>>,
+}
+
+impl<T> Level<T> {
+    #[cold]
+    fn make_buckets(&mut self) {
+        self.buckets.resize_with(BUCKETS, Bucket::default);
+    }
 }
 
 struct Bucket<T> {
@@ -71,7 +80,7 @@ impl<T> Timeline<T> {
     }
 
     /// `at` must be no earlier than any item that has been released.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, at: Timestamp, item: T) {
         assert!(since_the_start(at) >= self.base, "a timeline is given no time that it has passed");
         self.place(at, item);
@@ -79,14 +88,14 @@ impl<T> Timeline<T> {
         self.len += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, at: Timestamp, item: T) {
         let time = since_the_start(at);
         let height = ((time ^ self.base) | 1).ilog2() / DIGIT_BITS;
         let digit = (time >> (height * DIGIT_BITS)) as usize % BUCKETS;
         let level = &mut self.levels[height as usize];
         if level.buckets.is_empty() {
-            level.buckets.resize_with(BUCKETS, Bucket::default);
+            level.make_buckets();
         }
         level.occupied |= 1 << digit;
         let bucket = &mut level.buckets[digit];
@@ -111,13 +120,17 @@ impl<T> Timeline<T> {
         Some(if height == 0 { digit } else { self.spread(height, digit) })
     }
 
+    #[inline(never)]
     fn spread(&mut self, height: usize, digit: usize) -> usize {
         let level = &mut self.levels[height];
         level.occupied &= !(1 << digit);
-        let Bucket { earliest, items, .. } = mem::take(&mut level.buckets[digit]);
+        let Bucket { earliest, mut items, .. } = mem::take(&mut level.buckets[digit]);
         self.base = since_the_start(earliest);
-        for (at, item) in items {
+        for (at, item) in items.drain(..) {
             self.place(at, item);
+        }
+        if height == 1 && items.capacity() <= SPARE_ROOM {
+            self.levels[height].buckets[digit].items = items;
         }
         self.base as usize % BUCKETS
     }
@@ -129,20 +142,42 @@ impl<T> Timeline<T> {
             return None;
         }
         let digit = self.lower_first()?;
-        let level = &mut self.levels[0];
-        let bucket = &mut level.buckets[digit];
-        let first = bucket.items.pop_front();
-        self.len -= 1;
-        if bucket.items.is_empty() {
-            bucket.earliest = Timestamp::MAX;
-            bucket.items.shrink_to(SPARE_ROOM);
-            level.occupied &= !(1 << digit);
-            self.due = match self.first_bucket() {
-                Some((height, digit)) => self.levels[height].buckets[digit].earliest.min(LAST_DUE),
-                None => Timestamp::MAX,
-            };
+        let items = &mut self.levels[0].buckets[digit].items;
+        let first = items.pop_front();
+        if items.is_empty() {
+            self.vacate(digit);
         }
+        self.len -= 1;
         first
+    }
+
+    /// Releases the items of the first time, or the first `most` of them.
+    #[inline]
+    pub(super) fn release_firsts(
+        &mut self,
+        most: usize,
+        take: impl FnOnce(Drain<'_, (Timestamp, T)>),
+    ) {
+        let Some(digit) = self.lower_first() else { return };
+        let items = &mut self.levels[0].buckets[digit].items;
+        let count = most.min(items.len());
+        take(items.drain(..count));
+        if items.is_empty() {
+            self.vacate(digit);
+        }
+        self.len -= count;
+    }
+
+    /// For a bucket of the lowest level that has been emptied.
+    fn vacate(&mut self, digit: usize) {
+        let level = &mut self.levels[0];
+        level.occupied &= !(1 << digit);
+        level.buckets[digit].earliest = Timestamp::MAX;
+        level.buckets[digit].items.shrink_to(SPARE_ROOM);
+        self.due = match self.first_bucket() {
+            Some((height, digit)) => self.levels[height].buckets[digit].earliest.min(LAST_DUE),
+            None => Timestamp::MAX,
+        };
     }
 
     /// The items of the first time, to be put in another order. That time counts as released.
@@ -187,6 +222,13 @@ mod tests {
                 watermark = later_than(watermark, seed.saturating_sub(6));
                 while let Some(released) = timeline.pop_before(watermark) {
                     assert_eq!(Some(released), model.pop_first());
+                }
+                if number % 7 == 0 && timeline.due() == watermark {
+                    timeline.release_firsts(2, |mut firsts| {
+                        assert!(
+                            firsts.all(|it| it.0 == watermark && Some(it) == model.pop_first())
+                        );
+                    });
                 }
                 let due = model.first().map_or(Timestamp::MAX, |first| first.0.min(LAST_DUE));
                 assert!(timeline.due() == due && due >= watermark);

@@ -36,12 +36,6 @@ impl<T> Series<T> {
         self.last.is_empty()
     }
 
-    /// There must be a value.
-    #[inline]
-    pub(super) fn first_time(&self) -> Timestamp {
-        self.chunk(0)[0].0
-    }
-
     /// Chunks are numbered from the earliest.
     #[inline]
     fn chunk(&self, number: usize) -> &Chunk<T> {
@@ -83,13 +77,26 @@ impl<T> Series<T> {
     /// Takes out the first value that is at `at` or later. There must be one.
     #[inline]
     pub(super) fn remove_first_from(&mut self, at: Timestamp) -> T {
-        let is_at_front = self.first_time() >= at;
+        let is_at_front = self.chunk(0)[0].0 >= at;
         let (number, index) = if is_at_front { (0, 0) } else { self.find(|other| other < at) };
         let (_, value) = self.chunk_mut(number).remove(index);
         if self.chunk(number).is_empty() {
             self.remove_chunk(number);
         }
         value
+    }
+
+    /// Takes out the values before `time`, but for the last of them.
+    pub(super) fn remove_outdated(&mut self, time: Timestamp) {
+        let (number, index) = match self.find(|at| at < time) {
+            (0, 0) => return,
+            (number, 0) => (number - 1, self.chunk(number - 1).len() - 1),
+            (number, index) => (number, index - 1),
+        };
+        self.chunk_mut(number).drain(..index);
+        for _ in 0..number {
+            self.remove_chunk(0);
+        }
     }
 
     fn remove_chunk(&mut self, number: usize) {
@@ -156,6 +163,9 @@ mod tests {
             if step / 500 % 3 == 0 {
                 series.insert(at, step);
                 model.insert(up_to, (at, step));
+            } else if step % 200 == 0 {
+                series.remove_outdated(at);
+                model.drain(..model.partition_point(|it| it.0 < at).saturating_sub(1));
             } else if let Some(&(last, _)) = model.last() {
                 let index = model.partition_point(|it| it.0 < at.min(last));
                 assert_eq!(series.remove_first_from(at.min(last)), model.remove(index).1);

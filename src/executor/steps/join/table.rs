@@ -1,11 +1,11 @@
 //! A stream of versions, seen as a table that changes with time.
 
 use std::borrow::Borrow;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use std::collections::hash_map::Entry;
 
 use super::KeyOf;
 use super::series::Series;
@@ -81,8 +81,50 @@ impl<K, V> fmt::Debug for Table<K, V> {
     }
 }
 
-/// Each key's versions. `None` is a removal.
-type ByKey<K, V> = HashMap<K, Series<Option<V>>>;
+/// One key's versions.
+struct History<V> {
+    /// `None` is a removal.
+    versions: Series<Option<V>>,
+    /// Where the key is in the queue of those that have something to free, or the end of time. Any
+    /// other place that it has there is out of date.
+    listed: Timestamp,
+}
+
+impl<V> Default for History<V> {
+    fn default() -> Self {
+        Self { versions: Series::default(), listed: Timestamp::MAX }
+    }
+}
+
+impl<V> History<V> {
+    #[inline]
+    fn as_of(&self, at: Timestamp) -> Option<&V> {
+        self.versions.as_of(at)?.as_ref()
+    }
+
+    /// Returns the time from which the first version is not needed, if the key must now be listed there.
+    #[inline]
+    fn relist(&mut self) -> Option<Timestamp> {
+        let mut versions = self.versions.iter();
+        let needed_until = match versions.next()? {
+            (removed, None) => *removed,
+            (_, Some(_)) => versions.next()?.0,
+        };
+        (needed_until < self.listed).then(|| {
+            self.listed = needed_until;
+            needed_until
+        })
+    }
+
+    fn free(&mut self, watermark: Timestamp) {
+        self.versions.remove_outdated(watermark);
+        if self.versions.iter().next().is_some_and(|(at, value)| *at < watermark && value.is_none())
+        {
+            self.versions.remove_first_from(Timestamp::MIN);
+        }
+        self.listed = Timestamp::MAX;
+    }
+}
 
 /// A [`Table`] as it was at the time of one event.
 ///
@@ -94,7 +136,7 @@ type ByKey<K, V> = HashMap<K, Series<Option<V>>>;
 /// }
 /// ```
 pub struct TableView<'a, K, V> {
-    by_key: &'a ByKey<K, V>,
+    by_key: &'a HashMap<K, History<V>>,
     at: Timestamp,
 }
 
@@ -105,12 +147,12 @@ impl<'a, K: Hash + Eq, V> TableView<'a, K, V> {
     where
         K: Borrow<Q>,
     {
-        self.by_key.get(key)?.as_of(self.at)?.as_ref()
+        self.by_key.get(key)?.as_of(self.at)
     }
 
     /// The version of each key that had one, in an order that differs from run to run.
     pub fn values(self) -> impl Iterator<Item = &'a V> {
-        self.by_key.values().filter_map(move |versions| versions.as_of(self.at)?.as_ref())
+        self.by_key.values().filter_map(move |history| history.as_of(self.at))
     }
 }
 
@@ -130,14 +172,14 @@ impl<K, V> fmt::Debug for TableView<'_, K, V> {
 
 /// The versions of a table that an event could still be given.
 pub(super) struct Versions<K, V> {
-    by_key: ByKey<K, V>,
-    /// A key is here at the time of each removal, and of each version but its first.
-    changes: Timeline<K>,
+    by_key: HashMap<K, History<V>>,
+    /// Keys, by when they have a version to free.
+    outdated: Timeline<K>,
 }
 
 impl<K: Key, V> Versions<K, V> {
     pub(super) fn new() -> Self {
-        Self { by_key: HashMap::default(), changes: Timeline::new() }
+        Self { by_key: HashMap::default(), outdated: Timeline::new() }
     }
 
     pub(super) fn keys(&self) -> usize {
@@ -152,22 +194,24 @@ impl<K: Key, V> Versions<K, V> {
     /// Adds a version that is no earlier than any watermark that [`free`](Self::free) has had.
     #[inline]
     pub(super) fn insert(&mut self, key: K, at: Timestamp, value: Option<V>) {
-        let entry = self.by_key.entry(key);
-        if let Entry::Occupied(known) = &entry {
-            // If it becomes the first, then the one that was first no longer is.
-            self.changes.push(known.get().first_time().max(at), entry.key().clone());
+        let mut entry = match self.by_key.entry(key) {
+            Entry::Occupied(known) => known,
+            Entry::Vacant(new) => new.insert_entry(History::default()),
+        };
+        let history = entry.get_mut();
+        history.versions.insert(at, value);
+        if at < history.listed
+            && let Some(needed_until) = history.relist()
+        {
+            self.outdated.push(needed_until, entry.key().clone());
         }
-        if value.is_none() {
-            self.changes.push(at, entry.key().clone());
-        }
-        entry.or_default().insert(at, value);
     }
 
     /// Gives `key` this one version for all time.
     pub(super) fn replace(&mut self, key: K, value: Option<V>) {
         if value.is_some() {
-            let mut only = Series::default();
-            only.insert(Timestamp::MIN, value);
+            let mut only = History::default();
+            only.versions.insert(Timestamp::MIN, value);
             self.by_key.insert(key, only);
         } else {
             self.by_key.remove(&key);
@@ -176,22 +220,16 @@ impl<K: Key, V> Versions<K, V> {
 
     /// Frees the versions that no event at `watermark` or later could be given.
     pub(super) fn free(&mut self, watermark: Timestamp) {
-        while let Some((at, key)) = self.changes.pop_before(watermark) {
-            let Entry::Occupied(mut entry) = self.by_key.entry(key) else { continue };
-            let versions = entry.get_mut();
-            let is_over = |versions: &Series<Option<V>>| {
-                let mut all = versions.iter();
-                match (all.next(), all.next()) {
-                    (Some((removed, None)), _) => *removed <= at,
-                    (_, Some((replaced, _))) => *replaced <= at,
-                    _ => false,
+        while let Some((listed, key)) = self.outdated.pop_before(watermark) {
+            if let Entry::Occupied(mut entry) = self.by_key.entry(key)
+                && entry.get().listed == listed
+            {
+                entry.get_mut().free(watermark);
+                if entry.get().versions.is_empty() {
+                    entry.remove();
+                } else if let Some(needed_until) = entry.get_mut().relist() {
+                    self.outdated.push(needed_until, entry.key().clone());
                 }
-            };
-            while is_over(versions) {
-                versions.remove_first_from(Timestamp::MIN);
-            }
-            if versions.is_empty() {
-                entry.remove();
             }
         }
     }
@@ -199,7 +237,7 @@ impl<K: Key, V> Versions<K, V> {
     /// Each key's are in order.
     pub(super) fn iter(&self) -> impl Iterator<Item = (&K, Timestamp, &Option<V>)> {
         let all = self.by_key.iter();
-        all.flat_map(|(key, versions)| versions.iter().map(move |(at, value)| (key, *at, value)))
+        all.flat_map(|(key, it)| it.versions.iter().map(move |(at, value)| (key, *at, value)))
     }
 
     pub(super) fn is_sparse(&self) -> bool {
