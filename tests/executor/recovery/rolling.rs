@@ -248,6 +248,20 @@ fn a_roll_that_was_cut_short_at_any_step_is_finished_once() {
     }
 }
 
+#[test]
+fn an_empty_output_that_was_made_between_a_rolls_two_renames_is_replaced() {
+    let directory = tempfile::tempdir().unwrap();
+    let (directory, staged) = (directory.path(), prepared(directory.path()));
+    fs::write(directory.join("out.000001"), "ab").unwrap();
+    for stage in [".out.0.staged", ".out.1.staged"] {
+        fs::remove_file(directory.join(stage)).unwrap();
+    }
+    let mut file = StagedFile::new(directory.join("out"));
+    staged.iter().try_for_each(|staged| file.publish(staged)).unwrap();
+    file.resume(staged.last()).unwrap();
+    assert_files(directory, &[("out", "c"), ("out.000001", "ab")]);
+}
+
 /// Removes the numbered files, and returns their names and text.
 fn take_finished(directory: &Path) -> Vec<(String, String)> {
     let mut finished = files(directory);
