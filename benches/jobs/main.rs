@@ -17,6 +17,7 @@ mod report;
 mod bench;
 mod input;
 mod joins;
+mod latency;
 mod options;
 mod plain;
 mod sources;
@@ -36,5 +37,6 @@ fn main() {
     transforms::cases(&mut bench);
     joins::cases(&mut bench);
     options::cases(&mut bench);
+    latency::cases(&mut bench.report);
     bench.finish();
 }

@@ -1,5 +1,6 @@
 //! Ways of feeding a job, and kinds of key. Each job then counts by the minute.
 
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use waterline::window::IntervalWindow;
 
 use crate::bench::Bench;
 use crate::input::{
-    Input, Row, Sale, Sales, count_by_minute, finish, generator, minutes, push_all, source,
+    CHUNK, Input, Row, Sale, Sales, count_by_minute, finish, generator, minutes, push_all, source,
     stamped, through,
 };
 use crate::jobs::{BOUND, Digest};
@@ -17,9 +18,16 @@ use crate::plain;
 
 const PARTITIONS: usize = 1000;
 
+type Events = Arc<[(Sale, i64)]>;
+static SHARED: Mutex<Option<Events>> = Mutex::new(None);
+
 pub fn cases(bench: &mut Bench) {
     let counts = &plain::count_by_minute;
     bench.against_loop("push", &|input| singly(input, SourceOptions::new()), counts);
+    #[cfg(feature = "recovery")]
+    bench.against_loop("push_at", &with_positions, counts);
+    bench.against_loop("push_async", &awaiting, counts);
+    bench.against_loop_on("splits", share, &in_splits, counts);
     let idling = || SourceOptions::new().idle_timeout(Duration::from_secs(60));
     bench.against_loop("idle_timeout", &|input| singly(input, idling()), counts);
     bench.against_loop_on("two_threads", Input::punctual, &two_threads, counts);
@@ -42,6 +50,56 @@ fn singly(input: &Input, options: SourceOptions) -> Digest {
     let (feed, sales) = job.source("read", generator(), options);
     let counts = count_by_minute(&mut job, &sales);
     finish(job, &counts, || push_each(feed, stamped(&input.events)))
+}
+
+#[cfg(feature = "recovery")]
+fn with_positions(input: &Input) -> Digest {
+    let mut job = Job::new();
+    let (mut feed, sales) = job.saved_source("read", generator(), SourceOptions::new());
+    let counts = count_by_minute(&mut job, &sales);
+    finish(job, &counts, || {
+        for (position, (sale, at)) in (1_u64..).zip(stamped(&input.events)) {
+            feed.push_at(sale, at, position).unwrap();
+        }
+        feed.close();
+    })
+}
+
+fn awaiting(input: &Input) -> Digest {
+    let mut job = Job::new();
+    let (mut feed, sales) = source(&mut job, "read");
+    let counts = count_by_minute(&mut job, &sales);
+    let pushing = async {
+        for (sale, at) in stamped(&input.events) {
+            feed.push_async(sale, at).await.unwrap();
+        }
+        feed.close();
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    finish(job, &counts, || runtime.block_on(pushing))
+}
+
+/// Makes the copy of `input` that the workers read, since they cannot borrow it.
+fn share(input: &Input) -> Input {
+    *SHARED.lock().unwrap() = Some(input.events.as_slice().into());
+    input.clone()
+}
+
+/// The workers read ranges of the events.
+fn in_splits(input: &Input) -> Digest {
+    let (mut job, events) = (Job::new(), SHARED.lock().unwrap().clone().unwrap());
+    let (feed, sales) = source(&mut job, "read");
+    let mut splits = job.read_splits(feed, move |start: usize, block| {
+        block.extend(stamped(&events[start..events.len().min(start + CHUNK)]));
+        Ok(())
+    });
+    let counts = count_by_minute(&mut job, &sales);
+    finish(job, &counts, || {
+        for start in (0..input.events.len()).step_by(CHUNK) {
+            splits.push(start).unwrap();
+        }
+        splits.close();
+    })
 }
 
 /// Each pushes every other event, singly, to a partition of its own.
