@@ -27,7 +27,6 @@ mod generator;
 mod guard;
 mod histogram;
 mod partitions;
-mod ranking;
 mod units;
 
 pub use adaptive::Adaptive;

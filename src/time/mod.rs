@@ -2,6 +2,7 @@
 
 mod clock;
 mod format;
+mod min_tree;
 mod processing;
 mod timer;
 mod timer_set;
@@ -9,6 +10,7 @@ mod timestamp;
 
 pub(crate) use clock::ClockWatcher;
 pub use clock::{Clock, ManualClock};
+pub(crate) use min_tree::MinTree;
 pub(crate) use processing::{ProcessingClock, Reading};
 pub(crate) use timer::TimerName;
 pub use timer::{TimeDomain, Timer};

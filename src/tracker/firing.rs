@@ -2,12 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::min_tree::MinTree;
 use super::timers::{Fired, Timers};
 use super::{DeliveryId, Item, Key, TimerChange, TimerState, Tracker};
 use crate::graph::TransformId;
 use crate::sync::Arc;
-use crate::time::{TimeDomain, Timestamp};
+use crate::time::{MinTree, TimeDomain, Timestamp};
 
 /// Each transform's next timer in one shard, so that finding one does not depend on the size of the
 /// graph.

@@ -1,7 +1,6 @@
 use super::key_table::KeyTable;
-use super::min_tree::MinTree;
 use super::{Item, Key};
-use crate::time::Timestamp;
+use crate::time::{MinTree, Timestamp};
 
 /// The holds of one transform, at most one for each key.
 pub(super) struct Holds<K> {

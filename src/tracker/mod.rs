@@ -13,7 +13,6 @@ mod holds;
 mod item;
 mod key_changes;
 mod key_table;
-mod min_tree;
 mod pending;
 mod progress;
 #[cfg(feature = "serde")]
@@ -35,7 +34,6 @@ pub(crate) use changes::{DeliveryId, KeyChange, Op, Output, Slot, TimerChange};
 pub use ending::Shutdown;
 pub(crate) use firing::Router;
 pub(crate) use item::{Item, Note, PendingBundle, TimerState};
-pub(crate) use min_tree::MinTree;
 pub(crate) use pending::IdleRule;
 pub(crate) use progress::Progress;
 pub use progress::Watermarks;

@@ -5,9 +5,8 @@ use foldhash::fast::RandomState;
 use slab::Slab;
 
 use super::bundles::Directory;
-use super::min_tree::MinTree;
 use super::{BundleId, Note, PendingBundle, Slot, is_sparse};
-use crate::time::Timestamp;
+use crate::time::{MinTree, Timestamp};
 
 /// What a source's idle positions count for.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,14 +1,13 @@
 use slab::Slab;
 
 use super::key_table::KeyTable;
-use super::min_tree::MinTree;
 use super::time_queue::TimeQueue;
 use super::timer_table::{
     Armed, FiredTimers, KeyTimers, NEVER, OpenDelivery, READY, Rank, Ranks, Table, TimerGroup,
 };
 use super::{DeliveryId, Item, Key, KeyChange, Router, TimerChange, TimerState, is_sparse};
 use crate::graph::TransformId;
-use crate::time::{TimeDomain, Timer, Timestamp};
+use crate::time::{MinTree, TimeDomain, Timer, Timestamp};
 
 /// The live timers of one transform: those that are armed, and those fired but not yet done.
 ///

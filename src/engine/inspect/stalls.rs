@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crate::engine::explain::{Diagnose, Explanation};
 use crate::engine::propagate::observer::{Event, Observer};
+use crate::time::MinTree;
 use crate::time::Timestamp;
-use crate::tracker::{Key, MinTree, Tracker};
+use crate::tracker::{Key, Tracker};
 
 pub(crate) struct StallReport<K> {
     diagnose: Option<Diagnose<K>>,

@@ -2,7 +2,18 @@
 
 use super::Partitions;
 use crate::Timestamp;
-use crate::source::ranking::Ranking;
+use crate::time::MinTree;
+
+/// Keys by slot.
+pub(super) type Ranking = MinTree<i64>;
+
+/// Gives `slot` this key, or takes it out for `None`.
+fn file(ranking: &mut Ranking, slot: usize, key: Option<i64>) {
+    match key {
+        Some(key) => ranking.set(slot, key),
+        None => ranking.clear(slot),
+    }
+}
 
 /// A ranking gives its least key, so those that want the highest watermark negate it.
 #[derive(Default)]
@@ -27,8 +38,8 @@ impl Rankings {
     pub(super) fn forget(&mut self, slot: usize, slots: usize) {
         let Self { counted, idle, silent, running, ahead, witnesses } = self;
         for ranking in [counted, idle, silent, running, ahead, witnesses] {
-            ranking.set(slot, None);
-            ranking.truncate(slots);
+            ranking.clear(slot);
+            ranking.shrink_to(slots);
         }
     }
 }
@@ -37,20 +48,20 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
     pub(super) fn rank(&mut self, slot: usize) {
         let Some(member) = &mut self.slots[slot] else { return };
         let (key, counted) = (member.watermark.as_millis(), !member.idle);
-        self.rankings.counted.set(slot, counted.then_some(key));
-        self.rankings.idle.set(slot, member.idle.then_some(-key));
+        file(&mut self.rankings.counted, slot, counted.then_some(key));
+        file(&mut self.rankings.idle, slot, member.idle.then_some(-key));
         if self.max_drift.is_some() {
             // An idle partition has to be read, or it could never wake.
             if member.idle && std::mem::take(&mut member.ahead) && !self.realigned.remove(&slot) {
                 self.realigned.insert(slot);
             }
-            self.rankings.running.set(slot, (counted && !member.ahead).then_some(-key));
-            self.rankings.ahead.set(slot, member.ahead.then_some(key));
+            file(&mut self.rankings.running, slot, (counted && !member.ahead).then_some(-key));
+            file(&mut self.rankings.ahead, slot, member.ahead.then_some(key));
         }
         member.time_silence(self.reading);
         if self.idle_timeout.is_some() {
             let timed = counted && member.blocked_since.is_none();
-            self.rankings.silent.set(slot, timed.then_some(member.silent_since));
+            file(&mut self.rankings.silent, slot, timed.then_some(member.silent_since));
         }
     }
 
@@ -66,7 +77,7 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         if self.max_drift.is_some() {
             self.rank(slot);
         } else {
-            self.rankings.counted.set(slot, Some(watermark.as_millis()));
+            self.rankings.counted.set(slot, watermark.as_millis());
         }
         self.settle();
     }
@@ -74,15 +85,15 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
     /// The least watermark that counts, apart from `own`, which is that of `slot`.
     pub(super) fn least_but(&mut self, slot: usize, own: Timestamp) -> Timestamp {
         let counted = &mut self.rankings.counted;
-        counted.set(slot, None);
+        counted.clear(slot);
         let least = counted.least().map_or(Timestamp::MAX, |(key, _)| Timestamp::from_millis(key));
-        counted.set(slot, Some(own.as_millis()));
+        counted.set(slot, own.as_millis());
         least
     }
 
     /// The slot of a partition that has been silent for too long, and is not idle yet.
     #[inline(always)]
-    pub(super) fn overdue(&self) -> Option<usize> {
+    pub(super) fn overdue(&mut self) -> Option<usize> {
         let timeout = self.idle_timeout?;
         let (since, slot) = self.rankings.silent.least()?;
         (self.reading - since > timeout.millis()).then_some(slot)
@@ -101,8 +112,17 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         }
     }
 
-    /// watermark = max(previous, least counted partition or, failing one, highest idle partition)
     pub(super) fn settle(&mut self) {
+        self.combine();
+        if self.max_drift.is_some() {
+            self.align();
+        }
+        // `next_deadline` only looks, as `slowest` does at what `combine` has asked for.
+        self.rankings.silent.least();
+    }
+
+    /// watermark = max(previous, least counted partition or, failing one, highest idle partition)
+    fn combine(&mut self) {
         let (millis, idle) = match self.rankings.counted.least() {
             Some((least, _)) => (least, false),
             None => match self.rankings.idle.least() {
@@ -112,9 +132,6 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         };
         self.watermark = self.watermark.max(Timestamp::from_millis(millis));
         self.idle = idle;
-        if self.max_drift.is_some() {
-            self.align();
-        }
     }
 
     /// A partition whose watermark is later than this is too far ahead.

@@ -52,7 +52,7 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
 
     /// The partition that holds the watermark back: the lowest that is not idle.
     pub fn slowest(&self) -> Option<Partition> {
-        let (_, slot) = self.rankings.counted.least()?;
+        let (_, slot) = self.rankings.counted.last_least()?;
         Some(Partition { slot, serial: self.slots[slot].as_ref()?.serial })
     }
 
@@ -80,7 +80,7 @@ impl<P, G, E: ?Sized> Partitions<P, G, E> {
         let since = if self.ids.is_empty() && !self.idle && !self.is_closed() {
             self.empty_since
         } else {
-            Some(self.rankings.silent.least()?.0)
+            Some(self.rankings.silent.last_least()?.0)
         };
         let left = since.map_or(0, |since| since + timeout.millis() + 1 - self.reading);
         Some(Timestamp::from_millis(self.now.steady.as_millis() + left))

@@ -23,12 +23,11 @@ use std::hash::Hash;
 use std::marker::PhantomData;
 use std::time::Duration;
 
-use self::combine::Rankings;
+use self::combine::{Ranking, Rankings};
 pub use self::member::{Alignment, Arrival, Partition, PartitionState};
 use self::member::{Member, Now};
 #[cfg(feature = "serde")]
 pub use self::saved::SavedPartitions;
-use super::ranking::Ranking;
 use super::units::Span;
 use super::{Generator, Guard, Output, SourceError};
 use crate::Timestamp;
@@ -40,7 +39,7 @@ use crate::Timestamp;
 ///
 /// Report each [`event`](Self::event), call [`tick`](Self::tick) at an interval, and pass
 /// [`watermark`](Self::watermark) and [`is_idle`](Self::is_idle) on. An event costs O(1), and a
-/// change in a partition's watermark or state O(log n). Take `now` from
+/// change in a partition's watermark or state O(log n) on average. Take `now` from
 /// [`read_clock`](Self::read_clock), or from a clock of your own; one that steps back counts as
 /// standing still, and any value will do unless [`needs_clock`](Self::needs_clock).
 ///

@@ -68,5 +68,33 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
                 self.rank(partition.slot);
             }
         }
+        self.rankings.silent.least();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::source::{External, PartitionState};
+
+    #[test]
+    fn an_undated_event_counts_as_having_come_at_the_next_reading() {
+        let (clock, timeout) = (Clock::system(), Duration::from_millis(1));
+        let mut source: Partitions<_, _> = Partitions::new().with_idle_timeout(timeout);
+        let start = source.read_clock(&clock);
+        let both = ["heard", "silent"].map(|name| source.add(name, External, start).unwrap());
+        assert!(!source.needs_time_of_events());
+        source.event(both[0], &(), start, start).unwrap();
+        source.date_at_next_reading(both[0]);
+
+        while clock.steady() <= start + timeout {
+            std::thread::yield_now();
+        }
+        let now = source.read_clock(&clock);
+        source.tick(now);
+        assert_eq!(both.map(|it| source.state(it)), [PartitionState::Active, PartitionState::Idle]);
+        assert_eq!(source.next_deadline(), Some(now + 2 * timeout));
     }
 }

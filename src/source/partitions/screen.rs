@@ -57,7 +57,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
 
     pub(super) fn list_witness(&mut self, slot: usize) {
         if self.guard_of(slot).is_some_and(|guard| guard.testimony().is_some()) {
-            self.rankings.witnesses.set(slot, Some(0));
+            self.rankings.witnesses.set(slot, 0);
         }
     }
 

@@ -5,7 +5,6 @@ use std::hash::Hash;
 
 use super::{Member, Partition, Partitions};
 use crate::Timestamp;
-use crate::source::ranking::trim;
 use crate::source::{Generator, SourceError};
 use crate::sync::unique_serial;
 
@@ -139,5 +138,12 @@ impl<P: Eq + Hash, G, E: ?Sized> Partitions<P, G, E> {
             self.ids.shrink_to(2 * self.ids.len());
         }
         Some(member.generator)
+    }
+}
+
+/// Gives memory back once most of it is unused.
+fn trim<T>(list: &mut Vec<T>) {
+    if list.capacity() > 4 * list.len().max(4) {
+        list.shrink_to(2 * list.len());
     }
 }

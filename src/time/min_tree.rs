@@ -1,49 +1,89 @@
-use crate::time::Timestamp;
+use std::marker::PhantomData;
+
+use super::Timestamp;
 
 const WIDTH: usize = 8;
-const VACANT: i64 = Timestamp::MAX.as_millis();
 
-/// An array of timestamps that can say which is least. An unset position reads as the end of time.
+/// What a [`MinTree`] orders.
+pub(crate) trait Rank: Copy {
+    /// What an unset position reads as. No value is further from zero, and three bits are spare.
+    const VACANT: i64;
+
+    fn to_bits(self) -> i64;
+    fn from_bits(bits: i64) -> Self;
+}
+
+impl Rank for Timestamp {
+    const VACANT: i64 = Self::MAX.as_millis();
+
+    #[inline(always)]
+    fn to_bits(self) -> i64 {
+        self.as_millis()
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: i64) -> Self {
+        Self::from_valid_millis(bits)
+    }
+}
+
+/// For sums and differences of timestamps, which can be beyond the end of time.
+impl Rank for i64 {
+    const VACANT: i64 = i64::MAX / WIDTH as i64;
+
+    #[inline(always)]
+    fn to_bits(self) -> i64 {
+        self
+    }
+
+    #[inline(always)]
+    fn from_bits(bits: i64) -> Self {
+        bits
+    }
+}
+
+/// An array of times that can say which is least. An unset position reads as the end of time.
 ///
 /// It is a tournament tree whose inner nodes are only *lower bounds* on what lies below them. So
 /// raising or clearing a position is one store, and lowering one stops at the first ancestor that
 /// is low enough. [`least`](Self::least) repairs the bounds that it finds stale. Each write can
 /// cost one repair per level, once, and the many writes between two walks share their repairs. The
 /// order in which timestamps arrive does not matter, and nothing is left behind by a straggler.
-pub(crate) struct MinTree {
+pub(crate) struct MinTree<T = Timestamp> {
     leaves: Vec<i64>,
     /// From just above the leaves to the top, which is one block.
     levels: Vec<Vec<i64>>,
     /// No (time, position) is less. It is the answer if its position still holds its time.
     bound: (i64, usize),
+    times: PhantomData<T>,
 }
 
-impl Default for MinTree {
+impl<T: Rank> Default for MinTree<T> {
     fn default() -> Self {
-        Self { leaves: Vec::new(), levels: Vec::new(), bound: (VACANT, 0) }
+        Self { leaves: Vec::new(), levels: Vec::new(), bound: (T::VACANT, 0), times: PhantomData }
     }
 }
 
-impl MinTree {
+impl<T: Rank> MinTree<T> {
     #[inline]
-    pub(crate) fn get(&self, position: usize) -> Timestamp {
-        self.leaves.get(position).map_or(Timestamp::MAX, |&time| Timestamp::from_valid_millis(time))
+    pub(crate) fn get(&self, position: usize) -> T {
+        T::from_bits(self.leaves.get(position).copied().unwrap_or(T::VACANT))
     }
 
     pub(crate) fn clear(&mut self, position: usize) {
         if let Some(leaf) = self.leaves.get_mut(position) {
-            *leaf = VACANT;
+            *leaf = T::VACANT;
         }
     }
 
     #[inline]
-    pub(crate) fn set(&mut self, position: usize, time: Timestamp) {
-        let time = time.as_millis();
+    pub(crate) fn set(&mut self, position: usize, time: T) {
+        let time = time.to_bits();
         match self.leaves.get_mut(position) {
             Some(leaf) => *leaf = time,
-            None if time == VACANT => return,
+            None if time == T::VACANT => return,
             None => {
-                self.grow(position);
+                self.resize(position + 1);
                 self.leaves[position] = time;
             }
         }
@@ -62,16 +102,32 @@ impl MinTree {
 
     /// The least time and its position: the lowest, if several tie, so that replays agree.
     #[inline]
-    pub(crate) fn least(&mut self) -> Option<(Timestamp, usize)> {
-        if self.bound.0 != VACANT && self.leaves[self.bound.1] != self.bound.0 {
+    pub(crate) fn least(&mut self) -> Option<(T, usize)> {
+        if self.bound.0 != T::VACANT && self.leaves[self.bound.1] != self.bound.0 {
             self.repair();
         }
-        (self.bound.0 != VACANT).then(|| (Timestamp::from_valid_millis(self.bound.0), self.bound.1))
+        self.last_least()
+    }
+
+    /// What [`least`](Self::least) gives, if that has been called since the last change.
+    #[inline]
+    pub(crate) fn last_least(&self) -> Option<(T, usize)> {
+        (self.bound.0 != T::VACANT).then(|| (T::from_bits(self.bound.0), self.bound.1))
     }
 
     /// The least time, which for an empty tree is the end of time.
-    pub(crate) fn least_time(&mut self) -> Timestamp {
-        self.least().map_or(Timestamp::MAX, |(time, _)| time)
+    pub(crate) fn least_time(&mut self) -> T {
+        self.least().map_or(T::from_bits(T::VACANT), |(time, _)| time)
+    }
+
+    /// Gives memory back if it has room for far more than `len` positions. No later one may be set.
+    pub(crate) fn shrink_to(&mut self, len: usize) {
+        if self.leaves.len() > 4 * len.max(WIDTH) {
+            // The bound may name a position that is about to go.
+            self.least();
+            self.resize(len);
+            self.leaves.shrink_to_fit();
+        }
     }
 
     /// Finds the least leaf, starting from the one that was.
@@ -90,7 +146,7 @@ impl MinTree {
                 }
                 block /= WIDTH;
             }
-            let Some((height, index)) = astray.filter(|_| winner.0 != VACANT) else {
+            let Some((height, index)) = astray.filter(|_| winner.0 != T::VACANT) else {
                 self.bound = (winner.0, leaf.1);
                 return;
             };
@@ -105,8 +161,8 @@ impl MinTree {
     }
 
     #[cold]
-    fn grow(&mut self, position: usize) {
-        self.leaves.resize((position + 1).next_power_of_two().max(WIDTH), VACANT);
+    fn resize(&mut self, len: usize) {
+        self.leaves.resize(len.next_power_of_two().max(WIDTH), T::VACANT);
         self.levels.clear();
         loop {
             let below = self.levels.last().unwrap_or(&self.leaves);
@@ -114,7 +170,7 @@ impl MinTree {
                 return;
             }
             let mut level: Vec<_> = (0..below.len() / WIDTH).map(|b| scan(below, b).0).collect();
-            level.resize(level.len().max(WIDTH), VACANT);
+            level.resize(level.len().max(WIDTH), T::VACANT);
             self.levels.push(level);
         }
     }
@@ -149,6 +205,13 @@ mod tests {
                     _ => Timestamp::from_millis(step as i64 / 50 + rng.i64(-9..9)),
                 };
                 tree.set(position, plain[position]);
+                if step % 1000 == 999 {
+                    let len = rng.usize(..size / 4);
+                    (len..size).for_each(|position| tree.clear(position));
+                    plain[len..].fill(Timestamp::MAX);
+                    tree.shrink_to(len);
+                    assert!(tree.leaves.len() <= 4 * len.max(WIDTH));
+                }
                 if rng.u64(..=seed) == 0 {
                     let least = plain.iter().copied().zip(0..).min();
                     let least = least.filter(|(time, _)| *time != Timestamp::MAX);
