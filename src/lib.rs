@@ -138,6 +138,7 @@ mod manual {
     mod tokens {}
     #[doc = include_str!("../docs/changing-graphs.md")]
     mod changing_graphs {}
+    #[cfg(feature = "executor")]
     #[doc = include_str!("../docs/sources.md")]
     mod sources {}
     #[doc = include_str!("../docs/windows.md")]

@@ -53,7 +53,8 @@ fn pace(mut push: impl FnMut(Sale, i64)) -> Vec<Instant> {
 /// In µs, over all the panes of the windows that a push closed.
 fn median(closed: &[Instant], panes: &Receiver<Fired>) -> f64 {
     let wait = |(end, at): Fired| Some(at - *closed.get((end / WINDOW - 1) as usize)?);
-    let mut waits: Vec<_> = panes.iter().filter_map(wait).map(|it| it.as_secs_f64() * 1e6).collect();
+    let mut waits: Vec<_> =
+        panes.iter().filter_map(wait).map(|it| it.as_secs_f64() * 1e6).collect();
     assert_eq!(waits.len(), WINDOWS * KEYS as usize);
     quantile(&mut waits, 0.5)
 }

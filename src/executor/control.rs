@@ -7,7 +7,7 @@ use super::answer::Questions;
 use super::checkpointing::Checkpointing;
 use super::life::{Change, Life, Phase};
 use super::schedule::{AnyQueue, Scheduler, Signal};
-use super::source::Feeders;
+use super::source::{Awaited, Feeders};
 use super::spares::Release;
 use super::{AnyKey, FeedError, JobError};
 use crate::sync::{Arc, AtomicBool, Counter, DashMap, Mutex, OnceLock, Ordering, lock, thread};
@@ -23,6 +23,7 @@ pub(super) struct Control {
     pub(super) supervisor: Arc<Signal>,
     /// Wakes feeders that wait for room, or that alignment has paused.
     pub(super) feeders: Arc<Feeders>,
+    pub(super) awaited: Awaited,
     /// By transform and shard, so that shards do not wait for each other.
     pub(super) counters: DashMap<(TransformId, usize), Counters>,
     pub(super) checkpointing: Checkpointing,

@@ -134,9 +134,20 @@ impl Settled {
     pub(super) fn passes(&mut self, at: Timestamp) -> bool {
         let passes = at.as_millis() - self.highest.as_millis() <= self.limit.millis();
         if passes {
-            self.highest = self.highest.max(at);
+            self.trust(at);
         }
         passes
+    }
+
+    /// The latest timestamp that is no jump.
+    #[inline]
+    pub(super) fn ceiling(self) -> Timestamp {
+        self.limit.after(self.highest)
+    }
+
+    #[inline(always)]
+    pub(super) fn trust(&mut self, at: Timestamp) {
+        self.highest = self.highest.max(at);
     }
 }
 

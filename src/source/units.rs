@@ -25,9 +25,10 @@ impl Span {
 
     #[inline]
     pub(super) fn before(self, time: Timestamp) -> Timestamp {
-        Timestamp::from_millis(time.as_millis() - self.0)
+        Timestamp::from_valid_millis((time.as_millis() - self.0).max(Timestamp::MIN.as_millis()))
     }
 
+    #[inline]
     pub(super) fn after(self, time: Timestamp) -> Timestamp {
         Timestamp::from_millis(time.as_millis() + self.0)
     }

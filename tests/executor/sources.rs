@@ -301,3 +301,64 @@ fn a_source_whose_pushes_fill_their_bundles_still_gets_its_ticks() {
     feed.close();
     running.join(Shutdown::Wait).unwrap();
 }
+
+#[test]
+fn an_end_an_advance_and_idleness_are_sent_before_the_call_returns() {
+    // Each would linger for far longer than the look at the engine takes.
+    for _ in 0..10 {
+        let mut job = Job::new();
+        let (mut feed, _) = ascending(&mut job, "source");
+        let running = job.start().unwrap();
+        feed.advance(ms(10)).unwrap();
+        assert_eq!(marks(&running, "source").output(), ms(10));
+        feed.push((0, 0), ms(20)).unwrap();
+        feed.set_idle(true).unwrap();
+        assert!(marks(&running, "source").is_idle());
+        feed.push((0, 0), ms(30)).unwrap();
+        feed.close();
+        assert_eq!(marks(&running, "source").output(), waterline::Timestamp::MAX);
+        running.join(Shutdown::Wait).unwrap();
+    }
+}
+
+#[test]
+fn a_push_that_closes_a_window_does_not_linger() {
+    for _ in 0..10 {
+        let mut job = Job::new();
+        let (mut feed, items) = ascending(&mut job, "source");
+        let _panes = totals(&mut job, &items, 10);
+        let running = job.start().unwrap();
+        feed.push((0, 0), ms(1)).unwrap();
+        running.handle().settle().unwrap();
+        feed.push((0, 0), ms(9)).unwrap();
+        feed.push((0, 0), ms(10)).unwrap();
+        assert_eq!(marks(&running, "source").output(), ms(10));
+        feed.close();
+        running.join(Shutdown::Wait).unwrap();
+    }
+}
+
+#[test]
+fn threads_that_push_to_one_source_lose_nothing_and_keep_their_order() {
+    let mut job = Job::new().bundle_size(100);
+    let (source, items) = job.partitioned_source("source", SourceOptions::new());
+    let feeds = ["a", "b", "c"].map(|name| source.add(name, in_order()).unwrap());
+    source.close();
+    let seen = collect(&mut job, "sink", &items);
+    let running = job.start().unwrap();
+    thread::scope(|scope| {
+        for (key, mut feed) in (0_u32..).zip(feeds) {
+            scope.spawn(move || {
+                for at in 0..5000 {
+                    assert!(!feed.push((key, at), ms(at)).unwrap().is_late());
+                }
+                feed.close();
+            });
+        }
+    });
+    running.join(Shutdown::Wait).unwrap();
+    let seen = values(&seen);
+    for key in 0..3 {
+        assert!(seen.iter().filter(|item| item.0 == key).map(|item| item.1).eq(0..5000));
+    }
+}

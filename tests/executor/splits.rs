@@ -352,7 +352,8 @@ fn silence_is_not_timed_while_splits_wait() {
 
     splits.flush().unwrap();
     clock.set(ms(6001));
-    until(|| marks(&running, "source").is_idle());
+    running.handle().settle().unwrap();
+    assert!(marks(&running, "source").is_idle());
     splits.close();
     running.join(Shutdown::Wait).unwrap();
 }
@@ -441,4 +442,44 @@ fn a_restored_job_reads_on_from_the_position_of_a_split() {
             [whole, crashed].map(|it| std::fs::read(it.path().join("out")).unwrap());
         assert!(!whole.is_empty() && whole == crashed, "seed {seed}");
     }
+}
+
+#[cfg(feature = "recovery")]
+#[test]
+fn partitions_of_splits_are_restored_with_their_positions() {
+    use waterline::executor::recovery::Checkpoints;
+
+    let directory = tempfile::tempdir().unwrap();
+    // One split, with an event for each of `names`. It returns the positions that it started from.
+    let run = |names: &'static [&'static str], position: u64, fails: bool| {
+        let mut job = Job::with_checkpoints(Checkpoints::open(directory.path()).unwrap());
+        let (source, _) = job.saved_partitioned_source("source", SourceOptions::new());
+        let saved = [source.position("a"), source.position("b")];
+        let mut splits = job.read_partitioned_splits(
+            source,
+            |(), (): &mut ()| {},
+            move |(), feeds| {
+                for name in names {
+                    let partition = feeds.add(name, BoundedOutOfOrderness::ascending())?;
+                    feeds.push(partition, (), ms(0))?;
+                    feeds.set_position(partition, position);
+                }
+                if fails { Err("given up".into()) } else { Ok(()) }
+            },
+        );
+        let running = job.start().unwrap();
+        splits.push(()).unwrap();
+        let is_saved = splits.flush().is_ok() && running.handle().checkpoint().is_ok();
+        assert_eq!(is_saved, !fails);
+        if names.len() == 1 {
+            splits.close();
+            let error = running.join(Shutdown::Wait).unwrap_err().to_string();
+            assert!(error.contains("open partition `b`"), "{error}");
+        }
+        saved
+    };
+    assert_eq!(run(&["a", "b"], 1, false), [None, None]);
+    assert_eq!(run(&["a", "b"], 2, true), [Some(1), Some(1)]);
+    assert_eq!(run(&["a"], 3, false), [Some(1), Some(1)]);
+    assert_eq!(run(&["a", "b"], 4, false), [Some(3), Some(1)]);
 }

@@ -9,6 +9,7 @@ use super::walk::{self, Cursor, Stop};
 use crate::executor::checkpointing::{Encoded, Section};
 use crate::executor::flow::{Activity, Outbox, Queued, Task};
 use crate::executor::schedule::Receiver;
+use crate::executor::source::FirstTimer;
 use crate::executor::{BoxError, JobError};
 use crate::sync::Instant;
 use crate::{Bundle, Commit, Shutdown, Timestamp};
@@ -25,6 +26,7 @@ pub(crate) struct Shard<B: Backend> {
     pub(crate) backend: B,
     pub(super) effects: EffectsOf<B>,
     pub(super) reporter: Reporter<B::Key>,
+    first_timer: FirstTimer,
     queue: Receiver<Queued<PartOf<B>>>,
     /// The part that it is working on, and how far it has got there.
     part: Option<PartOf<B>>,
@@ -42,6 +44,7 @@ struct Outcome {
     ran_clock_timers: bool,
     /// The backend's.
     hold: Timestamp,
+    first_event_timer: Timestamp,
 }
 
 impl<B: Backend> Task for Shard<B> {
@@ -64,7 +67,9 @@ impl<B: Backend> Task for Shard<B> {
         self.effects.is_ending = shutdown != Shutdown::Wait;
         // A timer that sets itself again could keep a failed job alive for ever.
         let uses_clock = shutdown != Shutdown::Cancel && !self.effects.control.is_refusing();
-        let Outcome { stop, ran_clock_timers, mut hold } = self.run_bundle(uses_clock)?;
+        let Outcome { stop, ran_clock_timers, mut hold, first_event_timer } =
+            self.run_bundle(uses_clock)?;
+        self.first_timer.set(first_event_timer);
         let has_more = stop == Stop::BundleIsFull || ran_clock_timers;
 
         if self.effects.is_ending && !has_more {
@@ -91,6 +96,7 @@ impl<B: Backend> Shard<B> {
         save: Option<Save<B>>,
     ) -> Self {
         Self {
+            first_timer: effects.control.awaited.add_shard(),
             backend,
             effects,
             reporter,
@@ -252,5 +258,10 @@ fn attempt<B: Backend>(
     }
     effects.mark(calls.hold());
     calls.check(effects)?;
-    Ok(Outcome { stop, ran_clock_timers, hold: calls.hold() })
+    Ok(Outcome {
+        stop,
+        ran_clock_timers,
+        hold: calls.hold(),
+        first_event_timer: calls.first_event_timer(),
+    })
 }

@@ -8,6 +8,7 @@ use super::Membership;
 use crate::executor::control::Control;
 use crate::executor::flow::{Activity, Outbox, Outlet, Receipt, Stamper};
 use crate::executor::job::Connection;
+use crate::executor::spares::Spares;
 use crate::executor::{AnyKey, Event, JobError};
 use crate::sync::Arc;
 use crate::{Bundle, Commit, Timestamp, TransformId};
@@ -60,11 +61,6 @@ impl<T: Send + Sync + 'static> Link<T> {
             counted: Tally::default(),
         }
     }
-
-    /// Whether a watermark with no events would be one more message for a full queue.
-    pub(super) fn is_blocked(&self) -> bool {
-        !self.outlet.has_room()
-    }
 }
 
 impl<T> Link<T> {
@@ -74,6 +70,10 @@ impl<T> Link<T> {
 
     pub(super) fn has_room(&self) -> bool {
         self.outlet.has_room()
+    }
+
+    pub(super) fn spares(&self) -> &Spares<Event<T>> {
+        self.outlet.spares()
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -97,8 +97,8 @@ impl<T> Link<T> {
         self.outlet.send_barrier();
     }
 
-    /// Sends `events` and then `progress`, unless there is nothing new. It leaves an empty list in
-    /// place of the events.
+    /// Sends `events` and then `progress`, unless there is nothing new. The events' list goes with
+    /// them, and comes back to the [`spares`](Self::spares).
     pub(super) fn send(
         &mut self,
         events: &mut Vec<Event<T>>,
@@ -149,7 +149,6 @@ impl<T> Link<T> {
         self.outlet.receipt = receipt;
         self.stamper.mark(&mut self.outlet, progress.watermark);
         self.outlet.pack(activity, &mut self.outbox);
-        *events = self.outlet.spares().take();
     }
 }
 

@@ -4,6 +4,7 @@
 //! work through the source's one `Intake`, which runs the generators and sends the events on
 //! through its `Link`.
 
+mod awaited;
 mod awaiting;
 #[cfg(feature = "kafka")]
 mod direct;
@@ -22,6 +23,7 @@ mod units;
 
 use std::fmt;
 
+pub(super) use awaited::{Awaited, FirstTimer};
 pub use feed::Feed;
 pub(super) use feeders::Feeders;
 pub(super) use group::{Group, Membership};

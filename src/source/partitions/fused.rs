@@ -11,25 +11,35 @@ use crate::Timestamp;
 use crate::source::guard::Settled;
 use crate::source::{Generator, Output};
 
-/// Why a stretch of usual events ended before its events did.
-enum Unusual<I> {
-    /// It has not been taken.
+/// What came of a stretch of events.
+pub(crate) struct Stretched<I> {
+    /// How many of those that were taken were late.
+    pub(crate) late: u64,
+    /// The event that ended it, which has not been taken.
+    pub(crate) unusual: Option<I>,
+}
+
+/// What a stretch of one partition's events needs and changes, in a form that can stay in registers.
+#[derive(Clone, Copy)]
+struct Stretch {
+    guard: Settled,
+    latest: Timestamp,
+    /// The least watermark among the other partitions that count.
+    others: Timestamp,
+    /// The partition's watermark.
+    own: Timestamp,
+    /// The source's.
+    carried: Timestamp,
+    late: u64,
+}
+
+/// Why a stretch ended.
+enum Ending<I> {
+    NoMoreEvents,
     Event(I),
     /// What the generator said of the last event, which has yet to have its periodic call.
     OnEvent(Output),
     OnTick(Output),
-}
-
-/// What a stretch of one partition's events changes or needs, in a form that can stay in registers.
-struct Stretch {
-    guard: Settled,
-    latest: Timestamp,
-    /// The partition's watermark.
-    own: Timestamp,
-    /// The least among the other partitions that count.
-    others: Timestamp,
-    /// The source's, before the stretch.
-    floor: Timestamp,
 }
 
 impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, E> {
@@ -73,7 +83,7 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
             return Some(arrival);
         }
         member.generator.on_tick(None, &mut output);
-        if !only_raises(output) {
+        if !only_raises(output.watermark, output.idle) {
             self.heed(partition, output);
         } else if let Some(watermark) = output.watermark.filter(|it| *it > member.watermark) {
             self.raise(partition.slot, watermark);
@@ -91,27 +101,33 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
         &mut self,
         partition: Partition,
         latest: Timestamp,
-        events: impl Iterator<Item = I>,
+        events: &mut impl Iterator<Item = I>,
         view: impl Fn(&I) -> (&E, Timestamp),
         take: impl FnMut(I, Timestamp),
-    ) -> Option<I> {
+    ) -> Stretched<I> {
+        let mut stretched = Stretched { late: 0, unusual: None };
+        let Some(stretch) = self.begin_stretch(partition, latest) else { return stretched };
+        let Some(member) = &mut self.slots[partition.slot] else { return stretched };
+        let (stretch, ending) = stretch.run(&mut member.generator, events, view, take);
+        member.update_guard(stretch.guard);
+        if stretch.own > member.watermark {
+            self.raise(partition.slot, stretch.own);
+        }
+        stretched.late = stretch.late;
+        match ending {
+            Ending::NoMoreEvents => {}
+            Ending::Event(event) => stretched.unusual = Some(event),
+            Ending::OnEvent(output) => self.heed_and_tick(partition, output),
+            Ending::OnTick(output) => self.heed(partition, output),
+        }
+        stretched
+    }
+
+    fn begin_stretch(&mut self, partition: Partition, latest: Timestamp) -> Option<Stretch> {
         let member = self.usual_member(partition)?;
         let (guard, own) = (member.settled_guard()?, member.watermark);
         let others = self.least_but(partition.slot, own);
-        let mut stretch = Stretch { guard, latest, own, others, floor: self.watermark };
-
-        let member = self.slots[partition.slot].as_mut()?;
-        let unusual = stretch.run(&mut member.generator, events, view, take);
-        member.update_guard(stretch.guard);
-        if stretch.own > own {
-            self.raise(partition.slot, stretch.own);
-        }
-        match unusual? {
-            Unusual::Event(event) => return Some(event),
-            Unusual::OnEvent(output) => self.heed_and_tick(partition, output),
-            Unusual::OnTick(output) => self.heed(partition, output),
-        }
-        None
+        Some(Stretch { guard, latest, others, own, carried: self.watermark, late: 0 })
     }
 
     /// The partition, if only its guard could make its next event unusual.
@@ -146,41 +162,65 @@ impl<P: Clone + Eq + Hash + Debug, G: Generator<E>, E: ?Sized> Partitions<P, G, 
 }
 
 impl Stretch {
-    #[inline(always)]
+    /// It is a function of its own so that the compiler knows that nothing else reaches the generator.
+    #[inline(never)]
     fn run<E: ?Sized, I>(
-        &mut self,
+        self,
         generator: &mut impl Generator<E>,
-        events: impl Iterator<Item = I>,
+        events: &mut impl Iterator<Item = I>,
         view: impl Fn(&I) -> (&E, Timestamp),
         mut take: impl FnMut(I, Timestamp),
-    ) -> Option<Unusual<I>> {
-        let mut carried = self.own.min(self.others).max(self.floor);
+    ) -> (Self, Ending<I>) {
+        let mut stretch = self;
+        // It only rises, so it is worked out again only for an event that is beyond it.
+        let mut ceiling = Timestamp::MIN;
         for event in events {
             let (value, at) = view(&event);
-            if at > self.latest || !self.guard.passes(at) {
-                return Some(Unusual::Event(event));
+            if at > ceiling {
+                std::hint::cold_path();
+                ceiling = stretch.guard.ceiling().min(stretch.latest);
+                if at > ceiling {
+                    return (stretch, Ending::Event(event));
+                }
             }
-            let (mut on_event, mut on_tick) = (Output::new(), Output::new());
-            generator.on_event(value, at, None, &mut on_event);
-            take(event, carried);
-            if !only_raises(on_event) {
-                return Some(Unusual::OnEvent(on_event));
+            stretch.guard.trust(at);
+
+            let mut output = Output::new();
+            generator.on_event(value, at, None, &mut output);
+            take(event, stretch.carried);
+            stretch.late += u64::from(at < stretch.carried);
+            let Output { watermark, idle } = output;
+            if !stretch.raise(watermark, idle) {
+                return (stretch, Ending::OnEvent(Output { watermark, idle }));
             }
-            self.own = self.own.max(on_event.watermark.unwrap_or(self.own));
-            generator.on_tick(None, &mut on_tick);
-            if !only_raises(on_tick) {
-                return Some(Unusual::OnTick(on_tick));
+
+            let mut output = Output::new();
+            generator.on_tick(None, &mut output);
+            let Output { watermark, idle } = output;
+            if !stretch.raise(watermark, idle) {
+                return (stretch, Ending::OnTick(Output { watermark, idle }));
             }
-            self.own = self.own.max(on_tick.watermark.unwrap_or(self.own));
-            carried = self.own.min(self.others).max(self.floor);
         }
-        None
+        (stretch, Ending::NoMoreEvents)
+    }
+
+    /// Heeds what the generator said if that only raises its watermark, and says whether it did.
+    #[inline(always)]
+    fn raise(&mut self, watermark: Option<Timestamp>, idle: Option<bool>) -> bool {
+        if !only_raises(watermark, idle) {
+            return false;
+        }
+        if let Some(watermark) = watermark {
+            self.own = self.own.max(watermark);
+            self.carried = self.carried.max(watermark.min(self.others));
+        }
+        true
     }
 }
 
 #[inline(always)]
-fn only_raises(output: Output) -> bool {
-    output.idle.is_none() && output.watermark != Some(Timestamp::MAX)
+fn only_raises(watermark: Option<Timestamp>, idle: Option<bool>) -> bool {
+    idle.is_none() && watermark != Some(Timestamp::MAX)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@
 //! | --- | --- |
 //! | `members` | Adding and ending partitions, and what the caller says of them |
 //! | `taking` | Running the generators over events |
-//! | `sending` | When events go on: once they fill a bundle, or have lingered |
+//! | `sending` | When events go on: once they fill a bundle, fire a timer, or have lingered |
 //! | `pausing` | Waiting for room, and alignment |
 //! | `saving` | The source's section of a checkpoint |
 
@@ -30,10 +30,11 @@ use super::positions::{Origins, Positions};
 use crate::Timestamp;
 use crate::executor::checkpointing::Section;
 use crate::executor::control::{Control, Step};
+use crate::executor::spares::Spares;
 use crate::executor::warning::RateLimit;
 use crate::executor::{BoxError, Event, FeedError, JobError};
 use crate::source::{Generator, Partitions};
-use crate::sync::{Arc, AtomicUsize, Instant, Mutex, MutexGuard, lock, thread};
+use crate::sync::{Arc, AtomicUsize, Instant, Mutex, MutexGuard, OnceLock, lock, thread};
 
 /// How often a feeder that finds the lock taken gives way before it sleeps on it.
 const YIELDS: u32 = 64;
@@ -57,12 +58,16 @@ pub(super) struct Intake<T, G, P> {
     latest: Timestamp,
     /// Splits that have been handed over, and have yet to be taken.
     backlog: AtomicUsize,
+    /// The link's, for lanes, which do not have the lock.
+    spares: OnceLock<Spares<Event<T>>>,
     state: Mutex<State<T, G, P>>,
 }
 
 struct State<T, G, P> {
     partitions: Partitions<Arc<str>, G, T>,
     events: Vec<Event<T>>,
+    /// A lane took that list from the spares, and will take the next itself.
+    has_lanes_list: bool,
     tally: Tally,
     outlier_warnings: RateLimit,
     /// The handles that have yet to be closed.
@@ -80,6 +85,11 @@ struct State<T, G, P> {
     waiting: usize,
     /// Since when there has been something to send.
     unsent_since: Option<Instant>,
+    /// A push that brings the events to this number, or the watermark past this time, has more to do.
+    attend_at: usize,
+    awaited: Timestamp,
+    /// When a feeder last sent.
+    sent_at: Option<Instant>,
 
     positions: Positions<P>,
     /// Only a source that is saved in checkpoints has these two.
@@ -112,6 +122,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         let state = State {
             partitions,
             events: Vec::new(),
+            has_lanes_list: false,
             tally: Tally::default(),
             outlier_warnings: RateLimit::default(),
             handles: 1,
@@ -122,6 +133,9 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
             had_room: false,
             waiting: 0,
             unsent_since: None,
+            attend_at: 0,
+            awaited: Timestamp::MAX,
+            sent_at: None,
             positions: Positions::restore(Vec::new()),
             origins: None,
             save: None,
@@ -135,6 +149,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
             interval: options.interval(),
             latest: options.latest_time(),
             backlog: AtomicUsize::new(0),
+            spares: OnceLock::new(),
             state: Mutex::new(state),
         }
     }
@@ -145,6 +160,11 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
 
     pub(super) fn control(&self) -> &Arc<Control> {
         &self.control
+    }
+
+    /// The list that came back last, which may still be in this core's cache.
+    pub(super) fn spare_list(&self) -> Vec<Event<T>> {
+        self.spares.get().map_or_else(Vec::new, Spares::take)
     }
 
     #[inline(always)]

@@ -1,9 +1,12 @@
-//! When a source's events go on: once they fill a bundle, or once the supervisor finds that they
-//! have lingered. It also makes the periodic calls that are owed to the clock.
+//! When a source's events go on: once they fill a bundle, once their watermark would fire a timer, or
+//! once the supervisor finds that they have lingered. It also makes the periodic calls that are owed
+//! to the clock.
 
+use std::mem::{self, MaybeUninit};
 use std::time::Duration;
 
 use super::{Form, Intake, Locked, State};
+use crate::Timestamp;
 use crate::executor::flow::Receipt;
 use crate::executor::job::{Connection, Driven, Polled};
 use crate::executor::source::link::{Link, Progress};
@@ -14,17 +17,22 @@ use crate::sync::{Arc, Instant};
 
 /// How long events wait for more to join their bundle.
 const LINGER: Duration = Duration::from_millis(2);
+/// A source that has sent within this time is busy, and does not hurry for a timer.
+const BUSY_FOR: Duration = Duration::from_micros(500);
+/// For how many events at a time the list's memory is fetched.
+const WARMED: usize = 256;
 /// How often a source that depends on the clock looks at it. It may be a manual one.
 const CLOCK_POLL: Duration = Duration::from_millis(10);
 
 impl<T, G: Generator<T>, P> Locked<'_, T, G, P> {
-    /// Sends the events if they fill a bundle, and otherwise leaves them to the supervisor.
+    /// Sends the events if they fill a bundle or the job waits for their watermark, and otherwise
+    /// leaves them to the supervisor.
     #[inline(always)]
     pub(crate) fn send_if_due(&mut self) -> Result<(), FeedError> {
-        if self.state.events.len() >= self.state.bundle_size {
-            return self.send_now();
+        let state = &mut *self.state;
+        if state.events.len() >= state.attend_at || state.partitions.watermark() > state.awaited {
+            self.intake.attend(state)?;
         }
-        self.note_unsent();
         Ok(())
     }
 
@@ -42,11 +50,7 @@ impl<T, G: Generator<T>, P> Locked<'_, T, G, P> {
             let was_idle = link.sent().is_some_and(|sent| sent.is_idle);
             (state.events.is_empty() || was_idle != state.partitions.is_idle()) && link.has_room()
         });
-        if goes_at_once {
-            return self.send_now();
-        }
-        self.note_unsent();
-        Ok(())
+        if goes_at_once { self.send_now() } else { self.send_if_due() }
     }
 
     #[inline(always)]
@@ -90,6 +94,38 @@ impl<T, G: Generator<T>, P> Locked<'_, T, G, P> {
 
 impl<T, G: Generator<T>, P> Intake<T, G, P> {
     #[cold]
+    #[inline(never)]
+    fn attend(&self, state: &mut State<T, G, P>) -> Result<(), FeedError> {
+        if state.link.is_none() {
+            return Ok(());
+        }
+        if state.events.len() >= state.bundle_size || self.should_hurry(state) {
+            return self.send_for_feeder(state);
+        }
+        if state.unsent_since.is_none() {
+            self.start_lingering(state);
+        }
+        state.attend_at = state.bundle_size.min(state.events.len() + WARMED);
+        warm(&mut state.events);
+        Ok(())
+    }
+
+    /// Whether the watermark has just passed a timer, in a job that has little else to do.
+    fn should_hurry(&self, state: &mut State<T, G, P>) -> bool {
+        if state.attend_at == 0 {
+            let sent = state.link.as_ref().and_then(Link::sent);
+            let watermark = sent.map_or(Timestamp::MIN, |sent| sent.watermark);
+            state.awaited = self.control.awaited.first_from(watermark);
+        }
+        if state.partitions.watermark() <= state.awaited {
+            return false;
+        }
+        // Once for each bundle, since the rest of its events would pass it too.
+        state.awaited = Timestamp::MAX;
+        state.had_room && state.sent_at.is_none_or(|at| at.elapsed() >= BUSY_FOR)
+    }
+
+    #[cold]
     fn start_lingering(&self, state: &mut State<T, G, P>) {
         state.unsent_since = Some(Instant::now());
         self.control.supervisor.raise();
@@ -98,6 +134,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
     #[cold]
     fn send_for_feeder(&self, state: &mut State<T, G, P>) -> Result<(), FeedError> {
         self.send(state, None).map_err(|error| self.fail(error))?;
+        state.sent_at = Some(Instant::now());
         // The supervisor may be asleep with no timeout, from before these events.
         if self.is_timed(state) {
             self.control.supervisor.raise();
@@ -120,6 +157,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         }
         let State { partitions, events, link: Some(link), .. } = state else { return Ok(()) };
         state.unsent_since = None;
+        state.attend_at = 0;
         if state.handles == 0 && !link.has_ended() {
             let step = &self.control.started().steps[link.id().index()];
             step.last_watermark.get_or_init(|| partitions.watermark());
@@ -132,6 +170,9 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
             slowest: slowest.and_then(|slowest| partitions.id(slowest)).cloned(),
         };
         link.send(events, progress, state.tally, receipt)?;
+        if !mem::take(&mut state.has_lanes_list) && events.capacity() == 0 {
+            *events = link.spares().take();
+        }
         state.had_room = link.has_room();
         Ok(())
     }
@@ -183,9 +224,7 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
             Interval::Events(_) => CLOCK_POLL,
         })
     }
-}
 
-impl<T: Send + Sync + 'static, G: Generator<T>, P> Intake<T, G, P> {
     /// How much longer what is unsent should wait, if at all.
     fn patience(&self, state: &State<T, G, P>) -> Option<Duration> {
         let left = state.unsent_since.map(|since| LINGER.saturating_sub(since.elapsed()));
@@ -194,7 +233,7 @@ impl<T: Send + Sync + 'static, G: Generator<T>, P> Intake<T, G, P> {
         }
         // A watermark alone can be a message too, and nothing else keeps those from piling up.
         let may_move = state.unsent_since.is_some() || self.is_timed(state);
-        let is_blocked = state.link.as_ref().is_some_and(Link::is_blocked);
+        let is_blocked = state.link.as_ref().is_some_and(|link| !link.has_room());
         (state.events.is_empty() && may_move && is_blocked).then_some(CLOCK_POLL)
     }
 }
@@ -216,6 +255,7 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
             let step = &self.control.started().steps[link.id().index()];
             step.last_watermark.get_or_init(|| watermark);
         }
+        self.spares.get_or_init(|| link.spares().clone());
         locked.state.link = Some(link);
         locked.state.had_room = true;
         locked.refresh_pause();
@@ -239,5 +279,13 @@ impl<T: Send + Sync + 'static, G: Generator<T> + Send, P: Send> Driven for Intak
             self.send(state, None)?;
         }
         Ok(Polled { again_in: patience.or(self.next_look(state)), sent: patience.is_none(), ended })
+    }
+}
+
+/// Writes to the memory that the next events will take, which a worker's core may have had last.
+/// Each push would otherwise wait for that alone, since taking the lock waits for earlier writes.
+fn warm<T>(list: &mut Vec<T>) {
+    for place in list.spare_capacity_mut().iter_mut().take(WARMED) {
+        *place = MaybeUninit::zeroed();
     }
 }

@@ -124,11 +124,13 @@ impl<T, G: Generator<T>, P> Locked<'_, T, G, P> {
         Ok(())
     }
 
-    /// Takes the events of `block` where they are, and leaves an empty list in their place.
+    /// Takes the events of `block` where they are, and leaves an empty list in their place. The
+    /// reader `refills` if it takes a [spare](Intake::spare_list) when that has no room.
     pub(crate) fn take_block(
         &mut self,
         partition: &mut OpenPartition,
         block: &mut Vec<Event<T>>,
+        refills: bool,
     ) -> Result<(), FeedError> {
         let mut rest = block.iter_mut();
         let taken = self.intake.take_many(&mut self.state, partition, &mut rest);
@@ -138,6 +140,7 @@ impl<T, G: Generator<T>, P> Locked<'_, T, G, P> {
         }
         if self.state.events.is_empty() {
             mem::swap(&mut self.state.events, block);
+            self.state.has_lanes_list = refills;
         } else {
             self.state.events.append(block);
         }
@@ -206,19 +209,15 @@ impl<T, G: Generator<T>, P> Intake<T, G, P> {
         partition: Partition,
         events: &mut impl Iterator<Item = I>,
     ) -> Option<I> {
-        let (gathered, mut late) = (&mut state.events, 0);
-        let unusual = state.partitions.usual_events_and_ticks(
+        let stretched = state.partitions.usual_events_and_ticks(
             partition,
             self.latest,
             events,
             |event| (event.value(), event.at()),
-            |event, watermark| {
-                late += u64::from(event.at() < watermark);
-                event.accept(watermark, gathered);
-            },
+            |event, watermark| event.accept(watermark, &mut state.events),
         );
-        state.tally.late += late;
-        unusual
+        state.tally.late += stretched.late;
+        stretched.unusual
     }
 
     #[inline(always)]

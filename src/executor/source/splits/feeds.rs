@@ -200,10 +200,20 @@ impl<T, G: Generator<T>, P> Feeds<'_, T, G, P> {
         partition: Partition,
         block: &mut Block<T>,
     ) -> Result<(), FeedError> {
+        self.take_block(partition, block, false)
+    }
+
+    /// As [`Locked::take_block`].
+    pub(super) fn take_block(
+        &mut self,
+        partition: Partition,
+        block: &mut Block<T>,
+        refills: bool,
+    ) -> Result<(), FeedError> {
         if block.events().is_empty() {
             return Ok(());
         }
-        self.intake.take_block(self.open.get(partition)?, block.events())
+        self.intake.take_block(self.open.get(partition)?, block.events(), refills)
     }
 
     /// As [`Feed::advance`].

@@ -82,8 +82,9 @@ pub struct Splits<S, P = NoPosition> {
 }
 
 impl<S> Splits<S> {
-    /// Hands over the next split. It blocks while each worker has
-    /// [`queue_capacity`](crate::executor::Job::queue_capacity) of them to read, until half are done.
+    /// Hands over the next split. Once there are
+    /// [`queue_capacity`](crate::executor::Job::queue_capacity) of them for each worker and one more,
+    /// it blocks until half are done.
     ///
     /// # Errors
     ///

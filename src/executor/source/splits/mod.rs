@@ -56,12 +56,16 @@ impl Job {
         P: Send + 'static,
     {
         let (reader, partition) = Reader::of_feed(feed);
+        let intake = reader.intake().clone();
         let read = move |split, position, made: &mut Read<T, P>| {
+            if made.block.events().capacity() == 0 {
+                *made.block.events() = intake.spare_list();
+            }
             made.position = position;
             made.error = read(split, &mut made.block).err();
         };
         let take = move |made: &mut Read<T, P>, feeds: &mut Feeds<'_, T, G, P>| {
-            feeds.push_block(partition, &mut made.block)?;
+            feeds.take_block(partition, &mut made.block, true)?;
             if let Some(error) = made.error.take() {
                 return Err(error);
             }

@@ -1,7 +1,4 @@
 //! The splits that wait for a lane.
-//!
-//! A feeder adds a split and then wakes the lane whose turn it is to take one. A lane passes that
-//! turn on and then looks for more. So either the feeder wakes the next lane, or the lane does.
 
 use std::collections::VecDeque;
 
@@ -80,10 +77,7 @@ impl<S, P> Queue<S, P> {
             return None;
         }
         let item = lock(&self.state).items.pop_front();
-        turn.pass();
-        if !lock(&self.state).items.is_empty() {
-            turn.wake_holder();
-        }
+        turn.pass_and_wake_if(|| !lock(&self.state).items.is_empty());
         item
     }
 
