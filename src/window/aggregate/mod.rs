@@ -53,8 +53,11 @@ pub trait Aggregate<E: ?Sized> {
     /// from one accumulator to another. [`Sliding`](super::Sliding) windows then share slices: an
     /// event is added once, to its slice, and the slice is merged into each of its windows.
     ///
-    /// An event still goes to each window if it is late for one of them, if the trigger counts
+    /// An event still goes to each window that it is late for. It goes to them all if the trigger counts
     /// events before the end or can finish, or if panes take their time from their events.
+    ///
+    /// This is a plain function, since [`OpenWindows`](super::OpenWindows) must keep it: neither a timer
+    /// nor a serializer has the aggregate.
     #[allow(clippy::type_complexity)]
     fn unordered_merge(&self) -> Option<fn(&mut Self::Accumulator, &Self::Accumulator)> {
         None
