@@ -191,6 +191,19 @@ fn an_untimed_table_holds_no_window_back() {
 }
 
 #[test]
+fn an_untimed_table_pauses_no_source_and_is_paused_by_none() {
+    let mut rig = Rig::new(Job::new().max_drift(span(5)), |job, events, versions| {
+        let versions = job.map("copy", versions, |version| *version);
+        as_of(job, events, Table::new(&versions, key).untimed())
+    });
+    for (left, right) in [(1000, 0), (1000, 2000)] {
+        rig.advance(left, right);
+        assert!(!rig.left.is_paused() && !rig.right.is_paused());
+    }
+    rig.finish();
+}
+
+#[test]
 fn a_version_is_freed_once_the_watermark_has_passed_the_next() {
     let mut rig = Rig::<Option<Arc<()>>, ()>::new(Job::new(), |job, events, versions| {
         let table = Table::new(versions, |_| ()).removing(Option::is_none);

@@ -1,6 +1,6 @@
 //! From a job's description to its engine, queues and tasks.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::task::Waker;
 use std::{iter, mem};
@@ -43,6 +43,12 @@ struct Plan {
 /// does not hear of the others.
 fn timed<'a, T>(node: &'a Node, by_input: &'a [T]) -> impl Iterator<Item = &'a T> {
     by_input.iter().zip(&node.roles).filter(|(_, role)| **role != Role::Untimed).map(|(it, _)| it)
+}
+
+/// Every source but those that only feed untimed tables.
+fn timed_sources(plans: &[Plan]) -> BTreeSet<usize> {
+    let last_steps = plans.iter().filter(|plan| plan.outputs.is_empty());
+    last_steps.flat_map(|plan| &*plan.sources).copied().collect()
 }
 
 impl Job {
@@ -228,9 +234,10 @@ impl Job {
             .filter(|(_, it)| !it.is_at_end_of_time())
             .map(|(index, _)| index)
             .collect();
-        let group = self.max_drift.filter(|_| self.sources().count() > 1).map(Group::new);
-        let join = |(index, _): (usize, _)| Some(group.as_ref()?.join(steps[index].id));
-        let mut memberships: Vec<_> = self.sources().filter_map(join).collect();
+        let aligned = timed_sources(&plans);
+        let group = self.max_drift.filter(|_| aligned.len() > 1).map(Group::new);
+        let join = |index: usize| Some((index, group.as_ref()?.join(steps[index].id)));
+        let mut memberships: BTreeMap<_, _> = aligned.into_iter().filter_map(join).collect();
         let (is_restored, lanes_per_step) = (self.is_restored(), self.lanes());
 
         // Consumers first, since they make the queues that their producers send to.
@@ -245,7 +252,7 @@ impl Job {
                     edges: plan.edges.remove(0).remove(0),
                     bundle_size: self.bundle_size,
                     stamped: plan.order.keeps_stamps,
-                    group: memberships.pop(),
+                    group: memberships.remove(&index),
                     is_restored,
                 });
                 let wakers = wakers(&plan.lane_tasks);

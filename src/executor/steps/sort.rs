@@ -153,21 +153,20 @@ where
         events: &Events<'_, (), T>,
         effects: &mut Effects<T>,
     ) -> Result<usize, JobError> {
-        for (taken, item) in events.items[events.range.clone()].iter().enumerate() {
+        let items = &events.items[events.range.clone()];
+        // The step takes batches as they come, so a stretch is all of one input.
+        let input = events.stretch.input(items[0].offset as usize);
+        for (taken, item) in items.iter().enumerate() {
             let event = events.event(item);
             if !effects.admits(events.watermark_at(event), self.waiting.due()) {
                 return Ok(taken);
             }
             if !effects.drop_if_late(event, &SideOutput::new(DROPPED)) {
-                let waiting = Waiting {
-                    input: events.stretch.input(item.offset as usize),
-                    value: event.value().clone(),
-                };
-                self.waiting.push(event.at(), waiting);
+                self.waiting.push(event.at(), Waiting { input, value: event.value().clone() });
             }
             effects.mark_event(events.number(item), self.hold());
         }
-        Ok(events.range.len())
+        Ok(items.len())
     }
 
     fn first_event_timer(&self) -> Timestamp {

@@ -1,6 +1,6 @@
 //! A buffer that releases in order of time.
 //!
-//! It is a radix heap. Times are written in base 64, and an item lies in the bucket of the highest
+//! It is a radix heap. Times are written in base 256, and an item lies in the bucket of the highest
 //! digit in which its time differs from that of an item already released. A bucket of the lowest level
 //! thus has one time. When that level runs out, the next bucket is spread over the levels below it.
 //! So an item moves once for each digit of its wait, and is never compared with another.
@@ -11,12 +11,12 @@ use std::mem;
 
 use crate::Timestamp;
 
-const DIGIT_BITS: u32 = 6;
+const DIGIT_BITS: u32 = 8;
 const BUCKETS: usize = 1 << DIGIT_BITS;
-const LEVELS: usize = u64::BITS.div_ceil(DIGIT_BITS) as usize;
-/// An empty bucket of the two lowest levels keeps room for at most this many items. Those above are
-/// filled too seldom to keep any.
-const SPARE_ROOM: usize = 1024;
+const LEVELS: usize = (u64::BITS / DIGIT_BITS) as usize;
+/// An empty bucket of the lowest level keeps room for at most this many items. Those above are filled
+/// too seldom to keep any.
+const SPARE_ROOM: usize = 64;
 
 /// The latest time that a watermark can pass.
 pub(super) const LAST_DUE: Timestamp = Timestamp::from_millis(Timestamp::MAX.as_millis() - 1);
@@ -31,8 +31,7 @@ pub(super) struct Timeline<T> {
 }
 
 struct Level<T> {
-    /// A bit for each bucket that is not empty.
-    occupied: u64,
+    occupied: Digits,
     /// There are none until the level is first used.
     buckets: Vec<Bucket<T>>,
 }
@@ -41,6 +40,28 @@ impl<T> Level<T> {
     #[cold]
     fn make_buckets(&mut self) {
         self.buckets.resize_with(BUCKETS, Bucket::default);
+    }
+}
+
+/// A set of digits, with a bit for each.
+#[derive(Default)]
+struct Digits([u64; BUCKETS / 64]);
+
+impl Digits {
+    #[inline]
+    fn insert(&mut self, digit: usize) {
+        self.0[digit / 64] |= 1 << (digit % 64);
+    }
+
+    #[inline]
+    fn remove(&mut self, digit: usize) {
+        self.0[digit / 64] &= !(1 << (digit % 64));
+    }
+
+    #[inline]
+    fn least(&self) -> Option<usize> {
+        let word = self.0.iter().position(|bits| *bits != 0)?;
+        Some(64 * word + self.0[word].trailing_zeros() as usize)
     }
 }
 
@@ -64,7 +85,8 @@ fn since_the_start(at: Timestamp) -> u64 {
 
 impl<T> Timeline<T> {
     pub(super) fn new() -> Self {
-        let levels = std::array::from_fn(|_| Level { occupied: 0, buckets: Vec::new() });
+        let levels =
+            std::array::from_fn(|_| Level { occupied: Digits::default(), buckets: Vec::new() });
         Self { levels, base: 0, due: Timestamp::MAX, len: 0 }
     }
 
@@ -97,8 +119,10 @@ impl<T> Timeline<T> {
         if level.buckets.is_empty() {
             level.make_buckets();
         }
-        level.occupied |= 1 << digit;
         let bucket = &mut level.buckets[digit];
+        if bucket.items.is_empty() {
+            level.occupied.insert(digit);
+        }
         if at < bucket.earliest {
             bucket.earliest = at;
             bucket.first = bucket.items.len();
@@ -109,8 +133,8 @@ impl<T> Timeline<T> {
     /// The level and digit of the bucket that has the first item.
     #[inline]
     fn first_bucket(&self) -> Option<(usize, usize)> {
-        let height = self.levels.iter().position(|level| level.occupied != 0)?;
-        Some((height, self.levels[height].occupied.trailing_zeros() as usize))
+        let mut levels = self.levels.iter().enumerate();
+        levels.find_map(|(height, level)| Some((height, level.occupied.least()?)))
     }
 
     /// Brings the items of the first time to the lowest level, and returns their digit.
@@ -123,14 +147,11 @@ impl<T> Timeline<T> {
     #[inline(never)]
     fn spread(&mut self, height: usize, digit: usize) -> usize {
         let level = &mut self.levels[height];
-        level.occupied &= !(1 << digit);
-        let Bucket { earliest, mut items, .. } = mem::take(&mut level.buckets[digit]);
+        level.occupied.remove(digit);
+        let Bucket { earliest, items, .. } = mem::take(&mut level.buckets[digit]);
         self.base = since_the_start(earliest);
-        for (at, item) in items.drain(..) {
+        for (at, item) in items {
             self.place(at, item);
-        }
-        if height == 1 && items.capacity() <= SPARE_ROOM {
-            self.levels[height].buckets[digit].items = items;
         }
         self.base as usize % BUCKETS
     }
@@ -171,7 +192,7 @@ impl<T> Timeline<T> {
     /// For a bucket of the lowest level that has been emptied.
     fn vacate(&mut self, digit: usize) {
         let level = &mut self.levels[0];
-        level.occupied &= !(1 << digit);
+        level.occupied.remove(digit);
         level.buckets[digit].earliest = Timestamp::MAX;
         level.buckets[digit].items.shrink_to(SPARE_ROOM);
         self.due = match self.first_bucket() {
