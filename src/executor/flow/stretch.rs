@@ -130,7 +130,7 @@ impl Stretch {
 
     /// All the events, if the stretch is one batch that is not of a main input.
     pub(crate) fn only_second<T: 'static>(&self) -> Option<&[Event<T>]> {
-        let only = self.batches.first().filter(|_| self.places.is_empty())?;
+        let only = self.batches.first().filter(|_| self.places.is_empty() && self.len() > 0)?;
         (only.role != Role::Main).then(|| only.batch.events())
     }
 

@@ -1,6 +1,7 @@
 //! All the inputs of one step, as one stream.
 
 mod arrival;
+mod head;
 mod merge;
 mod senders;
 
