@@ -38,8 +38,8 @@ pub(crate) struct Effects<O> {
     has_read_side: bool,
     /// The bundle is full when its `work` is this much.
     budget: usize,
-    /// The last hold that the outlets were told in this bundle.
-    marked_hold: Option<Timestamp>,
+    /// The backend's hold at the last mark. A bundle begins with one.
+    own_hold: Timestamp,
     /// As the engine had it when the bundle began.
     synchronized_time: Timestamp,
     /// Only the end of the input takes the watermark past this.
@@ -82,7 +82,7 @@ impl<O: Send + Sync + 'static> Effects<O> {
             has_read_side: sides.iter().any(|side| side.outlet.is_read()),
             sides,
             budget: 0,
-            marked_hold: None,
+            own_hold: Timestamp::MIN,
             synchronized_time: Timestamp::MIN,
             last_watermark: Timestamp::MAX,
         }
@@ -93,7 +93,6 @@ impl<O: Send + Sync + 'static> Effects<O> {
         self.outlets().for_each(AnyOutlet::begin);
         self.totals = Totals::default();
         self.budget = self.settings.bundle_size;
-        self.marked_hold = None;
         self.least_outlier = self.control.least_outlier();
         let marks = self.control.engine().watermarks(self.settings.id)?;
         self.synchronized_time = marks.synchronized_input();
@@ -246,6 +245,15 @@ impl<O: Send + Sync + 'static> Effects<O> {
         }
     }
 
+    /// As [`mark_event`](Self::mark_event), for an event that has left the hold as it was.
+    #[inline(always)]
+    pub(crate) fn mark_outputs(&mut self, number: u64) {
+        if self.settings.order.is_passed_on {
+            self.progress.move_to_event(number);
+            self.mark(self.own_hold);
+        }
+    }
+
     /// As [`mark_event`](Self::mark_event), for an event timer. `rank` orders those that are `due` at
     /// one time. It must be the number of one of the key's events, plus one.
     #[inline(always)]
@@ -259,14 +267,14 @@ impl<O: Send + Sync + 'static> Effects<O> {
     /// Positions matter only to a consumer that follows the order, but any must know of each hold.
     #[inline(always)]
     fn needs_mark(&self, hold: Timestamp) -> bool {
-        self.settings.order.is_passed_on || self.marked_hold != Some(self.progress.hold(hold))
+        self.settings.order.is_passed_on || self.own_hold != hold
     }
 
     /// As [`mark_event`](Self::mark_event), for anything that has no place of its own in the order.
     #[inline(always)]
     pub(crate) fn mark(&mut self, hold: Timestamp) {
+        self.own_hold = hold;
         let (position, hold) = (self.progress.position(), self.progress.hold(hold));
-        self.marked_hold = Some(hold);
         self.main.mark(position, hold);
         if self.has_read_side {
             for side in &mut self.sides {

@@ -96,12 +96,15 @@ pub(crate) trait Route<K, C>: Send + 'static {
     fn route(&mut self, stretch: &Stretch, shares: &mut Shares<K, C>);
 }
 
+/// By shard.
+type Queues<K, C> = Arc<[Sender<Queued<Part<K, C>>>]>;
+
 /// One lane before a keyed step's shards.
 pub(super) struct Router<K, C, R> {
     route: R,
     shares: Shares<K, C>,
     spares: Spares<Item<K>>,
-    queues: Arc<[Sender<Queued<Part<K, C>>>]>,
+    queues: Queues<K, C>,
 }
 
 impl<K, C, R> Router<K, C, R> {
@@ -109,7 +112,7 @@ impl<K, C, R> Router<K, C, R> {
         route: R,
         placement: Placement,
         spares: Spares<Item<K>>,
-        queues: Arc<[Sender<Queued<Part<K, C>>>]>,
+        queues: Queues<K, C>,
     ) -> Self {
         let shares = Shares { placement, items: Vec::new(), combined: Vec::new() };
         Self { route, shares, spares, queues }

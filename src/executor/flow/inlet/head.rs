@@ -62,7 +62,12 @@ impl Tournament {
 
     /// Gives `sender` a new head, which has `stamp`, and returns the winner.
     #[inline(always)]
-    pub(super) fn update(&mut self, sender: usize, stamp: Stamp, head_of: impl Fn(usize) -> Head) -> usize {
+    pub(super) fn update(
+        &mut self,
+        sender: usize,
+        stamp: Stamp,
+        head_of: impl Fn(usize) -> Head,
+    ) -> usize {
         let mut place = self.places.len() / 2 + sender;
         let mut winner = Entrant { stamp: stamp.as_number(), sender };
         while place > 1 {

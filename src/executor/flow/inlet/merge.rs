@@ -83,9 +83,14 @@ impl<'a> Cursor<'a> {
 }
 
 enum Stop {
-    BatchEnded { sender: usize },
+    BatchEnded {
+        sender: usize,
+    },
     /// A sender of `input` may yet send a run with `stamp`.
-    Awaiting { input: usize, stamp: Stamp },
+    Awaiting {
+        input: usize,
+        stamp: Stamp,
+    },
     Full,
 }
 

@@ -30,8 +30,14 @@ impl<X: Transform> Attempt<'_, X> {
         self.journal.touch(slot, entry);
         entry.rank = number + 1;
 
-        let has_deferred = !entry.deferred().is_empty();
         let asked = self.offer(slot, event, &keep, effects)?;
+        if asked.is_settled {
+            if asked.has_emitted {
+                effects.mark_outputs(number);
+            }
+            return Ok(());
+        }
+
         if asked.deferral {
             let _share = effects.note_deferred(watermark);
             self.keys[slot].defer(Deferred { event: keep(), watermark, _share });
@@ -40,9 +46,7 @@ impl<X: Transform> Attempt<'_, X> {
         } else {
             self.after_call(slot, effects)?;
         }
-        if asked.anything || has_deferred {
-            effects.mark_event(number, self.keys.restraint());
-        }
+        effects.mark_event(number, self.keys.restraint());
         Ok(())
     }
 
@@ -143,9 +147,9 @@ impl<X: Transform> Attempt<'_, X> {
             Cause::Event(event) => self.transform.on_event(event, &mut entry.state, &mut cx),
             Cause::Timer(timer) => self.transform.on_timer(timer, &mut entry.state, &mut cx),
         };
-        let asked = cx.asked;
+        let mut asked = cx.asked;
         result.map_err(|error| JobError::failed(&effects.settings.name, error))?;
-        if asked.anything
+        if asked.may_be_mistaken
             && let Some(mistake) = effects.totals.mistake.take()
         {
             return Err(JobError::failed(&effects.settings.name, mistake));
@@ -163,6 +167,8 @@ impl<X: Transform> Attempt<'_, X> {
         }
         if has_fired || asked.timers || asked.hold.is_some() {
             self.keys.update(slot, input, has_fired);
+        } else {
+            asked.is_settled = !asked.deferral && entry.state.is_some() && entry.rare.is_none();
         }
         Ok(asked)
     }

@@ -35,12 +35,16 @@ pub struct Context<'a, X: Transform> {
 /// What one call has asked for. Most ask for nothing.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Asked {
-    pub(super) anything: bool,
+    pub(super) has_emitted: bool,
+    /// It may have asked for something impossible.
+    pub(super) may_be_mistaken: bool,
     pub(super) timers: bool,
     pub(super) deferral: bool,
     /// The transform has no `on_timer` of its own.
     pub(super) no_callback: bool,
     pub(super) hold: Option<Timestamp>,
+    /// Found after the call: it has changed only the state, and the key needs nothing more.
+    pub(super) is_settled: bool,
 }
 
 impl<'a, X: Transform> Context<'a, X> {
@@ -63,13 +67,14 @@ impl<'a, X: Transform> Context<'a, X> {
     /// Emits `value` with timestamp `at`. It carries the [output watermark](Self::output_watermark).
     #[inline]
     pub fn emit(&mut self, value: X::Output, at: Timestamp) {
-        self.asked.anything = true;
+        self.asked.has_emitted = true;
         self.effects.emit(Event::new(value, at, self.watermarks.carried_at(at)));
     }
 
     /// As [`emit`](Self::emit), to a side output. If no step reads that, the value is dropped.
     pub fn emit_to<T: 'static>(&mut self, side: &SideOutput<T>, value: T, at: Timestamp) {
-        self.asked.anything = true;
+        self.asked.has_emitted = true;
+        self.asked.may_be_mistaken = true;
         self.effects.emit_to(side, || Event::new(value, at, self.watermarks.carried_at(at)));
     }
 
@@ -85,14 +90,13 @@ impl<'a, X: Transform> Context<'a, X> {
         }
         let before = self.timers.set(timer, ()).map(|(before, ())| before);
         self.journal.note_timer(timer.name(), before, true);
-        self.asked.anything = true;
         self.asked.timers = true;
     }
 
     #[cold]
     fn refuse(&mut self, timer: Timer) {
         self.delete_timer(timer);
-        self.asked.anything = true;
+        self.asked.may_be_mistaken = true;
         let key = AnyKey::new(self.key.clone(), self.effects.shard);
         self.effects.totals.refused.push((key, timer));
         if timer.at() == Timestamp::MAX {
@@ -112,14 +116,12 @@ impl<'a, X: Transform> Context<'a, X> {
     pub fn delete_timer(&mut self, timer: Timer) {
         if let Some((before, ())) = self.timers.delete(timer.name()) {
             self.journal.note_timer(timer.name(), Some(before), false);
-            self.asked.anything = true;
             self.asked.timers = true;
         }
     }
 
     /// Holds the output watermark at `at`, in place of the key's earlier hold, until it is released.
     pub fn hold(&mut self, at: Timestamp) {
-        self.asked.anything = true;
         self.asked.hold = Some(at);
     }
 
@@ -134,7 +136,6 @@ impl<'a, X: Transform> Context<'a, X> {
     ///
     /// The call's other changes stand. In [`on_timer`](Transform::on_timer) this does nothing.
     pub fn defer(&mut self) {
-        self.asked.anything = true;
         self.asked.deferral = true;
     }
 
