@@ -5,7 +5,9 @@ use std::sync::mpsc::{Sender, channel};
 use waterline::executor::{BoxError, Event, Job, Sink};
 use waterline::{Shutdown, Timer, Timestamp};
 
-use crate::support::{Call, Gate, Item, Script, ascending, collect, ms, span, tumbling, values};
+use crate::support::{
+    Call, Gate, Item, Script, ascending, collect, ms, next, span, tumbling, values,
+};
 
 /// Passes a key's event on unless it has had one in the last 300 ms.
 fn deduplicate() -> Script<Item> {
@@ -211,4 +213,66 @@ fn idleness_is_seen_through_other_steps_and_their_timers_still_hold() {
     assert_eq!(fired().len(), 0);
     a.close();
     assert_eq!(fired(), [600]);
+}
+
+#[test]
+fn a_source_that_resumes_does_not_overtake_its_own_events_on_another_shard() {
+    let pass_on = Script::new(|call, _, cx| {
+        let Call::Event(event) = call else { unreachable!() };
+        cx.emit(*event.value(), event.at());
+        Ok(())
+    });
+    let mut job = Job::new().threads(4);
+    let (mut feed, items) = ascending(&mut job, "source");
+    let items = job.transform("pass on", &items, pass_on);
+    let (sender, heard) = channel();
+    job.sink("sink", &items, Vigilant::new(sender));
+    let running = job.start().unwrap();
+    for from in [0, 100, 200] {
+        feed.push_all((from..from + 100).map(|n| ((n as u32, n), ms(n)))).unwrap();
+        feed.set_idle(true).unwrap();
+        running.handle().settle().unwrap();
+    }
+    feed.close();
+    running.join(Shutdown::Wait).unwrap();
+    assert_eq!(values(&heard).len(), 300);
+}
+
+#[test]
+fn beside_an_idle_source_the_last_events_of_another_move_the_watermark() {
+    let mut job = Job::new();
+    let [(mut a, first), (mut b, second)] = ["a", "b"].map(|it| ascending(&mut job, it));
+    let fired = job.transform("alarms", &first.union(&second), alarms());
+    let fired = collect(&mut job, "sink", &fired);
+    let running = job.start().unwrap();
+    b.advance(ms(50)).and_then(|()| b.set_idle(true)).unwrap();
+    running.handle().settle().unwrap();
+    a.push_all([100, 1000].map(|at| ((1, 0), ms(at)))).unwrap();
+    a.close();
+    running.handle().settle().unwrap();
+    assert_eq!(values(&fired), [100]);
+    b.close();
+}
+
+#[test]
+fn a_timer_that_has_moved_holds_a_union_at_its_new_time_once_its_source_is_idle() {
+    let postpone = Script::<Item>::new(|call, _, cx| {
+        if let Call::Event(event) = call {
+            cx.set_timer(Timer::event(ms(event.value().1)));
+        }
+        Ok(())
+    });
+    let mut job = Job::new();
+    let [(mut a, first), (mut b, second)] = ["a", "b"].map(|it| ascending(&mut job, it));
+    let first = job.transform("postpone", &first, postpone);
+    let fired = job.transform("alarms", &first.union(&second), alarms());
+    let fired = collect(&mut job, "sink", &fired);
+    let running = job.start().unwrap();
+    b.push_all([1200, 2000].map(|at| ((1, 0), ms(at)))).unwrap();
+    running.handle().settle().unwrap();
+    a.push_all([1020, 1400].map(|time| ((1, time), ms(1000)))).unwrap();
+    a.set_idle(true).unwrap();
+    // Settling would give the shard another turn, and so hide a hold that it had left early.
+    assert_eq!(next(&fired).into_value(), 1200);
+    [a, b].into_iter().for_each(|feed| feed.close());
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::mem;
 
+use super::idleness::IdleEpochs;
 use super::position::Position;
 use crate::executor::Event;
 use crate::executor::spares::Lent;
@@ -19,6 +20,7 @@ pub(crate) struct Batch {
     pub(super) runs: Lent<Run>,
     /// The sender's, after these events.
     pub(super) activity: Activity,
+    pub(super) epochs: IdleEpochs,
     pub(super) _receipt: Option<Arc<Receipt>>,
 }
 

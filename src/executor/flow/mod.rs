@@ -4,6 +4,10 @@
 //! with a queue from every such shard, and gets its input from there as [`Stretch`]es. Batches are
 //! shared, and no event is copied on the way.
 //!
+//! Each batch also has a *token* for each shard that reads it. That is one of the engine's
+//! [`Bundle`](crate::Bundle)s, and keeps the engine's watermarks behind the batch until the shard
+//! completes it. Elsewhere in the executor, a *bundle* is the work that a task commits at once.
+//!
 //! # The rule of time
 //!
 //! Time travels in the batches, and no task asks the engine for a watermark. A stretch is cut into
@@ -14,8 +18,10 @@
 //! at the end of a segment:    its limit
 //! ```
 //!
-//! The limit has in it how far the senders have got, and their earliest hold. So no later event
-//! carries less than the watermark, unless its source has been idle.
+//! The limit is the lesser of how far the segment's senders have got, and a *cap*. That is the least
+//! of the step's other inputs and of every sender's *hold*. A sender's hold is the least of its own
+//! cap, and of its keys' holds, timers and deferred events. So no later event carries less than the
+//! watermark, unless other sources have taken time past its own while that was idle.
 //!
 //! # The one order
 //!
@@ -24,6 +30,7 @@
 //! or events over batches, so neither does the merged stream, nor its watermark at any event.
 
 mod batch;
+mod idleness;
 mod inlet;
 mod kept;
 mod lane;
@@ -35,6 +42,7 @@ mod stamper;
 mod stretch;
 
 pub(super) use batch::{Activity, Queued, Receipt};
+pub(super) use idleness::IdleEpochs;
 pub(super) use inlet::{Inlet, Input, Queue};
 pub(super) use kept::Kept;
 pub(super) use lane::{Lanes, Stage};

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::mem;
 
 use super::batch::{Activity, Batch, Events, Queued, Receipt, Run};
+use super::idleness::IdleEpochs;
 use super::outbox::{Edge, Outbox, Outgoing};
 use super::position::Position;
 use crate::Timestamp;
@@ -21,6 +22,7 @@ pub(crate) struct Outlet<T> {
     /// What the consumers last heard.
     sent: Run,
     activity: Activity,
+    epochs: IdleEpochs,
     /// The highest watermark that they have had from here.
     watermark: Timestamp,
     spare_events: Spares<Event<T>>,
@@ -34,7 +36,7 @@ pub(crate) trait AnyOutlet: Any + Send + Sync {
     fn has_room(&self) -> bool;
     fn is_read(&self) -> bool;
     fn mark(&mut self, position: Position, hold: Timestamp);
-    fn pack(&mut self, activity: Activity, outbox: &mut Outbox);
+    fn pack(&mut self, activity: Activity, epochs: &IdleEpochs, outbox: &mut Outbox);
     fn send_barrier(&self);
     /// Forgets all that has not been packed, and gets ready for a bundle's events.
     fn begin(&mut self);
@@ -49,6 +51,7 @@ impl<T: Send + Sync + 'static> Outlet<T> {
             edges,
             sent: Run::START,
             activity: Activity::Active,
+            epochs: IdleEpochs::default(),
             watermark: Timestamp::MIN,
             spare_events: Spares::new(),
             spare_runs: Spares::new(),
@@ -98,7 +101,7 @@ impl<T> Outlet<T> {
         };
         let run = Run { position, end, hold };
         match self.runs.last_mut() {
-            // A run that only tells of progress is outdated by the next.
+            // A run that leaves the hold alone is taken into the next if it is empty, or at one position.
             Some(last)
                 if last.hold == hold_before && (last.end == start || last.position == position) =>
             {
@@ -119,7 +122,7 @@ impl<T> Outlet<T> {
 
     /// Moves what has gathered to `outbox`, as one batch for each consumer to whom it is news. Every
     /// event must have been marked.
-    pub(crate) fn pack(&mut self, activity: Activity, outbox: &mut Outbox) {
+    pub(crate) fn pack(&mut self, activity: Activity, epochs: &IdleEpochs, outbox: &mut Outbox) {
         if self.runs.is_empty() {
             self.runs.push(Run { end: 0, ..self.sent });
         }
@@ -127,7 +130,10 @@ impl<T> Outlet<T> {
         let moves_time = |run: &Run| {
             run.hold != sent.hold || run.position.stamp.watermark != sent.position.stamp.watermark
         };
-        let is_news = len > 0 || activity != self.activity || self.runs.iter().any(moves_time);
+        let is_news = len > 0
+            || activity != self.activity
+            || *epochs != self.epochs
+            || self.runs.iter().any(moves_time);
 
         outbox.events += len as u64;
         let control = &outbox.control;
@@ -137,10 +143,12 @@ impl<T> Outlet<T> {
             len,
             runs: self.spare_runs.lend(runs, |it| control.release_later(it)),
             activity,
+            epochs: epochs.clone(),
             _receipt: self.receipt.take(),
         });
         self.sent = batch.last_run();
         self.activity = activity;
+        self.epochs = epochs.clone();
         // Until the batch is processed, the engine must keep the consumer where it was.
         let earliest = self.watermark;
         self.watermark = earliest.max(self.sent.watermark());
@@ -169,8 +177,8 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         self.mark(position, hold);
     }
 
-    fn pack(&mut self, activity: Activity, outbox: &mut Outbox) {
-        self.pack(activity, outbox);
+    fn pack(&mut self, activity: Activity, epochs: &IdleEpochs, outbox: &mut Outbox) {
+        self.pack(activity, epochs, outbox);
     }
 
     fn send_barrier(&self) {

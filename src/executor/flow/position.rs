@@ -6,7 +6,7 @@ use crate::Timestamp;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     pub(crate) watermark: Timestamp,
-    /// Zero as the watermark gets there, even for an event, and odd between two events.
+    /// 0 as the watermark gets there, 2n + 1 for a pause after n events, and 2n + 2 for the next event.
     number: u64,
 }
 

@@ -17,7 +17,8 @@ impl Stamper {
         Self { stamps_each, is_relay, events: 0 }
     }
 
-    /// Marks the events of `outlet`, which have left the source at `watermark`.
+    /// Marks the events of `outlet`. The source's `watermark` is the one after them, except that a
+    /// relay sends its events at once, and so has the one from before them.
     pub(crate) fn mark<T>(&mut self, outlet: &mut Outlet<T>, watermark: Timestamp) {
         let hold = if self.is_relay { watermark } else { Timestamp::MAX };
         let end = Position::at(Stamp::between(watermark, self.events + outlet.events.len() as u64));

@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, Range};
 
 use super::batch::{Activity, Batch};
+use super::idleness::IdleEpochs;
 use super::position::Stamp;
 use super::role::{Either, Role};
 use crate::Timestamp;
@@ -24,6 +25,8 @@ pub(crate) struct Stretch {
     pub(crate) second_watermark: Timestamp,
     /// That of all the step's inputs together, after the stretch.
     pub(crate) activity: Activity,
+    /// To pass on with anything that is made from it.
+    pub(crate) epochs: IdleEpochs,
 }
 
 /// A batch, and which of the step's inputs it came by.
@@ -69,6 +72,7 @@ impl Stretch {
             watermark_after: watermark,
             second_watermark: Timestamp::MIN,
             activity: Activity::Active,
+            epochs: IdleEpochs::default(),
         }
     }
 

@@ -6,7 +6,7 @@ use super::effects::Effects;
 use super::router::{Item, Route};
 use crate::executor::flow::{ByOffset, Kept, Segment, Stretch};
 use crate::executor::{Event, JobError};
-use crate::{Key, Timer, Timestamp};
+use crate::{Key, TimeDomain, Timer, Timestamp};
 
 /// A shard's state, timers and holds. The shard decides what comes next, and the backend does it.
 pub(crate) trait Backend: Sized + Send + 'static {
@@ -119,6 +119,19 @@ pub(crate) type EffectsOf<B> = Effects<<B as Backend>::Output>;
 pub(crate) enum Pending {
     Hold(Timestamp),
     Timer(Timer),
+}
+
+impl Pending {
+    /// Where it holds the output watermark. An event timer does so until it has run.
+    pub(super) fn holds_at(self) -> Timestamp {
+        match self {
+            Self::Hold(at) => at,
+            Self::Timer(timer) if timer.domain() == TimeDomain::Event => {
+                timer.restraint().min(timer.at())
+            }
+            Self::Timer(timer) => timer.restraint(),
+        }
+    }
 }
 
 /// What a backend has, for statistics.

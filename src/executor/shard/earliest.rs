@@ -5,7 +5,7 @@
 
 use super::backend::Pending;
 use crate::executor::AnyKey;
-use crate::{Commit, Delivery, Key, TimeDomain, TransformId};
+use crate::{Commit, Delivery, Key, TransformId};
 
 pub(super) struct Earliest<K> {
     transform: TransformId,
@@ -46,11 +46,9 @@ impl<K: Key> Earliest<K> {
 
         let mut now = Vec::new();
         for (key, mut pending) in earliest {
-            // It stands for later timers too, whose outputs are no earlier than its time.
-            if let Pending::Timer(timer) = &mut pending
-                && timer.domain() == TimeDomain::Event
-            {
-                *timer = timer.with_output(timer.restraint().min(timer.at()));
+            // An event timer stands for later ones too, whose outputs are no earlier than its time.
+            if let Pending::Timer(timer) = pending {
+                pending = Pending::Timer(timer.with_output(pending.holds_at()));
             }
             let entry = (key, pending);
             if !now.contains(&entry) {

@@ -51,16 +51,16 @@ impl<K: Key> Reporter<K> {
         Ok(control.engine().count_late(self.transform, late)?)
     }
 
-    /// Adds the changes in the backend's earliest hold and timers to the commit in `outbox`.
+    /// Adds the changes in the backend's `earliest` hold and timers to the commit in `outbox`.
     pub(super) fn report<B: Backend<Key = K>>(
         &mut self,
+        mut earliest: Vec<(K, Pending)>,
         backend: &mut B,
         effects: &mut EffectsOf<B>,
         outbox: &mut Outbox,
     ) -> Result<(), JobError> {
         let (control, commits) = (&*outbox.control, &mut outbox.result.commits);
         let mut deliveries = mem::take(&mut lock(&self.status).deliveries);
-        let mut earliest = backend.earliest();
         if let Some(changed) = backend.take_changed_timers() {
             let input = effects.progress.input();
             self.recorded.update(changed, input, mem::take(&mut deliveries), commits);

@@ -7,7 +7,7 @@ use super::report::Reporter;
 use super::router::Part;
 use super::walk::{self, Cursor, Stop};
 use crate::executor::checkpointing::{Encoded, Section};
-use crate::executor::flow::{Activity, Outbox, Queued, Task};
+use crate::executor::flow::{Activity, IdleEpochs, Outbox, Queued, Task};
 use crate::executor::schedule::Receiver;
 use crate::executor::source::FirstTimer;
 use crate::executor::{BoxError, JobError};
@@ -33,6 +33,8 @@ pub(crate) struct Shard<B: Backend> {
     cursor: Cursor,
     /// That of its input, after the last part that it finished.
     input_activity: Activity,
+    /// Those of the last part that it began.
+    epochs: IdleEpochs,
     sparse_since: Option<Instant>,
     save: Option<Save<B>>,
 }
@@ -54,7 +56,10 @@ impl<B: Backend> Task for Shard<B> {
         }
         if self.part.is_none() {
             match self.queue.take() {
-                Some(Queued::Work(part)) => self.part = Some(part),
+                Some(Queued::Work(part)) => {
+                    self.epochs = part.stretch.epochs.clone();
+                    self.part = Some(part);
+                }
                 Some(Queued::Barrier) => {
                     self.pass_barrier()?;
                     return Ok(true);
@@ -104,6 +109,7 @@ impl<B: Backend> Shard<B> {
             part,
             cursor: Cursor::default(),
             input_activity: Activity::Active,
+            epochs: IdleEpochs::default(),
             sparse_since: None,
             save,
         }
@@ -155,10 +161,16 @@ impl<B: Backend> Shard<B> {
             self.cursor = Cursor::default();
         }
         let activity = self.activity(stop, hold);
-        for outlet in self.effects.outlets() {
-            outlet.pack(activity, outbox);
+        let earliest = self.backend.earliest();
+        if activity == Activity::Idle {
+            // A backend's hold may be early until the watermark gets there, which now it may never.
+            let exact = earliest.iter().map(|(_, pending)| pending.holds_at()).min();
+            self.effects.mark(exact.unwrap_or(Timestamp::MAX).max(hold));
         }
-        self.reporter.report(&mut self.backend, &mut self.effects, outbox)?;
+        for outlet in self.effects.outlets() {
+            outlet.pack(activity, &self.epochs, outbox);
+        }
+        self.reporter.report(earliest, &mut self.backend, &mut self.effects, outbox)?;
         outbox.complete(self.effects.deferrals.take_resolved());
 
         // A token's remainder stays for the rest of the part, or else for its deferred events.
@@ -253,7 +265,8 @@ fn attempt<B: Backend>(
         };
     }
     if !effects.settings.order.is_passed_on {
-        // The position has been moved only when the hold changed.
+        // The position has moved only when the hold did. Nobody compares it, so all that matters is
+        // that it has the watermark.
         effects.progress.move_past(0);
     }
     effects.mark(calls.hold());

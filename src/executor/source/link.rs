@@ -6,7 +6,7 @@ use std::mem;
 
 use super::Membership;
 use crate::executor::control::Control;
-use crate::executor::flow::{Activity, Outbox, Outlet, Receipt, Stamper};
+use crate::executor::flow::{Activity, IdleEpochs, Outbox, Outlet, Receipt, Stamper};
 use crate::executor::job::Connection;
 use crate::executor::spares::Spares;
 use crate::executor::{AnyKey, Event, JobError};
@@ -34,6 +34,7 @@ pub(super) struct Link<T> {
     outlet: Outlet<T>,
     outbox: Outbox,
     stamper: Stamper,
+    epochs: IdleEpochs,
     barriers_sent: u64,
     group: Option<Membership>,
     /// `None` once the source has ended.
@@ -54,6 +55,7 @@ impl<T: Send + Sync + 'static> Link<T> {
             outlet: Outlet::new(edges),
             outbox: Outbox::new(control),
             stamper: Stamper::new(stamped, relayed),
+            epochs: IdleEpochs::default(),
             barriers_sent: 0,
             group,
             position: Some(position),
@@ -109,6 +111,15 @@ impl<T> Link<T> {
         if events.is_empty() && self.sent.as_ref() == Some(&progress) {
             return Ok(());
         }
+        // Beside an idle source, the end of this one takes a union no further than its last watermark.
+        let step = &self.outbox.control.started().steps[self.id.index()];
+        if progress.watermark == Timestamp::MAX
+            && let Some(&watermark) = step.last_watermark.get()
+            && watermark < Timestamp::MAX
+            && self.sent.as_ref().is_some_and(|sent| sent.watermark < watermark)
+        {
+            self.send(events, Progress { watermark, ..progress.clone() }, tally, None)?;
+        }
         let Some(position) = self.position.take() else { return Ok(()) };
         self.count(tally)?;
         self.pack(events, &progress, receipt);
@@ -148,7 +159,10 @@ impl<T> Link<T> {
         self.outlet.events = mem::take(events);
         self.outlet.receipt = receipt;
         self.stamper.mark(&mut self.outlet, progress.watermark);
-        self.outlet.pack(activity, &mut self.outbox);
+        if progress.is_idle || self.sent.as_ref().is_some_and(|sent| sent.is_idle) {
+            self.epochs.raise(self.id);
+        }
+        self.outlet.pack(activity, &self.epochs, &mut self.outbox);
     }
 }
 

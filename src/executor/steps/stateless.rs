@@ -218,7 +218,8 @@ where
             outlet.mark_to(end, Position::at(stamp), cap);
             start = end;
         }
-        outlet.pack(if is_finished { stretch.activity } else { Activity::Active }, outbox);
+        let activity = if is_finished { stretch.activity } else { Activity::Active };
+        outlet.pack(activity, &stretch.epochs, outbox);
         if is_finished {
             outbox.complete(mem::take(tokens));
             self.segments_done = 0;

@@ -1,7 +1,7 @@
 //! Batches as they come, one to a stretch. The watermark is the least of the senders', with idleness
 //! as in the engine.
 
-use super::senders::{Sender, Senders};
+use super::senders::{Senders, Upstream};
 use crate::executor::flow::batch::{Activity, Message, Run};
 use crate::executor::flow::position::Stamp;
 use crate::executor::flow::role::Role;
@@ -74,9 +74,9 @@ struct Standing {
 }
 
 impl Standing {
-    fn of<'a>(senders: impl Iterator<Item = &'a Sender>) -> Self {
+    fn of<'a>(senders: impl Iterator<Item = &'a Upstream>) -> Self {
         let mut all = Self { least_active: None, highest_idle: None, least_hold: Timestamp::MAX };
-        for Sender { last, activity, .. } in senders.filter(|sender| sender.is_timed()) {
+        for Upstream { last, activity, .. } in senders.filter(|sender| sender.is_timed()) {
             all.least_hold = all.least_hold.min(last.hold);
             let watermark = last.watermark();
             if *activity == Activity::Idle {

@@ -27,10 +27,6 @@ impl Head {
         };
         Self { stamp, input, events, due, rank, is_awaited }
     }
-
-    pub(super) fn input(&self) -> usize {
-        self.input
-    }
 }
 
 /// Finds the sender with the least head. Stamps nearly always decide, so it keeps only those, and is

@@ -109,7 +109,7 @@ fn take_runs(
     let stop = loop {
         let cursor = &mut cursors[sender];
         let Some((run, rest)) = cursor.runs.split_first() else {
-            break Stop::Awaiting { input: cursor.head().input(), stamp: cursor.least.stamp };
+            break Stop::Awaiting { input: cursor.input, stamp: cursor.least.stamp };
         };
         cursor.runs = rest;
         *room = room.saturating_sub((run.end - cursor.next.index as usize).max(1));

@@ -60,6 +60,7 @@ impl Inlet {
             return None;
         }
         stretch.activity = self.senders.activity();
+        stretch.epochs = self.senders.epochs().clone();
         self.events += stretch.len() as u64;
         self.events_in.add(stretch.len() as u64);
         self.watermark = stretch.watermark_after;

@@ -6,6 +6,7 @@ use std::ops::{Index, IndexMut};
 use crate::Timestamp;
 use crate::alignment::Alignment;
 use crate::executor::flow::batch::{Activity, Message, Queued, Run};
+use crate::executor::flow::idleness::IdleEpochs;
 use crate::executor::flow::role::Role;
 use crate::executor::schedule::Receiver;
 
@@ -17,7 +18,8 @@ pub(crate) struct Queue {
     pub(crate) receiver: Receiver<Queued<Message>>,
 }
 
-pub(super) struct Sender {
+/// What a step knows of one sender.
+pub(super) struct Upstream {
     pub(super) queue: Queue,
     /// Messages that are out of the queue, and not yet wholly in a stretch.
     pub(super) taken: VecDeque<Message>,
@@ -26,41 +28,58 @@ pub(super) struct Sender {
     /// The last run that went into a stretch.
     pub(super) last: Run,
     pub(super) activity: Activity,
+    /// Those of its last message.
+    epochs: IdleEpochs,
 }
 
-impl Sender {
+impl Upstream {
     /// Whether it has a part in the step's watermark.
     pub(super) fn is_timed(&self) -> bool {
         self.queue.role != Role::Untimed
     }
+
+    /// A sender is not idle if another has told of later batches from one of its sources.
+    fn check_idleness(&mut self, latest: &IdleEpochs) {
+        if self.activity == Activity::Idle && self.epochs.is_behind(latest) {
+            self.activity = Activity::Active;
+        }
+    }
 }
 
 pub(super) struct Senders {
-    list: Vec<Sender>,
+    list: Vec<Upstream>,
     /// What follows a sender's barrier waits until all the others have sent theirs.
     alignment: Alignment,
     /// The sender that was served last, when they are served in turn.
     served: usize,
+    /// The latest that any message has had.
+    epochs: IdleEpochs,
 }
 
 impl Senders {
     pub(super) fn new(queues: Vec<Queue>) -> Self {
-        let sender = |queue| Sender {
+        let sender = |queue| Upstream {
             queue,
             taken: VecDeque::new(),
             runs_done: 0,
             last: Run::START,
             activity: Activity::Active,
+            epochs: IdleEpochs::default(),
         };
         let alignment = Alignment::new(queues.len());
-        Self { list: queues.into_iter().map(sender).collect(), alignment, served: 0 }
+        Self {
+            list: queues.into_iter().map(sender).collect(),
+            alignment,
+            served: 0,
+            epochs: IdleEpochs::default(),
+        }
     }
 
     pub(super) fn len(&self) -> usize {
         self.list.len()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Sender> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Upstream> {
         self.list.iter()
     }
 
@@ -71,6 +90,9 @@ impl Senders {
         }
         match self.list[sender].queue.receiver.take() {
             Some(Queued::Work(message)) => {
+                if self.epochs.learn(&message.batch.epochs) {
+                    self.list.iter_mut().for_each(|sender| sender.check_idleness(&self.epochs));
+                }
                 self.list[sender].taken.push_back(message);
                 return true;
             }
@@ -96,6 +118,8 @@ impl Senders {
         sender.runs_done = 0;
         sender.last = message.batch.last_run();
         sender.activity = message.batch.activity;
+        sender.epochs = message.batch.epochs.clone();
+        sender.check_idleness(&self.epochs);
         message
     }
 
@@ -115,13 +139,13 @@ impl Senders {
         self.alignment.has_arrived(sender) || self.list[sender].activity == Activity::Ended
     }
 
-    pub(super) fn least_hold(&self) -> Timestamp {
-        self.iter().map(|sender| sender.last.hold).min().unwrap_or(Timestamp::MAX)
+    pub(super) fn epochs(&self) -> &IdleEpochs {
+        &self.epochs
     }
 
     /// That of all the senders together. One that is at the end of time is neither idle nor active.
     pub(super) fn activity(&self) -> Activity {
-        let is_active = |sender: &Sender| {
+        let is_active = |sender: &Upstream| {
             sender.activity == Activity::Active && sender.last.watermark() < Timestamp::MAX
         };
         let timed = || self.iter().filter(|sender| sender.is_timed());
@@ -141,21 +165,21 @@ impl Senders {
 
     pub(super) fn may_have_more(&self) -> bool {
         let has_more =
-            |sender: &Sender| !sender.taken.is_empty() || !sender.queue.receiver.is_empty();
+            |sender: &Upstream| !sender.taken.is_empty() || !sender.queue.receiver.is_empty();
         self.alignment.is_aligned() || self.iter().any(has_more)
     }
 }
 
 impl Index<usize> for Senders {
-    type Output = Sender;
+    type Output = Upstream;
 
-    fn index(&self, sender: usize) -> &Sender {
+    fn index(&self, sender: usize) -> &Upstream {
         &self.list[sender]
     }
 }
 
 impl IndexMut<usize> for Senders {
-    fn index_mut(&mut self, sender: usize) -> &mut Sender {
+    fn index_mut(&mut self, sender: usize) -> &mut Upstream {
         &mut self.list[sender]
     }
 }

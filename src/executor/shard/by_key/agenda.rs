@@ -36,7 +36,7 @@ impl Agenda {
         self.first.0
     }
 
-    /// The slot at the end of the earliest list.
+    /// A slot of the earliest time. Lists are taken from the end, so they are sorted in reverse.
     #[inline]
     pub(crate) fn first(&self) -> Option<usize> {
         self.lists.get(self.first.1 as usize)?.1.last().map(|&slot| slot as usize)
