@@ -343,7 +343,7 @@ mod export {
                 .map(|n| series.get(n, "engine=job")),
             [0.0, 5.0, job.engine.stats().publications as f64]
         );
-        let manual = include_str!("../../docs/stuck-watermarks.md");
+        let manual = include_str!("../../docs/metrics.md");
         for series in series.0.borrow().keys() {
             assert!(manual.contains(series.split(' ').next().unwrap()), "{series} is undocumented");
         }
