@@ -5,48 +5,12 @@
 //! It never sees your data. A watermark W promises that nothing **earlier** than W is still to come,
 //! and a timer at T is due once its time is **past** T.
 //!
-//! ```
-//! use waterline::{Commit, Engine, Graph, Timer, Timestamp};
-//!
-//! let ms = Timestamp::from_millis;
-//! let mut graph = Graph::builder();
-//! let clicks = graph.collection("clicks");
-//! let read = graph.transform("read", &[], &[clicks]);
-//! let count = graph.transform("count", &[clicks], &[]);
-//!
-//! // A source's position is a bundle that stands for all that it has yet to read.
-//! let mut engine = Engine::<&str>::builder(graph.build()?);
-//! let position = engine.initial_bundle(read, Timestamp::MIN)?;
-//! let engine = engine.start()?;
-//! let mut committer = engine.committer();
-//!
-//! // It emits a click at 5, and says that nothing before 20 will follow.
-//! let commit = Commit::completing(position).output(clicks, ms(5)).remainder(ms(20));
-//! let mut bundles = committer.commit(commit)?;
-//! let position = bundles.take_remainder().expect("the commit left one");
-//! engine.flush()?;
-//! assert_eq!(engine.watermarks(count)?.input(), ms(5)); // the click is still on its way
-//!
-//! // Any thread may process the click. This one sets a timer for the window [0, 10).
-//! for click in bundles {
-//!     _ = committer.commit(Commit::completing(click).key("alice").set_timer(Timer::event(ms(9))))?;
-//! }
-//! for delivery in engine.take_timers(64)? {
-//!     assert_eq!(delivery.key(), Some(&"alice"));
-//!     _ = committer.commit(Commit::finishing(delivery))?;
-//! }
-//! engine.flush()?;
-//! assert_eq!(engine.watermarks(count)?.output(), ms(20));
-//!
-//! _ = committer.commit(Commit::completing(position))?; // no remainder: the source ends
-//! engine.when_done().wait()?;
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-//!
 //! Work in flight is a token, a [`Bundle`] or a [`Delivery`], that can be completed only once. One
 //! that is dropped goes on holding its watermark, since losing data is worse than stalling.
 //!
 //! # Where to start
+//!
+//! [`operator`], [`Engine`] and [`executor`] each open with a whole example.
 //!
 //! | To | See |
 //! | --- | --- |
@@ -61,22 +25,7 @@
 //!
 //! The manual is in the package's `docs` folder, and whole programs are in `examples`.
 //!
-//! # Features
-//!
-//! Only `executor` is on by default.
-//!
-//! | Feature | Adds |
-//! | --- | --- |
-//! | `executor` | The `executor` module. An embedder can turn it off. |
-//! | `recovery` | Checkpoints of jobs, and output that appears exactly once |
-//! | `serde` | `Engine::checkpoint` and `restore`, and saving sources and windows |
-//! | `trace` | The `trace` module, which records an engine and replays it |
-//! | `metrics` | `EngineBuilder::export_metrics` |
-//! | `timely` | The bridges to timely dataflow |
-//! | `kafka` | The `kafka` module: a source with a watermark for each partition |
-//! | `jiff` | `window::Calendar`: days, weeks, months and years in a time zone |
-//! | `cli` | The `waterline` command |
-
+#![doc = include_str!("../docs/features.md")]
 #![forbid(unsafe_code)]
 // Some of the crate's own functions serve only the executor.
 #![cfg_attr(not(feature = "executor"), allow(dead_code, unused_imports))]
@@ -141,6 +90,7 @@ mod manual {
     #[cfg(feature = "executor")]
     #[doc = include_str!("../docs/sources.md")]
     mod sources {}
+    #[cfg(feature = "executor")]
     #[doc = include_str!("../docs/windows.md")]
     mod windows {}
     #[doc = include_str!("../docs/stuck-watermarks.md")]
