@@ -40,6 +40,8 @@ use crate::sync::{Arc, Memo};
 ///
 /// assert_eq!(graph.producer(clicks), Some(read));
 /// assert_eq!(graph.consumers(clicks), [count]);
+/// assert_eq!(graph.transform_name(count), Some("count"));
+/// assert_eq!(graph.collection_name(clicks), Some("clicks"));
 /// # Ok::<(), waterline::GraphError>(())
 /// ```
 #[derive(Clone)]

@@ -117,6 +117,14 @@ impl Timestamp {
 }
 
 /// A time that lies outside the bounds of [`Timestamp`].
+///
+/// ```
+/// use waterline::{Timestamp, TimestampOutOfRange};
+///
+/// let nanoseconds = 1_700_000_000_000_000_000_i64;
+/// let error: TimestampOutOfRange = Timestamp::try_from(nanoseconds).unwrap_err();
+/// assert!(error.to_string().contains("check the unit"));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
     "{millis} ms from the epoch is out of range; timestamps are milliseconds within ±{LIMIT}, \

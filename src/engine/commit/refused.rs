@@ -9,6 +9,25 @@ use crate::tracker::Key;
 /// A commit that was not accepted, with its token.
 ///
 /// Dropping this drops the token, which then holds its watermark until it is reclaimed.
+///
+/// ```
+/// # use waterline::{Commit, Engine, Error, Graph, Timer, Timestamp};
+/// # let mut graph = Graph::builder();
+/// # let read = graph.transform("read", &[], &[]);
+/// # let mut engine = Engine::<&str>::builder(graph.build()?);
+/// # let position = engine.initial_bundle(read, Timestamp::MIN)?;
+/// # let engine = engine.start()?;
+/// # let mut committer = engine.committer();
+/// let never = Timer::event(Timestamp::MAX);
+/// let commit = Commit::completing(position).key("alice").set_timer(never);
+/// let refused = committer.commit(commit).unwrap_err();
+/// assert!(matches!(refused.error(), Error::TimerAtEndOfTime { .. }));
+///
+/// let position = refused.into_commit().into_bundle().expect("it completes a bundle");
+/// _ = committer.commit(Commit::completing(position))?;
+/// engine.when_done().wait()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Refused<K: Key>(Box<(Error, Commit<K>)>);
 
 impl<K: Key> Refused<K> {
@@ -50,6 +69,21 @@ impl<K: Key> From<Refused<K>> for Error {
 }
 
 /// Why a batch was not accepted. Its commits are still in it.
+///
+/// ```
+/// # use waterline::{Batch, Commit, Engine, Graph, RefusedBatch, Timer, Timestamp};
+/// # let mut graph = Graph::builder();
+/// # let read = graph.transform("read", &[], &[]);
+/// # let mut engine = Engine::<&str>::builder(graph.build()?);
+/// # let position = engine.initial_bundle(read, Timestamp::MIN)?;
+/// # let engine = engine.start()?;
+/// # let mut committer = engine.committer();
+/// let never = Commit::on(read).key("alice").set_timer(Timer::event(Timestamp::MAX));
+/// let mut batch = Batch::from_iter([Commit::completing(position), never]);
+/// let refused: RefusedBatch = committer.commit_batch(&mut batch).unwrap_err();
+/// assert_eq!((refused.index(), batch.commits.len()), (Some(1), 2));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RefusedBatch(Box<(Error, Option<usize>)>);
 
