@@ -25,6 +25,8 @@ const NOTHING: i64 = -1;
 type Timed = (Item, i64);
 /// The numbers of two events, as a rule.
 type Row = (i64, i64);
+/// Each with its time.
+type Results = Vec<(Row, i64)>;
 /// A step's results, and its late events.
 type Outputs = (Stream<Row>, Stream<Item>);
 
@@ -127,7 +129,7 @@ impl Case {
         &self,
         crashes: bool,
         steps: impl Fn(&mut Job, [Stream<Item>; 2]) -> Outputs,
-    ) -> Vec<(Row, i64)> {
+    ) -> Results {
         let mut random = Rng::with_seed(2 * self.seed + u64::from(crashes));
         let (storage, results, late) = (Memory::default(), Published::new(), Published::new());
         let report = loop {
@@ -266,7 +268,7 @@ fn after_a_sort_transforms_and_their_union_have_one_result_in_one_order() {
 }
 
 /// The pairs of a nested loop, and the events that are in none.
-fn nested_loop(case: &Case, before: i64, after: i64) -> (Vec<(Row, i64)>, Vec<(Row, i64)>) {
+fn nested_loop(case: &Case, before: i64, after: i64) -> (Results, Results) {
     let ([lefts, rights], mut pairs) = (case.judged().0, Vec::new());
     for &(left, left_at) in &lefts {
         for &(right, right_at) in &rights {

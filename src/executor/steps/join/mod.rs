@@ -226,6 +226,7 @@ impl Job {
         self.with_late_events(results)
     }
 
+    #[allow(clippy::type_complexity)]
     fn lookup_step<K: Key, T: Value, Q: Key, V: Value, F: Look<K, T, Q, V>>(
         &mut self,
         name: &str,
