@@ -8,7 +8,7 @@
 //! | `router` | Its key is hashed, and the shard that owns the key gets an [`Item`] for it in a part. |
 //! | `task` | The shard takes the part, and makes bundles of it. |
 //! | `walk` | The event timers that are due before it run, and then the [`Backend`] is given it. |
-//! | `by_key` | The backend of a [`Transform`] finds its key's entry, and makes the call. |
+//! | `by_key` | The backend of a [`Transform`] finds its key's entry, and makes the call, in `calls`. |
 //! | `effects` | What the call emits goes to an outlet, marked with the shard's `progress`. |
 //! | `report` | The engine hears of the shard's earliest hold and timers, in the bundle's commit. |
 //!
@@ -40,4 +40,6 @@ pub use by_key::{
 pub(super) use effects::{DROPPED, Effects};
 pub(super) use router::{Item, KEY_GROUPS, Owner, Route, Shares};
 pub use side::SideOutput;
-pub(super) use task::{SHRINK_AFTER, Shard};
+pub(super) use task::SHRINK_AFTER;
+#[cfg(feature = "recovery")]
+pub(super) use task::Shard;

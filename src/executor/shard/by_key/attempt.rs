@@ -2,8 +2,9 @@
 //! each event and timer.
 
 use super::ByKey;
+use super::caller::Caller;
+use super::calls::{Pause, offer_run};
 use super::enforcement::Enforcements;
-use super::journal::Journal;
 use super::keys::Keys;
 use super::looping::LoopGuard;
 use super::transform::Transform;
@@ -17,10 +18,8 @@ use crate::{TimeDomain, Timer, Timestamp};
 const LOOKAHEAD: usize = 128;
 
 pub(super) struct Attempt<'a, X: Transform> {
-    pub(super) transform: &'a X,
+    pub(super) caller: Caller<'a, X>,
     pub(super) keys: &'a mut Keys<X>,
-    pub(super) journal: &'a mut Journal<X>,
-    pub(super) enforcements: Enforcements<X>,
     pub(super) may_have_deferred: &'a mut bool,
     /// Slots to free at the end, so that a key which comes back soon keeps its place.
     pub(super) emptied: Vec<usize>,
@@ -39,10 +38,8 @@ impl<'a, X: Transform> Attempt<'a, X> {
         let enforcements = Enforcements::new(transform.enforcements());
         journal.begin(enforcements.any() || changed_timers.is_some(), may_undo);
         Self {
-            transform,
+            caller: Caller { transform, journal, enforcements },
             keys,
-            journal,
-            enforcements,
             may_have_deferred,
             emptied: Vec::new(),
             loops_before: *loops,
@@ -53,21 +50,16 @@ impl<'a, X: Transform> Attempt<'a, X> {
         }
     }
 
-    /// The slot of the item at `index`, which is after any that has been asked for before.
+    /// Makes sure that the item at `index` has been looked up, and returns its place among those that are.
     #[inline(always)]
-    fn slot(&mut self, items: &[Item<X::Key>], index: usize) -> usize {
-        match self.looked_up.get(index - self.looked_up_from) {
-            Some(&slot) => slot,
-            None => self.look_up(items, index),
+    fn look_up(&mut self, items: &[Item<X::Key>], index: usize) -> usize {
+        if index >= self.looked_up_from + self.looked_up.len() {
+            self.looked_up.clear();
+            self.looked_up_from = index;
+            self.keys
+                .look_up(&items[index..items.len().min(index + LOOKAHEAD)], &mut self.looked_up);
         }
-    }
-
-    #[inline(never)]
-    fn look_up(&mut self, items: &[Item<X::Key>], from: usize) -> usize {
-        self.looked_up.clear();
-        self.looked_up_from = from;
-        self.keys.look_up(&items[from..items.len().min(from + LOOKAHEAD)], &mut self.looked_up);
-        self.looked_up[0]
+        index - self.looked_up_from
     }
 
     /// Frees the entries that were emptied, or that were made for events which are yet to come.
@@ -84,21 +76,22 @@ impl<X: Transform> Calls<ByKey<X>> for Attempt<'_, X> {
         events: &Events<'_, X::Key, X::Input>,
         effects: &mut Effects<X::Output>,
     ) -> Result<usize, JobError> {
-        let least_outlier = effects.least_outlier;
-        for (taken, item) in events.items[events.range.clone()].iter().enumerate() {
-            let event = events.event(item);
-            let input = events.watermark_at(event).max(effects.progress.input());
-            if self.first_event_timer() < input || effects.is_full() {
-                return Ok(taken);
+        let mut next = events.range.start;
+        while next < events.range.end {
+            let place = self.look_up(events.items, next);
+            let (items, slots) = (&events.items[next..events.range.end], &self.looked_up[place..]);
+            let (taken, pause) =
+                offer_run(items, slots, events, self.keys, &mut self.caller, self.loops, effects)?;
+            next += taken;
+            match pause {
+                Pause::End => {}
+                Pause::Interrupted => break,
+                Pause::Asked(asked) => {
+                    self.follow_up(slots[taken - 1], asked, &items[taken - 1], events, effects)?;
+                }
             }
-            effects.progress.raise_input(input);
-            if event.at() < least_outlier {
-                self.loops.see_event(event.at());
-            }
-            let slot = self.slot(events.items, events.range.start + taken);
-            self.take_event(slot, event, events.number(item), || events.keep(item), effects)?;
         }
-        Ok(events.range.len())
+        Ok(next - events.range.start)
     }
 
     #[inline(always)]
@@ -117,10 +110,10 @@ impl<X: Transform> Calls<ByKey<X>> for Attempt<'_, X> {
             && let Some(slot) = self.keys.agenda(TimeDomain::Event).first()
         {
             if let Some(timer) = self.keys.listed_timer(slot, TimeDomain::Event) {
-                let armed = self.journal.counts.timers[TimeDomain::Event as usize];
+                let armed = self.caller.journal.counts.timers[TimeDomain::Event as usize];
                 self.fire(slot, timer, effects)?;
                 if is_past_the_end
-                    && self.journal.counts.timers[TimeDomain::Event as usize] >= armed
+                    && self.caller.journal.counts.timers[TimeDomain::Event as usize] >= armed
                 {
                     let counted = self.loops.count(&self.keys[slot].key, timer, self.keys.len());
                     counted.map_err(|problem| JobError::failed(&effects.settings.name, problem))?;
@@ -158,23 +151,23 @@ impl<X: Transform> Calls<ByKey<X>> for Attempt<'_, X> {
     }
 
     fn check(&mut self, effects: &Effects<X::Output>) -> Result<(), JobError> {
-        self.enforcements.after_finish(self.keys, self.journal, effects)
+        self.caller.enforcements.after_finish(self.keys, self.caller.journal, effects)
     }
 
     fn finish(mut self) {
         if let Some(changed) = self.changed_timers {
-            for slot in self.journal.touched() {
+            for slot in self.caller.journal.touched() {
                 let entry = &self.keys[slot];
                 let timers = entry.timers.iter().map(|(timer, ())| timer);
                 changed.push((entry.key.clone(), timers.collect()));
             }
         }
-        self.journal.end();
+        self.caller.journal.end();
         self.free_empty();
     }
 
     fn undo(mut self) {
-        self.journal.undo(self.keys);
+        self.caller.journal.undo(self.keys);
         *self.loops = self.loops_before;
         self.free_empty();
     }

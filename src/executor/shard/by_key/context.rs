@@ -43,8 +43,6 @@ pub(super) struct Asked {
     /// The transform has no `on_timer` of its own.
     pub(super) no_callback: bool,
     pub(super) hold: Option<Timestamp>,
-    /// Found after the call: it has changed only the state, and the key needs nothing more.
-    pub(super) is_settled: bool,
 }
 
 impl<'a, X: Transform> Context<'a, X> {

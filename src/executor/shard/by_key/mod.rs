@@ -3,6 +3,7 @@
 
 mod agenda;
 mod attempt;
+mod caller;
 mod calls;
 mod context;
 mod enforcement;
