@@ -55,6 +55,16 @@ pub struct Committer<K: Key> {
     /// The id of the last commit in an earlier lane.
     #[cfg(feature = "serde")]
     earlier_commit: CommitId,
+    waking: Waking,
+}
+
+/// When a commit wakes the propagator, if it has to.
+#[derive(Clone, Copy, PartialEq)]
+enum Waking {
+    AtOnce,
+    Later,
+    /// It was to be later, and is needed.
+    Owed,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,6 +84,7 @@ impl<K: Key> Committer<K> {
         let encoder =
             Encoder::new(shared.engine(), graph, shared.allocator.clone(), shared.is_recorded);
         Self {
+            waking: Waking::AtOnce,
             #[cfg(feature = "serde")]
             earlier_commit: shared.lineage.no_commit(),
             client,
@@ -111,6 +122,26 @@ impl<K: Key> Committer<K> {
     /// If any commit is not valid or the engine has stopped. The batch is then unchanged.
     pub fn commit_batch(&mut self, batch: &mut Batch<K>) -> Result<(), RefusedBatch> {
         self.send_many(batch, IfFull::Wait)
+    }
+
+    /// As [`commit_batch`](Self::commit_batch), but `hand_on` is given the accepted batch before the
+    /// propagator is woken, which could take this thread's core. It must not wait for the engine.
+    #[cfg(feature = "executor")]
+    pub(crate) fn commit_batch_and(
+        &mut self,
+        batch: &mut Batch<K>,
+        hand_on: impl FnOnce(&mut Batch<K>),
+    ) -> Result<(), RefusedBatch> {
+        self.waking = Waking::Later;
+        let sent = self.commit_batch(batch);
+        let waking = std::mem::replace(&mut self.waking, Waking::AtOnce);
+        if sent.is_ok() {
+            hand_on(batch);
+        }
+        if waking == Waking::Owed {
+            self.client.shared().mailbox.notifier.wake_all();
+        }
+        sent
     }
 
     /// As [`commit_batch`](Self::commit_batch), but never waits for room.
@@ -257,9 +288,12 @@ impl<K: Key> Committer<K> {
 
     /// Also wakes the propagator, if it has to be.
     #[inline(always)]
-    fn is_accepted(&self, appended: Appended) -> bool {
+    fn is_accepted(&mut self, appended: Appended) -> bool {
         if appended == Appended::Announced {
-            self.client.shared().mailbox.notifier.wake_all();
+            match self.waking {
+                Waking::AtOnce => self.client.shared().mailbox.notifier.wake_all(),
+                Waking::Later | Waking::Owed => self.waking = Waking::Owed,
+            }
         }
         appended != Appended::TakenBack
     }

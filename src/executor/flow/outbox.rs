@@ -74,17 +74,19 @@ impl Outbox {
             }
             self.result.commits.push(commit);
         }
-        if let Err(refused) = self.committer.commit_batch(&mut self.result) {
+        let queue = |result: &mut crate::Batch<AnyKey>| {
+            let mut tokens = result.outputs.drain(..);
+            for Outgoing { batch, edge, .. } in self.outgoing.drain(..) {
+                let tokens = tokens.by_ref().take(edge.shards).collect();
+                edge.sender.send(Queued::Work(Message { batch, tokens }));
+            }
+        };
+        if let Err(refused) = self.committer.commit_batch_and(&mut self.result, queue) {
             self.outgoing.clear();
             return Err(match refused.error().clone() {
                 error @ Error::Stopped(_) => error.into(),
                 error => JobError::failed(&step.name, error),
             });
-        }
-        let mut tokens = self.result.outputs.drain(..);
-        for Outgoing { batch, edge, .. } in self.outgoing.drain(..) {
-            let tokens = tokens.by_ref().take(edge.shards).collect();
-            edge.sender.send(Queued::Work(Message { batch, tokens }));
         }
         Ok(())
     }
