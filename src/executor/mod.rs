@@ -1,4 +1,4 @@
-//! A multithreaded executor, built on the engine's public API.
+//! A multithreaded executor, built on the engine.
 //!
 //! Describe a [`Job`], start it, push events into its [`Feed`]s, and [`join`](Running::join) it.
 //! The same events are dropped on any number of threads, and with one source the whole result is
@@ -9,17 +9,8 @@
 //! use std::time::Duration;
 //! use waterline::executor::{Job, SourceOptions};
 //! use waterline::source::BoundedOutOfOrderness;
-//! use waterline::window::{Aggregate, Tumbling, Windowing};
+//! use waterline::window::{Count, Tumbling, Windowing};
 //! use waterline::{Shutdown, Timestamp};
-//!
-//! struct Count;
-//!
-//! impl Aggregate<&str> for Count {
-//!     type Accumulator = u64;
-//!     fn empty(&self) -> u64 { 0 }
-//!     fn add(&self, count: &mut u64, _: &&str) { *count += 1 }
-//!     fn merge(&self, count: &mut u64, later: u64) { *count += later }
-//! }
 //!
 //! let mut job = Job::new().threads(4);
 //! let generator = BoundedOutOfOrderness::new(Duration::from_millis(5));
