@@ -43,11 +43,11 @@ pub trait Assigner {
         None
     }
 
-    /// Whether windows start at their events and merge only if they share a timestamp, so that no
-    /// event on time can merge with a window that has ended.
+    /// The gap in milliseconds, if these are [`Sessions`] that must overlap to merge. No event on time
+    /// can then merge with a window that has ended.
     #[doc(hidden)]
-    fn merges_only_overlapping(&self) -> bool {
-        false
+    fn session_gap(&self) -> Option<i64> {
+        None
     }
 
     /// The start of the slice that `at` is in: a stretch of time whose events all have the same
@@ -283,12 +283,14 @@ impl Assigner for Sessions {
         (a.intersects(b) || self.merges_touching && touch()).then(|| a.span(b))
     }
 
+    #[inline]
     fn span(&self, first: &IntervalWindow, last: &IntervalWindow) -> Option<IntervalWindow> {
         Some(first.span(last))
     }
 
-    fn merges_only_overlapping(&self) -> bool {
-        !self.merges_touching
+    #[inline]
+    fn session_gap(&self) -> Option<i64> {
+        (!self.merges_touching).then_some(self.gap)
     }
 
     fn describe(&self) -> String {

@@ -113,18 +113,21 @@ impl IntervalWindow {
     }
 
     /// Whether the two share a timestamp. Windows that only touch do not.
+    #[inline]
     pub fn intersects(&self, other: &Self) -> bool {
         self.start < other.end && other.start < self.end
     }
 
     /// The least window that contains both.
     #[must_use]
+    #[inline]
     pub fn span(&self, other: &Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 }
 
 impl Window for IntervalWindow {
+    #[inline]
     fn max_timestamp(&self) -> Timestamp {
         self.end.previous()
     }

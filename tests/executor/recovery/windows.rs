@@ -49,8 +49,12 @@ impl Assigner for Shape {
         inner!(self, it => it.merge(a, b))
     }
 
-    fn merges_only_overlapping(&self) -> bool {
-        inner!(self, it => it.merges_only_overlapping())
+    fn span(&self, first: &IntervalWindow, last: &IntervalWindow) -> Option<IntervalWindow> {
+        inner!(self, it => it.span(first, last))
+    }
+
+    fn session_gap(&self) -> Option<i64> {
+        inner!(self, it => it.session_gap())
     }
 
     fn slice(&self, at: Timestamp) -> Option<Timestamp> {

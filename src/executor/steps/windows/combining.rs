@@ -4,10 +4,9 @@
 //! takes the partial results in before anything else in the stretch. That changes no pane, since none
 //! of those windows fires before the event's own turn. Any other event is sent as it is.
 
-use std::ops::ControlFlow;
+use std::ops::Range;
 
 use crate::Timestamp;
-use crate::executor::Event;
 use crate::executor::flow::Stretch;
 use crate::executor::shard::Shares;
 
@@ -84,27 +83,15 @@ impl Gauge {
     }
 }
 
-/// Shows `visit` each event with its offset, and with the watermark by which windows will have ended
-/// for it.
-#[inline(always)]
-pub(super) fn for_each_with_horizon<T: 'static>(
-    stretch: &Stretch,
-    mut visit: impl FnMut(usize, &Event<T>, Timestamp),
-) {
-    let (events, mut input, mut start) = (stretch.events::<T>(), stretch.watermark_before, 0);
-    for segment in &stretch.segments {
-        let limit = segment.limit();
-        let _: ControlFlow<()> = events.try_for_each(
-            start..segment.end,
-            #[inline(always)]
-            |offset, event| {
-                input = input.max(event.watermark().min(limit));
-                visit(offset, event, input.max(event.watermark()));
-                ControlFlow::Continue(())
-            },
-        );
-        (input, start) = (input.max(limit), segment.end);
-    }
+/// The offsets of each segment's events, with the step's watermark before them. An event's windows
+/// have ended by that, or by the watermark that it carries if that is later.
+pub(super) fn segments(stretch: &Stretch) -> impl Iterator<Item = (Range<usize>, Timestamp)> {
+    let (mut start, mut input) = (0, stretch.watermark_before);
+    stretch.segments.iter().map(move |segment| {
+        let before = (start..segment.end, input);
+        (start, input) = (segment.end, input.max(segment.limit()));
+        before
+    })
 }
 
 #[cfg(test)]

@@ -44,7 +44,7 @@ impl<X: Step, M: KeyWatermark<X::Input>> WindowsByKey<X, M> {
             let arrival = Arrival { watermark: input.max(entry.watermark.get()), carried, clock };
             late += u64::from(at < arrival.horizon());
             let must_wait = self.late_events_wait && input < carried && {
-                at < carried || at == carried && !self.step.assigner().merges_only_overlapping()
+                at < carried || at == carried && self.step.assigner().session_gap().is_none()
             };
             let (windowing, value) = (self.step.windowing(), event.value());
             let is_added = !must_wait

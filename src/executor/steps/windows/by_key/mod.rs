@@ -79,7 +79,7 @@ impl<X: Step, M: KeyWatermark<X::Input>> WindowsByKey<X, M> {
                 && !step.aggregate().takes_retractions(),
             // Partial results would change which event of a key is its latest so far.
             combines: step.can_combine()
-                && step.assigner().merges_only_overlapping()
+                && step.assigner().session_gap().is_some()
                 && !step.tracks_panes()
                 && !M::IS_USED
                 && !settings.order.is_passed_on,

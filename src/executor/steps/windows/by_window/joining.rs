@@ -4,7 +4,7 @@ use super::{ByWindow, Cell};
 use crate::Timestamp;
 use crate::executor::shard::{DROPPED, Events, Item};
 use crate::executor::steps::windows::combining::Partial;
-use crate::executor::steps::windows::rows::Row;
+use crate::executor::steps::windows::rows::{READ_AHEAD, Row};
 use crate::executor::steps::windows::step::{Fate, PaneEffects, Step};
 use crate::executor::steps::windows::waiting::Waiter;
 use crate::executor::{Event, Pane};
@@ -51,10 +51,14 @@ impl<X: Step> ByWindow<X> {
         effects: &mut PaneEffects<X>,
     ) -> usize {
         let (items, clock) = (&events.items[events.range.clone()], self.clock(effects));
-        let mut done = 0;
-        while !effects.is_full() {
-            done += self.join_quietly(&items[done..], events, effects);
-            let Some(item) = items.get(done) else { break };
+        let (mut done, mut read_to) = (0, 0);
+        while done < items.len() && !effects.is_full() {
+            if done == read_to {
+                read_to = items.len().min(done + READ_AHEAD);
+                self.read_ahead(&items[done..read_to], events);
+            }
+            done += self.join_quietly(&items[done..read_to], events, effects);
+            let Some(item) = items[..read_to].get(done) else { continue };
             let (event, number) = (events.event(item), events.number(item));
             if events.watermark_at(event) > self.first_timer() {
                 break;
@@ -77,6 +81,13 @@ impl<X: Step> ByWindow<X> {
             done += 1;
         }
         done
+    }
+
+    /// Most of `items` go to the table of the first.
+    fn read_ahead(&self, items: &[Item<X::Key>], events: &Events<'_, X::Key, X::Input>) {
+        if let Some(shortcut) = self.shortcuts.find(events.event(&items[0]).at()) {
+            self.tables[shortcut.table].rows.read_ahead(items.iter().map(|item| item.hash));
+        }
     }
 
     /// Takes events for as long as each only adds to one accumulator, and returns how many.

@@ -1,10 +1,15 @@
 //! Sharing events out, after [adding up](super::super::combining) those of each key and span.
 
-use super::assigning::{Shortcut, Shortcuts, Span};
+use std::hash::BuildHasher;
+use std::ops::{ControlFlow, Range};
+
+use foldhash::fast::RandomState;
+
+use super::assigning::{Shortcut, Span};
 use crate::Timestamp;
-use crate::executor::flow::Stretch;
+use crate::executor::flow::{ByOffset, Stretch};
 use crate::executor::shard::{Item, Owner, Route, Shares};
-use crate::executor::steps::windows::combining::{Combined, Gauge, Partial, for_each_with_horizon};
+use crate::executor::steps::windows::combining::{Combined, Gauge, Partial, segments};
 use crate::executor::steps::windows::rows::{Row, Rows};
 use crate::executor::steps::windows::step::Step;
 use crate::sync::Arc;
@@ -19,6 +24,8 @@ type SharesOf<X> =
 pub(in crate::executor) struct Router<X: Step> {
     step: Arc<X>,
     gauge: Gauge,
+    /// For its own tables. It is quicker than the one that places keys.
+    hasher: RandomState,
     /// The spans of this stretch so far, each with one of its timestamps.
     spans: Vec<(Shortcut, Timestamp)>,
     tables: [Rows<X::Key, X::Accumulator>; MOST_SPANS],
@@ -37,55 +44,48 @@ impl<X: Step> Route<X::Key, Combined<X::Key, Timestamp, X::Accumulator>> for Rou
 impl<X: Step> Router<X> {
     pub(super) fn new(step: Arc<X>) -> Self {
         let gauge = Gauge::new(step.can_combine());
-        Self { step, gauge, spans: Vec::new(), tables: Default::default() }
+        Self {
+            step,
+            gauge,
+            hasher: RandomState::default(),
+            spans: Vec::new(),
+            tables: Default::default(),
+        }
     }
 
     fn combine(&mut self, stretch: &Stretch, shares: &mut SharesOf<X>) {
-        let (step, placement) = (self.step.clone(), shares.placement.clone());
-        let (step, first) = (&*step, stretch.first);
-        let (mut shortcuts, mut late) = (Shortcuts::default(), 0);
-        for_each_with_horizon(
-            stretch,
-            #[inline(always)]
-            |offset, event, horizon| {
-                let (key, at) = (step.key(event.value()), event.at());
-                let Owner { shard, hash } = placement.owner(&key);
-                let table = match shortcuts.find(at) {
-                    Some(known) => (horizon <= known.last).then_some(known.table),
-                    None => self.table_for(at, horizon, &mut shortcuts, shares),
+        let events = stretch.events::<X::Input>();
+        for (mut offsets, input) in segments(stretch) {
+            while !offsets.is_empty() {
+                let event = events.get(offsets.start);
+                let Some(shortcut) =
+                    self.shortcut(event.at(), input.max(event.watermark()), shares)
+                else {
+                    let key = self.step.key(event.value());
+                    let Owner { shard, hash } = shares.placement.owner(&key);
+                    shares.items[shard].push(Item { key, hash, offset: offsets.start as u32 });
+                    offsets.start += 1;
+                    continue;
                 };
-                let Some(table) = table else {
-                    return shares.items[shard].push(Item { key, hash, offset: offset as u32 });
-                };
-                late += u64::from(at < horizon);
-                let rows = &mut self.tables[table % MOST_SPANS];
-                if let Some(place) = rows.find(&key, hash) {
-                    step.aggregate().add(&mut rows[place].accumulator, event.value());
-                } else {
-                    let (accumulator, rank) =
-                        (step.accumulate(event.value()), first + offset as u64 + 1);
-                    rows.push(Row { key, accumulator, rank, hash, quiet: 0 });
-                }
-            },
-        );
+                let run = Run { events: &events, first: stretch.first, input, shortcut };
+                let rows = &mut self.tables[shortcut.table];
+                let (end, late) = run.add_up(offsets.clone(), &*self.step, &self.hasher, rows);
+                shares.combined[0].late += late;
+                offsets.start = end;
+            }
+        }
         self.send_partials(shares);
-        shares.combined[0].late = late;
     }
 
-    /// The table for an event at `at`, unless it has no window or one has ended by `horizon`.
-    #[cold]
-    fn table_for(
+    /// The span and table of an event at `at`, unless it has no window or one has ended by `horizon`.
+    fn shortcut(
         &mut self,
         at: Timestamp,
         horizon: Timestamp,
-        shortcuts: &mut Shortcuts,
         shares: &mut SharesOf<X>,
-    ) -> Option<usize> {
+    ) -> Option<Shortcut> {
         if let Some(&(known, _)) = self.spans.iter().find(|(it, _)| it.span.covers(at)) {
-            return (horizon <= known.last).then(|| {
-                shortcuts.add(known);
-                known.table
-            });
+            return (horizon <= known.last).then_some(known);
         }
         let assigner = self.step.assigner();
         let mut lasts = assigner.assign(at).map(|window| window.max_timestamp());
@@ -95,12 +95,10 @@ impl<X: Step> Router<X> {
         let (last, span) = (last.filter(|last| horizon <= *last)?, Span::around(at, assigner));
         if self.spans.len() == MOST_SPANS {
             self.send_partials(shares);
-            *shortcuts = Shortcuts::default();
         }
         let new = Shortcut { span, last, table: self.spans.len() };
         self.spans.push((new, at));
-        shortcuts.add(new);
-        Some(new.table)
+        Some(new)
     }
 
     fn send_partials(&mut self, shares: &mut SharesOf<X>) {
@@ -110,11 +108,64 @@ impl<X: Step> Router<X> {
             for share in &mut shares.combined {
                 share.partials.reserve(expected + expected / 8);
             }
-            for Row { key, accumulator, rank, hash, .. } in list.drain(..) {
-                let share = &mut shares.combined[shares.placement.owner(&key).shard];
-                share.partials.push(Partial { key, hash, rank, place: at, accumulator });
+            for Row { key, accumulator, rank, .. } in list.drain(..) {
+                let Owner { shard, hash } = shares.placement.owner(&key);
+                shares.combined[shard].partials.push(Partial {
+                    key,
+                    hash,
+                    rank,
+                    place: at,
+                    accumulator,
+                });
             }
             rows.give_back(list);
         }
+    }
+}
+
+/// Events in a row that go to one table.
+struct Run<'a, T> {
+    events: &'a ByOffset<'a, T>,
+    /// How many events the step has had before the stretch.
+    first: u64,
+    /// The step's watermark before the segment.
+    input: Timestamp,
+    shortcut: Shortcut,
+}
+
+impl<T> Run<'_, T> {
+    /// Returns the offset of the first event that is not in the run, and how many before it were behind
+    /// the watermark. It is a function of its own, so that all that it needs stays in registers.
+    #[inline(never)]
+    fn add_up<X: Step<Input = T>>(
+        self,
+        offsets: Range<usize>,
+        step: &X,
+        hasher: &RandomState,
+        rows: &mut Rows<X::Key, X::Accumulator>,
+    ) -> (usize, u64) {
+        let Self { events, first, input, shortcut: Shortcut { span, last, .. } } = self;
+        let (end, mut late) = (offsets.end, 0);
+        let stop = events.try_for_each(
+            offsets,
+            #[inline(always)]
+            |offset, event| {
+                if !span.covers(event.at()) || event.watermark() > last {
+                    return ControlFlow::Break(offset);
+                }
+                late += u64::from(event.at() < input.max(event.watermark()));
+                let key = step.key(event.value());
+                let hash = hasher.hash_one(&key) as u32;
+                if let Some(place) = rows.find(&key, hash) {
+                    step.aggregate().add(&mut rows[place].accumulator, event.value());
+                } else {
+                    let (accumulator, rank) =
+                        (step.accumulate(event.value()), first + offset as u64 + 1);
+                    rows.push(Row { key, accumulator, rank, hash, quiet: 0 });
+                }
+                ControlFlow::Continue(())
+            },
+        );
+        (stop.break_value().unwrap_or(end), late)
     }
 }

@@ -8,7 +8,7 @@ use std::mem;
 use super::joining::{Content, Incoming};
 use super::{ByEnd, ByWindow, Cell, Table, by_end};
 use crate::Timestamp;
-use crate::executor::steps::windows::rows::Rows;
+use crate::executor::steps::windows::rows::{READ_AHEAD, Rows};
 use crate::executor::steps::windows::step::{PaneEffects, Step};
 use crate::window::{Aggregate, Assigner};
 
@@ -71,7 +71,11 @@ impl<X: Step> ByWindow<X> {
                 rows.copy_from(slice);
                 continue;
             }
-            for theirs in slice.as_slice() {
+            for (number, theirs) in slice.as_slice().iter().enumerate() {
+                if number % READ_AHEAD == 0 {
+                    let next = slice.as_slice()[number..].iter().take(READ_AHEAD);
+                    rows.read_ahead(next.map(|row| row.hash));
+                }
                 let Some(place) = rows.find(&theirs.key, theirs.hash) else {
                     rows.push(theirs.clone());
                     continue;
