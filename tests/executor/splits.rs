@@ -257,7 +257,8 @@ fn a_full_job_stops_the_reading_and_then_the_feeder() {
 
 #[test]
 fn a_failure_comes_after_the_splits_before_it() {
-    let endings: [(fn(Splits<i64>), &str); 3] = [
+    type End = fn(Splits<i64>);
+    let endings: [(End, &str); 3] = [
         (
             |mut splits| {
                 splits.push_all([-1, 40]).unwrap();
