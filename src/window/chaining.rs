@@ -64,8 +64,8 @@ impl<S: Assigner, G> Windowing<S, G> {
                  `Accumulation::Discarding` if its results add up",
             ),
             Overlap::LosesRetractions => Err(
-                "retracts panes late, and a join between the two drops what is late; give it no \
-                 allowed lateness, or join before it",
+                "retracts panes late, and a join or sort between the two drops what is late; give it \
+                 no allowed lateness, or put that step before it",
             ),
             Overlap::Retracts(_) if !self.aggregate.takes_retractions() => Err(
                 "retracts panes, and this window adds the retractions too; put its aggregate in `Net`",

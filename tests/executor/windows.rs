@@ -105,7 +105,10 @@ fn sessions_are_the_same_whenever_another_source_closes() {
         let sessions = Windowing::new(Sessions::new(span(20)).unwrap(), Totals);
         let (panes, _) = job.window("sessions", &items.union(&none), |item| item.0, sessions);
         let (panes, running) = (collect(&mut job, "sink", &panes), job.start().unwrap());
-        let b = if closes_first { Err(b.close()) } else { Ok(b) };
+        let mut b = Some(b);
+        if let Some(b) = b.take_if(|_| closes_first) {
+            b.close();
+        }
         running.handle().settle().unwrap();
         a.push_all([1, 25, 8].map(|at| ((1, at), ms(at)))).unwrap();
         running.handle().settle().unwrap();
