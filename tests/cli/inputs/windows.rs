@@ -65,3 +65,28 @@ fn windows_can_start_later() {
         );
     }
 }
+
+#[test]
+fn a_device_with_a_slow_clock_loses_nothing_and_delays_no_other() {
+    let log = Folder::with_input("clocks.csv");
+    let hours = "--time ts --key device --window tumbling:1h --format csv";
+    let shared = log.run(&format!("run log {hours} --out-of-orderness 0s")).succeeds();
+    assert!(shared.stderr.contains("dropped 6 "), "{}", shared.stderr);
+
+    let own = format!("{hours} --out-of-orderness 3h --key-out-of-orderness 0s --late late");
+    let mut run = log.live(&format!("run - {own} --threads 3"));
+    run.wait_for("stdout", "pump,2024-05-06T13:00:00Z");
+    // This is late by its key's watermark alone.
+    let late = "2024-05-06T13:59:00Z,pump\n";
+    run.send(late);
+    let outcome = run.close();
+    assert_eq!(log.read("late"), format!("ts,device\n{late}"));
+    assert!(outcome.stderr.contains("dropped 1 "), "{}", outcome.stderr);
+    log.write("log", log.read("log") + late);
+    assert_eq!(outcome.stdout, log.run(&format!("run log {own} --threads 1")).succeeds().stdout);
+    let rows = outcome.rows();
+    assert!(rows.len() == 6 && rows.iter().all(|row| row.ends_with(",2,")), "{rows:?}");
+
+    let useless = format!("run log {hours} --out-of-orderness 0s --key-out-of-orderness 3h");
+    log.run(&useless).refuses(&["would change nothing"]);
+}

@@ -163,8 +163,15 @@ impl Args {
                 return Err(Failure::Usage(why));
             }
         };
+        let of_keys = self.windows.key_out_of_orderness;
+        if of_keys.zip(self.out_of_orderness).is_some_and(|(of_keys, of_all)| of_keys > of_all) {
+            return Err(Failure::usage(
+                "`--key-out-of-orderness` is longer than `--out-of-orderness`, so it would change \
+                 nothing; raise `--out-of-orderness` to the most by which a key's clock may be slow",
+            ));
+        }
         let recorder = Recorder {
-            late: self.late.as_ref().map(|_| least),
+            late: self.late.as_ref().map(|_| of_keys.map_or(least, |it| it.min(least))),
             room: self.style().needs_room().then(Room::default),
             sessions: self.windows.shape.is_sessions(),
             missing: self

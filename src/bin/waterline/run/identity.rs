@@ -54,6 +54,7 @@ const RULES: &[Rule] = &[
     Rule { absent: Some("0s"), ..rule("allowed-lateness", duration) },
     rule("changes", as_typed),
     rule("out-of-orderness", duration),
+    rule("key-out-of-orderness", duration),
     rule("adaptive", |text| Some(flags::share(text).ok()?.to_string())),
     rule("max-jump", |text| Some(text.parse::<MaxJump>().ok()?.to_string())),
     rule("partition-by", as_typed),

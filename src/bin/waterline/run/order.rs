@@ -66,8 +66,8 @@ impl InOrder {
         match event.value() {
             Outcome::Fired(row) if row.withdrawn => self.held.withdrawn.push(row.clone()),
             Outcome::Fired(row) => {
-                let alone =
-                    row.timing != Timing::OnTime || self.output.style().windows.holds_watermark();
+                let alone = row.timing != Timing::OnTime
+                    || self.output.style().windows.fire_ahead_of_watermark();
                 self.release(|last| alone || last != row.window.max_timestamp())?;
                 self.held.rows.extend(self.held.withdrawn.drain(..).chain([row.clone()]));
                 self.release(|_| alone)?;

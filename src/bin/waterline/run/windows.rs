@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use waterline::executor::{Job, Pane, Stream};
+use waterline::source::BoundedOutOfOrderness;
 use waterline::window::{Accumulation, Trigger, Windowing};
 
 use super::record::{Outcome, Record, Row, Total, Totals};
@@ -51,6 +52,12 @@ pub struct Windows {
     #[arg(help_heading = WHAT)]
     window_offset: Option<Duration>,
 
+    /// Also keep a watermark for each key, this far behind its own highest time. --out-of-orderness
+    /// then only closes the windows of a key that is slow or silent
+    #[arg(long, value_name = "DURATION", value_parser = flags::duration, requires = "key")]
+    #[arg(allow_hyphen_values = true, help_heading = WHEN)]
+    pub key_out_of_orderness: Option<Duration>,
+
     /// Keep each window this long after it fires. Every event that joins it then fires it again
     #[arg(long, value_name = "DURATION", value_parser = flags::duration, default_value = "0s")]
     #[arg(allow_hyphen_values = true, help_heading = WHEN)]
@@ -94,6 +101,7 @@ impl Windows {
         let mut terms = vec![
             ("window", Some(self.shape.name.clone())),
             ("allowed-lateness", Some(text::duration(self.allowed_lateness))),
+            ("key-out-of-orderness", self.key_out_of_orderness.map(text::duration)),
             ("changes", self.changes.then(String::new)),
         ];
         terms
@@ -101,11 +109,12 @@ impl Windows {
         terms
     }
 
-    /// A session that grows after it was printed holds the output watermark until that row is
-    /// withdrawn. Other rows must not wait for that watermark.
-    pub fn holds_watermark(&self) -> bool {
+    /// Whether rows come out that the step's watermark may not pass for a long time, so that none may
+    /// wait for it. A key's own watermark fires those. And a session that grows after it was printed
+    /// holds the step's, until that row is withdrawn.
+    pub fn fire_ahead_of_watermark(&self) -> bool {
         let grows = !self.allowed_lateness.is_zero() || self.early.is_some();
-        self.changes && grows && self.shape.is_sessions()
+        self.key_out_of_orderness.is_some() || self.changes && grows && self.shape.is_sessions()
     }
 
     /// Returns the rows, and the records that were dropped.
@@ -114,6 +123,7 @@ impl Windows {
         job: &mut Job,
         records: &Stream<Record>,
     ) -> Result<(Stream<Outcome>, Stream<Record>)> {
+        let key = |record: &Record| record.key.clone();
         macro_rules! step {
             ($assigner:expr) => {{
                 let mut windowing = Windowing::new($assigner, Totals(self.measures().collect()))
@@ -125,7 +135,12 @@ impl Windows {
                 if self.changes {
                     windowing = windowing.with_accumulation(Accumulation::Retracting);
                 }
-                job.saved_window(STEP, records, |record: &Record| record.key.clone(), windowing)
+                match self.key_out_of_orderness.map(BoundedOutOfOrderness::new) {
+                    Some(own) => {
+                        job.saved_window_with_key_watermarks(STEP, records, key, own, windowing)
+                    }
+                    None => job.saved_window(STEP, records, key, windowing),
+                }
             }};
         }
         let (panes, dropped) = match self.shape.assigner.clone() {
