@@ -117,3 +117,14 @@ fn a_log_that_is_only_out_of_order_has_no_cause() {
         assert!(advice.trim_end().lines().last().unwrap().contains("adaptive"), "{advice}");
     }
 }
+
+#[test]
+fn an_outlier_that_was_kept_from_the_watermark_is_not_blamed() {
+    let log = Folder::with_input("grouped.csv");
+    let restart = "2024-01-01 00:00,south";
+    log.write(
+        "log",
+        log.read("log").replace(restart, &format!("2099-01-01 00:00,north\n{restart}")),
+    );
+    assert_has(&advice(&log, ""), &["Time starts again at line 303"]);
+}

@@ -71,7 +71,7 @@ fn a_run_that_is_killed_again_and_again_writes_each_row_once() {
         kills += 1;
     }
     assert!(kills >= 5, "it was killed only {kills} times");
-    assert!(folder.run(&job).succeeds().stderr.ends_with(&summary));
+    assert_has(folder.run(&job).succeeds().stderr, &[&summary, " newer records are unread"]);
     assert_has(folder.run(&job).succeeds().stderr, &["already finished", &summary]);
     assert!(["out", "late"].map(|name| folder.read(name)) == expected);
 }

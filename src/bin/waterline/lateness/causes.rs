@@ -88,7 +88,9 @@ impl Causes {
         self.forget_old_rises();
         let half = step.length / 2;
         let mut rises = self.rises.iter().map(|(_, rise)| rise);
-        let rise = rises.find(|rise| rise.length >= half && rise.time >= step.time + half).cloned();
+        // One that is above the watermark was kept from moving it.
+        let times = step.time + half..=step.time + step.length;
+        let rise = rises.find(|rise| rise.length >= half && times.contains(&rise.time)).cloned();
         self.fall = Some(Fall { step, rise, followers: Vec::new() });
     }
 
