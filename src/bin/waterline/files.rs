@@ -109,7 +109,7 @@ pub struct OutputFile {
 #[derive(Debug)]
 enum Writer {
     Direct(BufWriter<File>),
-    Staged(StagedFile),
+    Staged(Box<StagedFile>),
 }
 
 impl OutputFile {
@@ -143,10 +143,10 @@ impl OutputFile {
     pub fn staged(&mut self) -> Option<&mut StagedFile> {
         if self.has_checkpoints && matches!(self.writer, Writer::Direct(_)) {
             let file = StagedFile::new(&self.path);
-            self.writer = Writer::Staged(match self.roll_every {
+            self.writer = Writer::Staged(Box::new(match self.roll_every {
                 Some(age) => file.rolling(Rolling::new().every(age)),
                 None => file,
-            });
+            }));
         }
         match &mut self.writer {
             Writer::Staged(staged) => Some(staged),

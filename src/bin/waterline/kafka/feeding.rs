@@ -160,9 +160,10 @@ impl Watcher<'_> {
             self.job.transform_stats(source).map_or((0, 0), |it| (it.late_events, it.outliers));
         let decoding = lock(&self.decoding);
         let outliers = (outliers > 0).then(|| partitions::kept(outliers));
-        decoding
-            .recorder
-            .seen(behind, decoding.decoder.notes().chain(outliers).chain(newer).collect())
+        let mut seen =
+            decoding.recorder.seen(behind, decoding.decoder.notes().chain(outliers).collect());
+        seen.notes.extend(newer);
+        seen
     }
 
     /// It is the usual reason that a live job prints nothing.
