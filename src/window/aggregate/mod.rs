@@ -96,6 +96,14 @@ pub trait Aggregate<E: ?Sized> {
 }
 
 /// An aggregate that can take an event out again. [`Net`] makes use of it, and has an example.
+///
+/// ```
+/// use waterline::window::{Count, Retract};
+///
+/// let mut count = 3_u64;
+/// Count.retract(&mut count, "a click");
+/// assert_eq!(count, 2);
+/// ```
 #[diagnostic::on_unimplemented(
     note = "for a greatest or least value that can be retracted, use `TopN::new(1, ..)`; for a \
             `Fold`, call `with_retract`"
