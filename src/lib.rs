@@ -38,6 +38,7 @@ mod graph;
 #[cfg(feature = "kafka")]
 pub mod kafka;
 pub mod operator;
+mod slot_index;
 pub mod source;
 mod sync;
 mod time;

@@ -1,5 +1,4 @@
 use std::hash::BuildHasher;
-use std::hint::select_unpredictable;
 use std::mem;
 use std::ops::{Index, IndexMut};
 
@@ -7,38 +6,28 @@ use foldhash::fast::RandomState;
 use slab::Slab;
 
 use super::{Key, is_sparse};
+use crate::slot_index::SlotIndex;
 
 /// A map from keys to values at small, stable positions, by which a tree or queue can rank them.
 ///
 /// Commits without a key share the entry `None`.
-///
-/// With many keys the cost is all in cache misses. Here a lookup reads one line of the index, growing
-/// copies the index in order, and a removal does not touch it. hashbrown does none of these, and with
-/// it beside the slab a million timers took longer than in a `BTreeSet`.
 pub(super) struct KeyTable<K, V> {
     entries: Slab<(Option<K>, V)>,
-    /// Probed linearly. A removed key leaves its pointer here, so a pointer counts only if the
-    /// entry that it leads to agrees. Stale ones go when the index is next rebuilt.
-    index: Vec<Pointer>,
-    /// How many pointers the index has, stale ones included. Always fewer than its length.
-    pointers: usize,
+    index: SlotIndex,
     hasher: RandomState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Pointer {
-    hash: u32,
-    position: u32,
-}
-
-const NOWHERE: Pointer = Pointer { hash: 0, position: u32::MAX };
-const SMALLEST_INDEX: usize = 8;
-
 impl<K, V> Default for KeyTable<K, V> {
     fn default() -> Self {
-        let index = vec![NOWHERE; SMALLEST_INDEX];
-        Self { entries: Slab::new(), index, pointers: 0, hasher: RandomState::default() }
+        Self { entries: Slab::new(), index: SlotIndex::default(), hasher: RandomState::default() }
     }
+}
+
+/// Mixed once more, since linear probing suffers from any pattern that a fast hash lets through.
+#[inline]
+fn hash<K: Key>(hasher: &RandomState, key: &Option<K>) -> u32 {
+    let hash = key.as_ref().map_or(0, |key| hasher.hash_one(key));
+    ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }
 
 impl<K: Key, V> KeyTable<K, V> {
@@ -50,47 +39,14 @@ impl<K: Key, V> KeyTable<K, V> {
         self.entries.capacity()
     }
 
-    /// Mixed once more, since linear probing suffers from any pattern that a fast hash lets through.
-    fn hash(&self, key: &Option<K>) -> u32 {
-        let hash = key.as_ref().map_or(0, |key| self.hasher.hash_one(key));
-        ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
-    }
-
-    /// Where the search for `hash` starts. It rises with the hash, so growing copies in order.
-    fn home(&self, hash: u32) -> usize {
-        ((u64::from(hash) * self.index.len() as u64) >> 32) as usize
-    }
-
-    /// The first place, from the home of `hash`, that is empty or has a pointer which is `wanted`.
-    #[inline(always)]
-    fn probe(&self, hash: u32, wanted: impl Fn(usize) -> bool) -> usize {
-        let mut place = self.home(hash);
-        loop {
-            let pointer = self.index[place];
-            if pointer == NOWHERE || pointer.hash == hash && wanted(pointer.position as usize) {
-                return place;
-            }
-            place = (place + 1) & (self.index.len() - 1);
-        }
-    }
-
     pub(super) fn find(&self, key: &Option<K>) -> Option<usize> {
-        self.find_hashed(self.hash(key), key)
+        self.index.find(hash(&self.hasher, key), |position| self.is_at(position, key))
     }
 
-    #[inline(always)]
-    fn find_hashed(&self, hash: u32, key: &Option<K>) -> Option<usize> {
-        let pointer = self.index[self.probe(hash, |position| self.is_at(position, key))];
-        (pointer != NOWHERE).then_some(pointer.position as usize)
-    }
-
-    /// The likeliest position of `key`. There is no branch, so the cache misses of many overlap.
+    /// The likeliest position of `key`. The cache misses of many guesses overlap.
     #[inline]
     pub(super) fn guess(&self, key: &Option<K>) -> u32 {
-        let hash = self.hash(key);
-        let [first, second] =
-            [0, 1].map(|on| self.index[(self.home(hash) + on) & (self.index.len() - 1)]);
-        select_unpredictable(first.hash == hash, first.position, second.position)
+        self.index.guess(hash(&self.hasher, key))
     }
 
     pub(super) fn is_at(&self, position: usize, key: &Option<K>) -> bool {
@@ -98,24 +54,17 @@ impl<K: Key, V> KeyTable<K, V> {
     }
 
     pub(super) fn find_or_insert(&mut self, key: Option<K>, value: impl FnOnce() -> V) -> usize {
-        let hash = self.hash(&key);
-        if let Some(position) = self.find_hashed(hash, &key) {
+        let own = hash(&self.hasher, &key);
+        if let Some(position) = self.index.find(own, |position| self.is_at(position, &key)) {
             return position;
         }
-        if self.pointers >= self.index.len() / 8 * 5 {
-            self.reindex();
+        if self.index.pointers() >= self.index.places() / 8 * 5 {
+            self.reindex(self.index.pointers() != self.len());
         }
-        // A key that comes and goes takes its old pointer back, or they would pile up in one place.
-        let is_stale =
-            |position| self.entries.get(position).is_none_or(|it| self.hash(&it.0) != hash);
-        let place = self.probe(hash, is_stale);
-        let position = self.entries.insert((key, value()));
-        self.point(place, Pointer { hash, position: position as u32 });
-        position
-    }
-
-    fn point(&mut self, place: usize, pointer: Pointer) {
-        self.pointers += usize::from(mem::replace(&mut self.index[place], pointer) == NOWHERE);
+        let Self { entries, index, hasher } = self;
+        let is_stale = |position| entries.get(position).is_none_or(|it| hash(hasher, &it.0) != own);
+        index.insert(own, entries.vacant_key(), is_stale);
+        entries.insert((key, value()))
     }
 
     pub(super) fn remove(&mut self, position: usize) {
@@ -124,18 +73,14 @@ impl<K: Key, V> KeyTable<K, V> {
 
     /// Builds the index anew, with no stale pointer and at most half full.
     #[cold]
-    fn reindex(&mut self) {
-        let length = (2 * self.len()).max(self.entries.capacity()).max(SMALLEST_INDEX);
-        let mut pointers = mem::replace(&mut self.index, vec![NOWHERE; length.next_power_of_two()]);
-        if mem::take(&mut self.pointers) != self.len() {
-            let pointer = |(position, entry): (usize, &(Option<K>, V))| Pointer {
-                hash: self.hash(&entry.0),
-                position: position as u32,
-            };
-            pointers = self.entries.iter().map(pointer).collect();
-        }
-        for pointer in pointers.into_iter().filter(|pointer| *pointer != NOWHERE) {
-            self.point(self.probe(pointer.hash, |_| false), pointer);
+    fn reindex(&mut self, has_stale_pointers: bool) {
+        let places = (2 * self.len()).max(self.entries.capacity());
+        if has_stale_pointers {
+            let live =
+                self.entries.iter().map(|(position, it)| (hash(&self.hasher, &it.0), position));
+            self.index.rebuild(places, live);
+        } else {
+            self.index.grow(places);
         }
     }
 
@@ -159,9 +104,7 @@ impl<K: Key, V> KeyTable<K, V> {
             for (_, entry) in mem::replace(&mut self.entries, dense) {
                 self.entries.insert(entry);
             }
-            // Every pointer is stale now.
-            self.pointers = usize::MAX;
-            self.reindex();
+            self.reindex(true);
             old
         })
     }
@@ -219,7 +162,7 @@ mod tests {
                     plain.remove(&key);
                 }
                 assert_eq!(table.len(), plain.len());
-                assert!(table.index.len() <= 4096.max(32 * table.len()));
+                assert!(table.index.places() <= 4096.max(32 * table.len()));
             }
         }
     }

@@ -1,24 +1,26 @@
 use std::ops::{Index, IndexMut};
 
-/// Values in numbered slots, found by their hashes with linear probing. No hash may be zero.
-///
-/// With a million keys that each have a timer, a job with a `Slab` under `hashbrown` in its place takes
-/// two fifths longer, in misses of the cache. This hands out slots in order, and a removal leaves its
-/// cell behind, to go when the cells are next rebuilt.
+use crate::slot_index::SlotIndex;
+
+/// Values in numbered slots, found by their hashes, of which none may be zero. It hands slots out in
+/// order, so keys that come together are together in memory.
 pub(crate) struct Table<V> {
     values: Vec<Option<V>>,
     /// By slot, or zero.
     hashes: Vec<u32>,
     vacant: Vec<u32>,
-    /// A hash and a slot, or zeros. At most half are used, and their number is a power of two.
-    cells: Vec<(u32, u32)>,
-    used: usize,
+    /// At most half full.
+    index: SlotIndex,
 }
 
 impl<V> Default for Table<V> {
     fn default() -> Self {
-        let (values, hashes, vacant, cells, used) = Default::default();
-        Self { values, hashes, vacant, cells, used }
+        Self {
+            values: Vec::new(),
+            hashes: Vec::new(),
+            vacant: Vec::new(),
+            index: SlotIndex::default(),
+        }
     }
 }
 
@@ -35,38 +37,26 @@ impl<V> Table<V> {
         self.values.get(slot)?.as_ref()
     }
 
-    /// Makes room for `more` values, and clears out left-over cells if there are many.
+    /// Makes room for `more` values, and clears out stale pointers if there are many.
     pub(crate) fn reserve(&mut self, more: usize) {
-        let (needed, left_over) = (2 * (self.len() + more), self.used - self.len());
-        if 2 * (self.used + more) > self.cells.len() || left_over > self.cells.len() / 8 {
-            // There must be room for enough removals to pay for the next rebuilding.
-            let needed = needed + if left_over > 0 { needed / 4 } else { 0 };
-            let len = needed.next_power_of_two().max(self.cells.len());
-            self.cells.clear();
-            self.cells.resize(len, (0, 0));
-            self.vacant.clear();
-            self.used = 0;
-            for slot in (0..self.hashes.len() as u32).rev() {
-                match self.hashes[slot as usize] {
-                    0 => self.vacant.push(slot),
-                    hash => self.place(hash, slot),
-                }
-            }
+        let (pointers, places) = (self.index.pointers(), self.index.places());
+        let (needed, stale) = (2 * (self.len() + more), pointers - self.len());
+        if 2 * (pointers + more) <= places && stale <= places / 8 {
+            return;
         }
+        if stale == 0 {
+            return self.index.grow(needed);
+        }
+        let slots = self.hashes.iter().copied().zip(0..self.hashes.len());
+        // There must be room for enough removals to pay for the next rebuilding.
+        self.index.rebuild(places.max(needed + needed / 4), slots.clone().filter(|it| it.0 != 0));
+        self.vacant.clear();
+        self.vacant.extend(slots.rev().filter(|it| it.0 == 0).map(|(_, slot)| slot as u32));
     }
 
     #[inline]
     pub(crate) fn find(&self, hash: u32, is_it: impl Fn(&V) -> bool) -> Option<usize> {
-        let mut place = hash as usize;
-        loop {
-            let (other, slot) = self.cells[place & (self.cells.len() - 1)];
-            if other == hash && self.get(slot as usize).is_some_and(&is_it) {
-                return Some(slot as usize);
-            } else if other == 0 {
-                return None;
-            }
-            place += 1;
-        }
+        self.index.find(hash, |slot| self.get(slot).is_some_and(&is_it))
     }
 
     /// Returns the new value's slot. There must be [room](Self::reserve).
@@ -77,23 +67,10 @@ impl<V> Table<V> {
             self.hashes.push(0);
             u32::try_from(self.values.len() - 1).expect("a shard has fewer than 2^32 keys")
         });
-        self.place(hash, slot);
+        self.index.insert(hash, slot as usize, |other| self.hashes[other] != hash);
         self.hashes[slot as usize] = hash;
         self.values[slot as usize].get_or_insert_with(value);
         slot as usize
-    }
-
-    /// A key that comes back takes the cell that it left, if that is still there.
-    fn place(&mut self, hash: u32, slot: u32) {
-        let mask = self.cells.len() - 1;
-        let is_free = |&(other, slot): &(u32, u32)| {
-            other == 0 || (other == hash && self.hashes[slot as usize] != hash)
-        };
-        let mut place = hash as usize & mask;
-        while !is_free(&self.cells[place]) {
-            place = (place + 1) & mask;
-        }
-        self.used += usize::from(std::mem::replace(&mut self.cells[place], (hash, slot)).0 == 0);
     }
 
     pub(crate) fn remove(&mut self, slot: usize) -> Option<V> {
@@ -150,6 +127,6 @@ mod tests {
                 _ => {}
             }
         }
-        assert!(table.cells.len() <= 4096 && table.values.len() <= 900);
+        assert!(table.index.places() <= 4096 && table.values.len() <= 900);
     }
 }
