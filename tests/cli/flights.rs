@@ -97,6 +97,6 @@ fn a_recorded_run_replays() {
     let week = Folder::with_log(flights("flights-week"));
     let flags = "--window session:20m --out-of-orderness 15m --threads 4 --trace trace";
     week.run(&format!("{COLUMNS} {flags}")).succeeds();
-    assert_has(&week.read("trace"), &["window", "UA", "expect"]);
+    assert_has(&week.read("trace"), &["window", "\"set\":[", "expect"]);
     week.run("replay trace").succeeds();
 }

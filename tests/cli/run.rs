@@ -265,15 +265,20 @@ fn a_full_disk_fails_the_run() {
 
 #[test]
 fn the_reader_does_not_outrun_the_windows_that_are_due() {
-    let lines: String = (0..120_000).map(|n| format!("{n},{n}\n")).collect();
+    let lines: String = (0..400_000).map(|n| format!("{n},{n}\n")).collect();
     let log = Folder::with_log(format!("t,k\n{lines}"));
-    assert_eq!(rows(&log, "--key k --threads 2 --trace trace").len(), 120_000);
+    assert_eq!(rows(&log, "--key k --threads 2 --trace trace").len(), 400_000);
 
-    // Each key sets one timer, so those set and not yet done are the windows in memory.
-    let (mut live, mut most) = (0_i64, 0);
+    // There is an event each millisecond, so those between the first timer and the reader are in memory.
+    let (mut first_timer, mut most) = (0, 0);
     for line in log.read("trace").lines() {
-        live += i64::from(line.contains("\"set\":[")) - i64::from(line.contains("\"done\":["));
-        most = most.max(live);
+        let line: serde_json::Value = serde_json::from_str(line).unwrap();
+        first_timer = line["set"][0]["at"].as_i64().unwrap_or(first_timer);
+        if line["transform"] == "read"
+            && let Some(read) = line["unprocessed"]["min"].as_i64()
+        {
+            most = most.max(read - first_timer);
+        }
     }
-    assert!((1000..=60_000).contains(&most), "{most} windows at once");
+    assert!((1000..=200_000).contains(&most), "{most} events at once");
 }

@@ -151,6 +151,7 @@ fn idle_with_work_in_flight() {
     busy.advance(ms(5000)).unwrap();
     reach(&running, "busy", 5000);
     until(|| marks(&running, "quiet").is_idle());
+    reach(&running, "windows", 1000);
     let held = marks(&running, "windows").input();
     gate.step();
     assert_eq!(held, ms(1000));

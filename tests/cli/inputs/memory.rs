@@ -29,7 +29,9 @@ fn many_windows_are_streamed() {
 fn windows_that_cannot_fit_name_the_flag() {
     let rows: String = (0..1000).map(|key| format!("2024-05-06,{key}\n")).collect();
     let log = Folder::with_log(format!("ts,k\n{rows}"));
-    let child = in_limited_memory(&log, 600_000, "--key k --window sliding:1d/1s");
+    // With lateness, each window keeps its keys after it has fired.
+    let flags = "--key k --window sliding:1d/1s --allowed-lateness 2d --output /dev/null";
+    let child = in_limited_memory(&log, 600_000, flags);
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_has(&String::from_utf8(output.stderr).unwrap(), &["out of memory", "`--window`"]);

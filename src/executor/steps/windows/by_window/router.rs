@@ -17,6 +17,8 @@ use crate::window::{Aggregate, Assigner, Window};
 
 /// How many spans are added up at a time.
 const MOST_SPANS: usize = 8;
+/// How many windows a stretch's partial results may open. They all open before any of them can fire.
+const MOST_WINDOWS: usize = 4096;
 
 type SharesOf<X> =
     Shares<<X as Step>::Key, Combined<<X as Step>::Key, Timestamp, <X as Step>::Accumulator>>;
@@ -29,6 +31,8 @@ pub(in crate::executor) struct Router<X: Step> {
     /// The spans of this stretch so far, each with one of its timestamps.
     spans: Vec<(Shortcut, Timestamp)>,
     tables: [Rows<X::Key, X::Accumulator>; MOST_SPANS],
+    /// How many more windows the spans of this stretch may have.
+    windows_left: usize,
 }
 
 impl<X: Step> Route<X::Key, Combined<X::Key, Timestamp, X::Accumulator>> for Router<X> {
@@ -50,11 +54,13 @@ impl<X: Step> Router<X> {
             hasher: RandomState::default(),
             spans: Vec::new(),
             tables: Default::default(),
+            windows_left: 0,
         }
     }
 
     fn combine(&mut self, stretch: &Stretch, shares: &mut SharesOf<X>) {
         let events = stretch.events::<X::Input>();
+        self.windows_left = MOST_WINDOWS;
         for (mut offsets, input) in segments(stretch) {
             while !offsets.is_empty() {
                 let event = events.get(offsets.start);
@@ -77,7 +83,8 @@ impl<X: Step> Router<X> {
         self.send_partials(shares);
     }
 
-    /// The span and table of an event at `at`, unless it has no window or one has ended by `horizon`.
+    /// The span and table of an event at `at`, unless it has no window or too many, or one has ended by
+    /// `horizon`.
     fn shortcut(
         &mut self,
         at: Timestamp,
@@ -87,12 +94,19 @@ impl<X: Step> Router<X> {
         if let Some(&(known, _)) = self.spans.iter().find(|(it, _)| it.span.covers(at)) {
             return (horizon <= known.last).then_some(known);
         }
+        if self.windows_left == 0 {
+            return None;
+        }
         let assigner = self.step.assigner();
         let mut lasts = assigner.assign(at).map(|window| window.max_timestamp());
         // Windows that share slices come in order.
         let last = if assigner.slice(at).is_some() { lasts.next() } else { lasts.by_ref().min() };
         drop(lasts);
         let (last, span) = (last.filter(|last| horizon <= *last)?, Span::around(at, assigner));
+        self.windows_left -= assigner.assign(at).take(self.windows_left).count();
+        if self.windows_left == 0 {
+            return None;
+        }
         if self.spans.len() == MOST_SPANS {
             self.send_partials(shares);
         }
