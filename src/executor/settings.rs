@@ -35,6 +35,8 @@ pub(crate) struct Order {
     /// A later union compares these positions with another step's, so they must have the source's
     /// stamps and not the step's own.
     pub(crate) keeps_stamps: bool,
+    /// A later step has timers, and so needs the watermark at each event and not only after a batch.
+    pub(crate) feeds_timers: bool,
 }
 
 impl Settings {

@@ -53,6 +53,11 @@ pub(super) fn plan(nodes: &[Node], keep_order: bool) -> Vec<Order> {
         order.keeps_stamps &= node.output_order != OutputOrder::Made;
         let needs_order = matches!(node.kind, Kind::Keyed { needs_order: true } | Kind::Ordering);
         order.is_followed = order.exists && (needs_order || order.is_passed_on);
+        let order = *order;
+        for port in &node.inputs {
+            orders[port.node].feeds_timers |=
+                order.feeds_timers || matches!(node.kind, Kind::Keyed { .. });
+        }
         if order.is_followed {
             let needs_stamps = order.keeps_stamps || node.inputs.len() > 1;
             for port in &node.inputs {

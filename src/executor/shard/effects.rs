@@ -264,10 +264,12 @@ impl<O: Send + Sync + 'static> Effects<O> {
         }
     }
 
-    /// Positions matter only to a consumer that follows the order, but any must know of each hold.
+    /// Positions matter only to a consumer that follows the order. Any must know of a hold that has
+    /// fallen, but one that has risen can wait for the end of the bundle unless timers wait for it.
     #[inline(always)]
     fn needs_mark(&self, hold: Timestamp) -> bool {
-        self.settings.order.is_passed_on || self.own_hold != hold
+        let order = self.settings.order;
+        order.is_passed_on || hold < self.own_hold || hold > self.own_hold && order.feeds_timers
     }
 
     /// As [`mark_event`](Self::mark_event), for anything that has no place of its own in the order.
