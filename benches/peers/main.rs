@@ -12,6 +12,8 @@ mod sync;
 #[allow(unused)]
 #[path = "../../src/time/mod.rs"]
 mod time;
+#[path = "../../src/slot_index.rs"]
+mod slot_index;
 #[allow(unused)]
 #[path = "../../src/tracker/mod.rs"]
 mod tracker;
