@@ -6,14 +6,14 @@
 #[allow(unused)]
 #[path = "../../src/graph/mod.rs"]
 mod graph;
+#[path = "../../src/slot_index.rs"]
+mod slot_index;
 #[allow(unused)]
 #[path = "../../src/sync.rs"]
 mod sync;
 #[allow(unused)]
 #[path = "../../src/time/mod.rs"]
 mod time;
-#[path = "../../src/slot_index.rs"]
-mod slot_index;
 #[allow(unused)]
 #[path = "../../src/tracker/mod.rs"]
 mod tracker;
