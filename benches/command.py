@@ -3,7 +3,7 @@
 
     pip install duckdb
     cargo build --release --features cli
-    python3 benches/command.py target/release/waterline /tmp/logs [--rows N] [--turns N] [CASE...]
+    python3 benches/command.py target/release/waterline logs [--rows N] [--turns N] [CASE...]
 
 It makes the logs from a seed unless the folder has them, checks that both give the same rows, and
 has the two take turns. Waterline's time is its whole process's. DuckDB's is its query's alone, with
