@@ -58,7 +58,7 @@ pub trait Key: Clone + Eq + Hash + Debug + Send + Sync + 'static {}
 impl<K: Clone + Eq + Hash + Debug + Send + Sync + 'static> Key for K {}
 
 /// Whether a table should give memory back. The wide margin pays for the copying.
-fn is_sparse(live: usize, capacity: usize) -> bool {
+pub(crate) fn is_sparse(live: usize, capacity: usize) -> bool {
     capacity > 1024 && live < capacity / 8
 }
 

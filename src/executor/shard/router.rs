@@ -79,6 +79,13 @@ pub(crate) struct Shares<K, C> {
 }
 
 impl<K: Hash, C> Shares<K, C> {
+    /// Gives the event at `offset` in the stretch to the shard that owns `key`.
+    #[inline(always)]
+    pub(crate) fn add(&mut self, key: K, offset: usize) {
+        let Owner { shard, hash } = self.placement.owner(&key);
+        self.items[shard].push(Item { key, hash, offset: offset as u32 });
+    }
+
     /// Gives every event of `stretch` to the shard that owns its key.
     #[inline]
     pub(crate) fn add_all<T: 'static>(&mut self, stretch: &Stretch, key_of: impl Fn(&T) -> K) {

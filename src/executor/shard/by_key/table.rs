@@ -1,6 +1,7 @@
 use std::ops::{Index, IndexMut};
 
 use crate::slot_index::SlotIndex;
+use crate::tracker::is_sparse;
 
 /// Values in numbered slots, found by their hashes, of which none may be zero. It hands slots out in
 /// order, so keys that come together are together in memory.
@@ -30,7 +31,7 @@ impl<V> Table<V> {
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
-        self.values.len() > 1024 && self.len() < self.values.len() / 8
+        is_sparse(self.len(), self.values.len())
     }
 
     pub(crate) fn get(&self, slot: usize) -> Option<&V> {

@@ -12,7 +12,7 @@ use super::series::Series;
 use super::{KeyOf, LATE_FIRST, LATE_SECOND, Value};
 use crate::executor::flow::{Either, Stretch};
 use crate::executor::shard::{
-    Backend, Calls, Counts, Effects, Events, Item, Owner, Pending, Route, Shares, Table as Slots,
+    Backend, Calls, Counts, Effects, Events, Item, Pending, Route, Shares, Table as Slots,
 };
 use crate::executor::steps::timeline::{LAST_DUE, Timeline};
 use crate::executor::{Event, JobError, SideOutput};
@@ -365,8 +365,7 @@ impl<K: Key, L: Value, R: Value, J: Join<L, R>> Route<K, ()> for Arc<Rules<K, L,
                 Either::Main(left) => (self.left_key)(left.value()),
                 Either::Second(right) => (self.right_key)(right.value()),
             };
-            let Owner { shard, hash } = shares.placement.owner(&key);
-            shares.items[shard].push(Item { key, hash, offset: offset as u32 });
+            shares.add(key, offset);
         }
     }
 }

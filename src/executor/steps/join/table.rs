@@ -11,6 +11,7 @@ use super::KeyOf;
 use super::series::Series;
 use crate::executor::Stream;
 use crate::executor::steps::timeline::Timeline;
+use crate::tracker::is_sparse;
 use crate::{Key, Timestamp};
 
 /// A stream in which each event is a new version of its key, for
@@ -241,7 +242,7 @@ impl<K: Key, V> Versions<K, V> {
     }
 
     pub(super) fn is_sparse(&self) -> bool {
-        self.by_key.capacity() > 1024 && self.by_key.len() < self.by_key.capacity() / 8
+        is_sparse(self.by_key.len(), self.by_key.capacity())
     }
 
     pub(super) fn shrink(&mut self) {

@@ -58,6 +58,11 @@ pub(in crate::executor) trait Step: Send + Sync + 'static {
         }
     }
 
+    /// Processing time, which is read only if a trigger waits for it.
+    fn clock<O: Send + Sync + 'static>(&self, effects: &Effects<O>) -> Timestamp {
+        if self.rules().needs_clock { effects.processing_time() } else { Timestamp::MIN }
+    }
+
     /// Whether events that are on time can be added up before the exchange with no change to any
     /// result.
     fn can_combine(&self) -> bool {

@@ -24,7 +24,7 @@ impl<X: Step, M: KeyWatermark<X::Input>> WindowsByKey<X, M> {
         events: &Events<'_, X::Key, X::Input>,
         effects: &mut PaneEffects<X>,
     ) -> usize {
-        let (range, clock) = (events.range.clone(), self.clock(effects));
+        let (range, clock) = (events.range.clone(), self.step.clock(effects));
         let (mut input, mut done, mut late) = (effects.progress.input(), 0, 0);
         for (item, index) in events.items[range.clone()].iter().zip(range) {
             let (event, number) = (events.event(item), events.number(item));
@@ -159,7 +159,7 @@ impl<X: Step, M: KeyWatermark<X::Input>> WindowsByKey<X, M> {
         at: Timestamp,
         effects: &mut PaneEffects<X>,
     ) {
-        let (input, clock) = (effects.progress.input(), self.clock(effects));
+        let (input, clock) = (effects.progress.input(), self.step.clock(effects));
         let (windowing, entry) = (self.step.windowing(), &mut self.entries[slot]);
         let arrival =
             Arrival { watermark: input.max(entry.watermark.get()), carried: input, clock };
@@ -172,9 +172,5 @@ impl<X: Step, M: KeyWatermark<X::Input>> WindowsByKey<X, M> {
             effects.count(DROPPED, 1);
         }
         self.settle(slot, input);
-    }
-
-    fn clock(&self, effects: &PaneEffects<X>) -> Timestamp {
-        if self.step.rules().needs_clock { effects.processing_time() } else { Timestamp::MIN }
     }
 }

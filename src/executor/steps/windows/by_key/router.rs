@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 
 use crate::Timestamp;
 use crate::executor::flow::Stretch;
-use crate::executor::shard::{Item, Owner, Route, Shares};
+use crate::executor::shard::{Owner, Route, Shares};
 use crate::executor::steps::windows::combining::{Combined, Gauge, Partial, segments};
 use crate::executor::steps::windows::rows::{Row, Rows};
 use crate::executor::steps::windows::step::Step;
@@ -70,8 +70,7 @@ impl<X: Step> Router<X> {
                 |offset, event| {
                     let (key, at) = (step.key(event.value()), event.at());
                     if at < input.max(event.watermark()) || at == Timestamp::MAX {
-                        let Owner { shard, hash } = shares.placement.owner(&key);
-                        shares.items[shard].push(Item { key, hash, offset: offset as u32 });
+                        shares.add(key, offset);
                         return ControlFlow::Continue(());
                     }
                     let hash = hasher.hash_one(&key) as u32;

@@ -50,7 +50,7 @@ impl<X: Step> ByWindow<X> {
         events: &Events<'_, X::Key, X::Input>,
         effects: &mut PaneEffects<X>,
     ) -> usize {
-        let (items, clock) = (&events.items[events.range.clone()], self.clock(effects));
+        let (items, clock) = (&events.items[events.range.clone()], self.step.clock(effects));
         let (mut done, mut read_to) = (0, 0);
         while done < items.len() && !effects.is_full() {
             if done == read_to {
@@ -139,7 +139,7 @@ impl<X: Step> ByWindow<X> {
         partials: &[Partial<X::Key, Timestamp, X::Accumulator>],
         effects: &mut PaneEffects<X>,
     ) {
-        let (watermark, clock) = (effects.progress.input(), self.clock(effects));
+        let (watermark, clock) = (effects.progress.input(), self.step.clock(effects));
         let arrival = Arrival { watermark, carried: watermark, clock };
         for &Partial { ref key, hash, rank, place: at, ref accumulator } in partials {
             let content = Content::Accumulator(accumulator);
@@ -162,7 +162,7 @@ impl<X: Step> ByWindow<X> {
 
     /// Lets in the first of the events that have waited, for as long as the bundle has room.
     pub(super) fn release_waiting(&mut self, effects: &mut PaneEffects<X>) {
-        let (time, clock) = (self.waiting.first_timer(), self.clock(effects));
+        let (time, clock) = (self.waiting.first_timer(), self.step.clock(effects));
         while !effects.is_full()
             && let Some(Waiter { key, hash, at, carried, accumulator }) = self.waiting.pop_due(time)
         {
@@ -176,10 +176,6 @@ impl<X: Step> ByWindow<X> {
             effects.note_fired(1);
             effects.mark_timer(time, 0, self.first_hold());
         }
-    }
-
-    fn clock(&self, effects: &PaneEffects<X>) -> Timestamp {
-        if self.step.rules().needs_clock { effects.processing_time() } else { Timestamp::MIN }
     }
 
     #[inline(always)]

@@ -39,6 +39,7 @@ use crate::executor::flow::Stretch;
 use crate::executor::settings::Settings;
 use crate::executor::shard::{Backend, Calls, Counts, Events, Pending};
 use crate::sync::Arc;
+use crate::tracker::is_sparse;
 use crate::window::{Aggregate, Window, end_timer, processing_timer};
 
 /// How many emptied tables keep their memory for the next window.
@@ -269,7 +270,7 @@ impl<X: Step> Backend for ByWindow<X> {
     }
 
     fn is_sparse(&self) -> bool {
-        self.most > 1024 && self.len < self.most / 8
+        is_sparse(self.len, self.most)
     }
 
     fn shrink(&mut self) {

@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use super::assigning::{Shortcut, Span};
 use crate::Timestamp;
 use crate::executor::flow::{ByOffset, Stretch};
-use crate::executor::shard::{Item, Owner, Route, Shares};
+use crate::executor::shard::{Owner, Route, Shares};
 use crate::executor::steps::windows::combining::{Combined, Gauge, Partial, segments};
 use crate::executor::steps::windows::rows::{Row, Rows};
 use crate::executor::steps::windows::step::Step;
@@ -68,8 +68,7 @@ impl<X: Step> Router<X> {
                     self.shortcut(event.at(), input.max(event.watermark()), shares)
                 else {
                     let key = self.step.key(event.value());
-                    let Owner { shard, hash } = shares.placement.owner(&key);
-                    shares.items[shard].push(Item { key, hash, offset: offsets.start as u32 });
+                    shares.add(key, offsets.start);
                     offsets.start += 1;
                     continue;
                 };
